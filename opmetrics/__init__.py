@@ -1,0 +1,58 @@
+"""A promotion gate for ML models that decides on operational cost.
+
+The names in `__all__`, `opmetrics.flows` and `opmetrics.tasks` are public. Each is imported on
+first use, so that `import opmetrics` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from opmetrics.errors import InputError, ServiceError
+    from opmetrics.evaluation.decision import Decision
+    from opmetrics.evaluation.pipeline import evaluate
+    from opmetrics.evaluation.result import Result
+    from opmetrics.metrics.calibration import fit_calibrator
+    from opmetrics.metrics.costs import Costs
+    from opmetrics.metrics.counts import Counts
+    from opmetrics.metrics.curve import Curve
+    from opmetrics.policy import Policy
+    from opmetrics.registry.serving import load_decision
+
+_HOMES = {
+    "Costs": "metrics.costs",
+    "Counts": "metrics.counts",
+    "Curve": "metrics.curve",
+    "Decision": "evaluation.decision",
+    "InputError": "errors",
+    "Policy": "policy",
+    "Result": "evaluation.result",
+    "ServiceError": "errors",
+    "evaluate": "evaluation.pipeline",
+    "fit_calibrator": "metrics.calibration",
+    "load_decision": "registry.serving",
+}
+
+__all__ = [
+    "Costs",
+    "Counts",
+    "Curve",
+    "Decision",
+    "InputError",
+    "Policy",
+    "Result",
+    "ServiceError",
+    "evaluate",
+    "fit_calibrator",
+    "load_decision",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'opmetrics' has no attribute {name!r}")
+    return getattr(import_module(f"opmetrics.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,56 @@
+"""The list of commands, and what an error looks like from the shell."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from opmetrics.cli import judging, starting
+from opmetrics.cli.environment import quieten_libraries
+from opmetrics.cli.output import BAD_INPUT, FAILED, complain
+from opmetrics.errors import InputError, ServiceError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 done or promote, 1 failure, 2 bad input, 3 block, 4 inconclusive.",
+)
+for command in (starting.demo, judging.evaluate, judging.gate, starting.adopt):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"opmetrics {version('opmetrics')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Decide what ships by what it costs the operation."""
+
+
+def main() -> None:
+    quieten_libraries()
+    try:
+        app(prog_name="opmetrics")
+    except InputError as error:
+        complain(str(error))
+        sys.exit(BAD_INPUT)
+    except ServiceError as error:
+        complain(str(error))
+        sys.exit(FAILED)
+    except Exception:
+        import traceback
+
+        complain(f"opmetrics failed unexpectedly.\n{traceback.format_exc()}")
+        sys.exit(FAILED)

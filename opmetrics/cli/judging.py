@@ -1,0 +1,59 @@
+"""The commands that judge a model: `evaluate` and `gate`."""
+
+from typing import Annotated
+
+import typer
+
+from opmetrics.cli.output import AsJson, Details, PolicyFile, finish, working
+
+
+def evaluate(
+    policy: PolicyFile,
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="A model's predictions.")],
+    champion: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="The champion's, on the same rows.")
+    ] = None,
+    details: Details = False,
+    as_json: AsJson = False,
+) -> None:
+    """Report paired metrics, and a verdict if there is a champion."""
+    with working("Evaluating"):
+        from opmetrics.evaluation import pipeline
+
+        result = pipeline.evaluate(policy, table, champion)
+    finish(result, as_json=as_json, details=details)
+
+
+def gate(
+    policy: PolicyFile,
+    version: Annotated[int, typer.Option(min=1, metavar="N", help="The challenger's version.")],
+    batch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The held-out rows. Default: the last.")
+    ] = None,
+    override: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Promote anyway, and record who and why.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Log, but move nothing.")] = False,
+    first: Annotated[
+        bool, typer.Option("--first", help="Confirm that there is no champion yet.")
+    ] = False,
+    details: Details = False,
+    as_json: AsJson = False,
+) -> None:
+    """Judge a version against the champion; promote it if it passes."""
+    with working(f"Judging v{version}"):
+        from opmetrics.policy import Policy
+
+        Policy.load(policy)  # a typo should not have to wait for Prefect to start
+
+        from opmetrics import flows
+        from opmetrics.flows.server import prefect_server
+
+        with prefect_server():
+            try:
+                result = flows.gate(
+                    policy, version, batch=batch, override=override, dry_run=dry_run, first=first
+                )
+            except flows.RefusalError as refusal:
+                result = refusal.result
+    finish(result, as_json=as_json, details=details)

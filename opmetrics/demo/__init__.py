@@ -1,0 +1,1 @@
+"""The story that `opmetrics demo` tells, on simulated data."""

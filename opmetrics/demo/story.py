@@ -1,0 +1,109 @@
+"""Train, register and gate three versions, and say what happened."""
+
+import shlex
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import mlflow
+import mlflow.sklearn
+import pandas as pd
+from mlflow import MlflowClient
+from rich.console import Console
+
+from opmetrics import flows
+from opmetrics.demo.line import SENSORS, simulate, train
+from opmetrics.evaluation.result import Result
+from opmetrics.flows.server import prefect_server
+from opmetrics.report import summary
+from opmetrics.report.terminal import WIDTH, show_verdict
+from opmetrics.report.text import plain
+
+POLICY = """\
+# A simulated inspection line.
+model: inspection
+predictions: predictions/v{version}.parquet
+columns: {id: part_id, label: defective, score: p_defect}
+costs:
+  false_positive: 50     # a good part is pulled and checked by hand
+  false_negative: 450    # a defective part reaches the customer
+cost_unit: USD
+volume: 10000 per week
+gate:
+  slices: [shift]
+"""
+
+_CHAPTERS = {
+    1: "A first model, on an old camera and a microphone",
+    2: "A sharp new camera replaces both sensors",
+    3: "The new camera, with the microphone back",
+}
+
+
+def tell(folder: Path) -> None:
+    console = Console(highlight=False)
+    console.width = min(console.width, WIDTH)
+    console.print(
+        "This inspection line is simulated; the models, and the gate, are real. Of 10,000 parts a "
+        "week 2% are defective. A false alarm costs 50 USD, and a miss 450."
+    )
+    policy = folder / "policy.yaml"
+    policy.write_text(POLICY, encoding="utf-8")
+    (folder / "predictions").mkdir()
+    training, held_out = simulate(60_000, seed=1), simulate(120_000, seed=2)
+    with ExitStack() as stack:
+        with console.status("Starting MLflow and an embedded Prefect server"):
+            MlflowClient().create_registered_model("inspection")
+            stack.enter_context(prefect_server())
+        for version, chapter in _CHAPTERS.items():
+            console.print()
+            console.rule(f"v{version}: {chapter}")
+            with console.status(f"Training and judging v{version}"):
+                _retrain(version, training, held_out, folder)
+                result = _gate(policy, version)
+            show_verdict(result, console)
+            if lesson := _lesson(result):
+                console.print()
+                console.print(lesson, style="bold")
+    console.print("\nOpen MLflow on the result, at http://127.0.0.1:5000:\n")
+    console.print(plain(_ui_command()), soft_wrap=True)
+
+
+def _retrain(version: int, training: pd.DataFrame, held_out: pd.DataFrame, folder: Path) -> None:
+    model = train(version, training)
+    mlflow.set_experiment("inspection-training")
+    with mlflow.start_run(run_name=f"train v{version}"):
+        logged = mlflow.sklearn.log_model(
+            model,
+            name="model",
+            pyfunc_predict_fn="predict_proba",
+            serialization_format="cloudpickle",
+            pip_requirements=["scikit-learn"],
+        )
+    MlflowClient().create_model_version("inspection", logged.model_uri, model_id=logged.model_id)
+    scored = held_out.assign(p_defect=model.predict_proba(held_out[SENSORS])[:, 1])
+    scored.drop(columns=SENSORS).to_parquet(folder / "predictions" / f"v{version}.parquet")
+
+
+def _gate(policy: Path, version: int) -> Result:
+    try:
+        return flows.gate(policy, version)
+    except flows.RefusalError as refusal:
+        return refusal.result
+
+
+def _lesson(result: Result) -> str | None:
+    """Say so where F1 would have shipped what cost refused."""
+    if result.champion is None or result.verdict != "block":
+        return None
+    ours, theirs = (model.metrics["f1"] or 0 for model in (result.challenger, result.champion))
+    if ours <= theirs or result.comparison is None:
+        return None
+    extra = summary.money_of(result)(result.comparison.difference)
+    return f"A gate on F1 ({ours:.2f} against {theirs:.2f}) would have shipped it, for {extra}."
+
+
+def _ui_command() -> str:
+    program = Path(sys.executable).with_name("mlflow")
+    launch = [str(program)] if program.exists() else [sys.executable, "-m", "mlflow"]
+    return shlex.join([*launch, "ui", "--backend-store-uri", mlflow.get_tracking_uri()])

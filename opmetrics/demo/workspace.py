@@ -1,0 +1,32 @@
+"""A folder of the demo's own, so that it touches nobody's MLflow or Prefect."""
+
+import itertools
+import os
+from pathlib import Path
+
+from opmetrics.errors import InputError
+
+_KEPT = ("LOGGING", "TELEMETRY", "ANALYTICS", "HINT", "PROGRESS_BAR", "STDOUT", "CATALOG")
+
+
+def enter_workspace(folder: Path | None) -> Path:
+    """Create the folder, work in it, and point both libraries at it."""
+    if folder is None:
+        names = itertools.chain(
+            ["opmetrics-demo"], map("opmetrics-demo-{}".format, itertools.count(2))
+        )
+        folder = next(path for path in map(Path, names) if not path.exists())
+    folder = folder.absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be the demo's folder ({error.strerror}).") from None
+    if any(folder.iterdir()):
+        raise InputError(f"{folder}: is not empty. Give the demo a new folder.")
+    os.chdir(folder)
+    for name in list(os.environ):
+        if name.startswith(("MLFLOW_", "PREFECT_")) and not any(word in name for word in _KEPT):
+            del os.environ[name]
+    os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{(folder / 'mlflow.db').as_posix()}"
+    os.environ["PREFECT_HOME"] = str(folder / "prefect")
+    return folder

@@ -1,0 +1,57 @@
+"""The two ways a run can fail: the input is wrong, or a service is. A refusal is neither."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+# A password may hold "/" and "@", so only digits before a slash are taken for a port instead.
+_USERINFO = re.compile(
+    r"(?P<scheme>\b[a-zA-Z][\w+.-]*://)(?P<user>[^\s/:@]*)(?P<password>:(?!\d+/)\S*)?@"
+)
+_SECRET_PARAMETER = re.compile(
+    r"(?i)([?&;][\w.-]*(?:password|passwd|pwd|secret|token|key|sig|signature|credential|auth)"
+    r"[\w.-]*=)[^\s&;\"']+"
+)
+# In these schemes the part before "@" names a container, not a person.
+_CONTAINER_SCHEMES = ("abfs://", "abfss://", "wasb://", "wasbs://")
+
+
+def redact(text: str) -> str:
+    """Replace the passwords and tokens of every URI in `text` with `***`.
+
+    >>> redact("postgresql://app:hunter2@db/preds?sslpassword=abc")
+    'postgresql://app:***@db/preds?sslpassword=***'
+    """
+
+    def hide(match: re.Match[str]) -> str:
+        if match["password"] is not None:
+            return f"{match['scheme']}{match['user']}:***@"
+        return match[0] if match["scheme"] in _CONTAINER_SCHEMES else f"{match['scheme']}***@"
+
+    return _SECRET_PARAMETER.sub(r"\1***", _USERINFO.sub(hide, text))
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a misspelt word, or nothing."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f' Did you mean "{nearest[0]}"?' if nearest else ""
+
+
+class InputError(ValueError):
+    """A policy, table or argument is wrong. Each of `problems` names a place and a fix."""
+
+    def __init__(self, *problems: str) -> None:
+        self.problems = tuple(redact(problem) for problem in problems)
+        super().__init__(*self.problems)
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        return "\n".join([f"{len(self.problems)} problems:", *(f"- {p}" for p in self.problems)])
+
+
+class ServiceError(RuntimeError):
+    """MLflow, Prefect or a store failed. The same input may succeed later."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))

@@ -1,0 +1,1 @@
+"""From a table and a policy to a decision, paired metrics and a verdict."""

@@ -1,0 +1,146 @@
+"""From derived decisions to the result: confirming them on the test rows and judging them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+
+from opmetrics.evaluation.contest import Contender
+from opmetrics.evaluation.decision import Decision
+from opmetrics.evaluation.gate import conclude, judge
+from opmetrics.evaluation.kind import Derived, Kind
+from opmetrics.evaluation.phrases import Money, threshold_text
+from opmetrics.evaluation.result import Check, DataSummary, ModelResult, Result, Source
+from opmetrics.evaluation.units import unit_name
+from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the registry adds to an evaluation."""
+
+    versions: Mapping[str, int] = field(default_factory=dict)
+    """The version of each model in the dataset."""
+    live: Decision | None = None
+    """The champion's decision, exactly as production applies it."""
+    is_first: bool = False
+    """Whether there is no champion, so that the challenger must beat having no model."""
+    batch: str | None = None
+
+
+def assess(kind: Kind, data: Dataset, derived: Mapping[str, Derived], standing: Standing) -> Result:
+    """Measure each model's decision and, if the challenger has a rival, give the verdict."""
+    policy, money = kind.policy, Money.of(kind.policy)
+    models = {
+        model: _describe(kind, data, model, derived[model], standing)
+        for model in (CHALLENGER, CHAMPION)
+        if model in derived
+    }
+    challenger = models[CHALLENGER]
+    confirmed = kind.confirm_limits(data.sample(CHALLENGER), challenger.decision)
+    checks = [c.check for c in confirmed]
+    if unmet := derived[CHALLENGER].unmet:
+        checks, confirmed = [Check(name="limits", outcome="fail", message=unmet)], []
+    contenders, excused = _contenders(kind, data, derived, standing)
+    warnings = [
+        *data.warnings,
+        *(c.check.message for c in confirmed if c.doubtful),
+        *_doubts(kind, derived, challenger, gated=bool(contenders)),
+        *excused,
+    ]
+    result = Result(
+        reason=(
+            f"At threshold {threshold_text(challenger.decision)} the model costs "
+            f"{money(challenger.metrics['cost_per_row'])}."
+        ),
+        kind=policy.kind,
+        model=policy.model,
+        cost_unit=policy.cost_unit,
+        rows_per_week=money.rows_per_week,
+        confidence=policy.gate.confidence,
+        checks=tuple(checks),
+        challenger=challenger,
+        champion=models.get(CHAMPION),
+        data=DataSummary(
+            calibration_rows=data.calibration_rows,
+            test_rows=data.test_rows,
+            unit=unit_name(policy),
+            batch=standing.batch,
+            tables={model: Source(**asdict(origin)) for model, origin in data.provenance.items()},
+        ),
+        warnings=tuple(warnings),
+    )
+    if not contenders:
+        return result
+    judgement = judge(kind, data, challenger.decision, contenders)
+    verdict, reason = conclude([*judgement.checks, *checks])
+    return result.model_copy(
+        update={
+            "verdict": verdict,
+            "reason": reason,
+            "checks": (*judgement.checks, *checks),
+            "comparison": judgement.rivals[0].comparison,
+            "rivals": judgement.rivals,
+            "decided_by": judgement.decided_by,
+            "warnings": (*warnings, *judgement.warnings),
+        }
+    )
+
+
+def _describe(
+    kind: Kind, data: Dataset, model: str, derived: Derived, standing: Standing
+) -> ModelResult:
+    described = kind.describe(data.sample(model), derived)
+    if (version := standing.versions.get(model)) is None:
+        return described
+    decision = described.decision.model_copy(
+        update={"model": kind.policy.model, "version": version}
+    )
+    return described.model_copy(update={"version": version, "decision": decision})
+
+
+def _contenders(
+    kind: Kind, data: Dataset, derived: Mapping[str, Derived], standing: Standing
+) -> tuple[list[Contender], list[str]]:
+    """The rivals, and a warning for the live decision if it is not one."""
+    versions, contenders, excused = standing.versions, [], []
+    if CHAMPION in derived:
+        decision = derived[CHAMPION].decision
+        contenders.append(Contender("champion", CHAMPION, decision, versions.get(CHAMPION)))
+    elif standing.is_first:
+        name, decision = kind.no_model(data.sample(CHALLENGER))
+        contenders.append(Contender(name, CHALLENGER, decision, is_model=False))
+    if standing.live is not None:
+        confirmed = kind.confirm_limits(data.sample(CHAMPION), standing.live)
+        broken = [c.check.message for c in confirmed if c.check.outcome == "fail"]
+        if broken:
+            excused.append(f"The champion as it runs today is no rival. {' '.join(broken)}")
+        else:
+            contenders.append(Contender("live", CHAMPION, standing.live, versions.get(CHAMPION)))
+    if BASELINE in derived:
+        decision = derived[BASELINE].decision
+        contenders.append(Contender("baseline", BASELINE, decision, versions.get(BASELINE)))
+    return contenders, excused
+
+
+def _doubts(
+    kind: Kind, derived: Mapping[str, Derived], challenger: ModelResult, *, gated: bool
+) -> Iterator[str]:
+    for model, its in derived.items():
+        name = model if gated else "model"
+        yield from (f"The {name}: {warning}" for warning in its.warnings)
+        if its.unmet and model != CHALLENGER:
+            yield f"The {name} is judged without the limits, as it cannot meet them. {its.unmet}"
+    if gated and challenger.decision.rule == "fixed":
+        yield (
+            "threshold.value is fixed, but a new version's scores need not mean what the old "
+            "one's did. Remove it to derive each version's threshold from the costs."
+        )
+    cost = challenger.metrics["cost_per_row"]
+    for other in challenger.alternatives:
+        theirs = other.metrics["cost_per_row"]
+        if (
+            other.name.endswith(" alarm")
+            and None not in (cost, theirs)
+            and (theirs or 0) < (cost or 0)
+        ):
+            money = Money.of(kind.policy)
+            yield f'"{other.name}" would be cheaper: {money(theirs)} against {money.bare(cost)}.'

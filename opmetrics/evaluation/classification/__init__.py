@@ -1,0 +1,1 @@
+"""Binary classification: each row is decided, and priced, on its own."""

@@ -1,0 +1,77 @@
+"""The stages in order, without Prefect or a registry."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from opmetrics.errors import InputError
+from opmetrics.evaluation.assessment import Standing, assess
+from opmetrics.evaluation.classification.kind import Classification
+from opmetrics.evaluation.kind import Derived, Kind
+from opmetrics.evaluation.result import Result
+from opmetrics.policy import Policy
+from opmetrics.tables import validation
+from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset, pair
+from opmetrics.tables.locating import locate
+from opmetrics.tables.reading import Source
+
+PolicyLike = Policy | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def evaluate(
+    policy: PolicyLike, table: Source, champion: Source | None = None, *, validate: bool = True
+) -> Result:
+    """Report a model's paired metrics and, given a champion, the verdict. Changes nothing.
+
+    Tables are DataFrames, paths or URIs. `validate=False` skips Great Expectations, and no other
+    check. Bad input raises `InputError`; a refusal by the gate is a result.
+    """
+    policy = as_policy(policy)
+    sources = {CHALLENGER: table} if champion is None else {CHALLENGER: table, CHAMPION: champion}
+    tables = {}
+    problems: list[str] = []
+    for model, source in sources.items():
+        name = "the table" if champion is None else f"the {model}'s table"
+        try:
+            pulled = validation.pull({None: source}, policy, name=name, champion=champion is None)
+            tables[model] = validation.validate(pulled, policy, expectations=validate)
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+
+    training = policy.leakage.training
+    checkable = [locate(training, policy)] if training and "{" not in training else []
+    data = pair(tables, policy, checkable)
+    skipped = {
+        "leakage.training": training and not checkable,
+        "gate.baseline": policy.gate.baseline,
+    }
+    notes = [
+        f"{key} was not checked: only the gate knows versions." for key, s in skipped.items() if s
+    ]
+    if policy.expectations and not validate:
+        notes.append(f"{policy.expectations} was not checked, because validation was skipped.")
+    data = replace(data, warnings=(*data.warnings, *notes))
+    derived = {model: derive(data, model, policy) for model in data.provenance}
+    return assess(kind_of(policy), data, derived, Standing())
+
+
+def derive(data: Dataset, model: str, policy: Policy) -> Derived:
+    """Fit one model's calibrator and threshold on the calibration rows."""
+    try:
+        return kind_of(policy).derive(data.calibration[model])
+    except InputError as error:
+        source = data.provenance[model].source
+        raise InputError(*(f"{source}: {problem}" for problem in error.problems)) from None
+
+
+def kind_of(policy: Policy) -> Kind:
+    return Classification(policy)
+
+
+def as_policy(policy: PolicyLike) -> Policy:
+    if isinstance(policy, Policy):
+        return policy
+    return Policy.model_validate(policy) if isinstance(policy, Mapping) else Policy.load(policy)

@@ -1,0 +1,6 @@
+"""The Prefect flows, and the exceptions with which a refusal ends one."""
+
+from opmetrics.flows.ending import BlockedError, InconclusiveError, RefusalError
+from opmetrics.flows.gating import gate
+
+__all__ = ["BlockedError", "InconclusiveError", "RefusalError", "gate"]

@@ -1,0 +1,107 @@
+"""Fitting a calibrator."""
+
+from typing import get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Floats, as_finite
+from opmetrics.metrics.calibrator import (
+    Calibrator,
+    Knots,
+    Method,
+    ScoreType,
+    Sigmoid,
+    as_scores,
+    features,
+)
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.isotonic import isotonic_steps
+from opmetrics.metrics.logistic import fit_logistic
+from opmetrics.metrics.ranked import Ranked
+
+NEED_ODDS: tuple[Method, ...] = ("beta", "temperature", "none")
+"""The methods that read a score as a probability or a logit."""
+
+_EXACT_ROWS = 100_000  # a class with more is pooled into narrow bins for the smooth fits
+_BINS = 8_192
+
+
+def fit_calibrator(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    method: Method = "auto",
+    score_type: ScoreType | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> Calibrator:
+    """Fit a monotone map from score to probability.
+
+    `auto` is the mean of beta calibration (for plain scores, Platt's) and isotonic regression.
+    Without `score_type`, scores are probabilities unless one lies outside [0, 1].
+
+    >>> scores = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]
+    >>> fit_calibrator([0, 0, 1, 0, 0, 1], scores, method="isotonic").predict(scores).round(2)
+    array([0.  , 0.  , 0.33, 0.33, 0.33, 1.  ])
+    """
+    score = as_finite(y_score, "y_score")
+    if score_type is None:
+        score_type = "probability" if ((score >= 0) & (score <= 1)).all() else "score"
+    for name, value, kind in (("method", method, Method), ("score_type", score_type, ScoreType)):
+        if value not in get_args(kind):
+            raise InputError(f"{name} is {value!r}. Use one of: {', '.join(get_args(kind))}.")
+    curve = Curve(y_true, as_scores(score, score_type), sample_weight=sample_weight)
+    return calibrate(curve, method, score_type)
+
+
+def calibrate(curve: Curve, method: Method, score_type: ScoreType) -> Calibrator:
+    """Fit a calibrator to the rows of a curve."""
+    if score_type == "score" and method in NEED_ODDS:
+        raise InputError(
+            f'Calibration "{method}" needs probabilities or logits. If the scores are logits, '
+            'say so with score_type; otherwise use "auto", "platt" or "isotonic".'
+        )
+    if method == "none":
+        return Calibrator(method, score_type)
+    curve.require_both_classes("Calibration")
+    sigmoid = knots = None
+    if method in ("auto", "isotonic"):
+        scores, probabilities = isotonic_steps(curve).knots()
+        knots = Knots(tuple(scores.tolist()), tuple(probabilities.tolist()))
+    if method != "isotonic":
+        sigmoid = _fit_sigmoid(curve, method, score_type)
+    return Calibrator(method, score_type, sigmoid, knots)
+
+
+def _fit_sigmoid(curve: Curve, method: Method, score_type: ScoreType) -> Sigmoid:
+    classes = (curve.negatives, curve.positives)
+    (low, low_weight), (high, high_weight) = (_pooled(ranked, score_type) for ranked in classes)
+    # Platt's smoothed targets, counting the lightest row as one so that scale does not matter.
+    row = min(1.0 if r.weights is None else float(r.weights.min()) for r in classes)
+    targets = [1 / (curve.negatives.total / row + 2), 1 - 1 / (curve.positives.total / row + 2)]
+    is_beta = method in ("auto", "beta") and score_type != "score"
+    slopes, intercept = fit_logistic(
+        features(np.concatenate([low, high]), score_type, 2 if is_beta else 1),
+        np.repeat(targets, [len(low), len(high)]),
+        np.concatenate([low_weight, high_weight]),
+        intercept=method != "temperature",
+    )
+    return Sigmoid(tuple(slopes.tolist()), intercept)
+
+
+def _pooled(ranked: Ranked, score_type: ScoreType) -> tuple[Floats, Floats]:
+    """Scores and weights; of many, the means of bins that are narrow in rank and in log-odds."""
+    values = ranked.values
+    if len(values) <= _EXACT_ROWS:
+        return values, np.ones(len(values)) if ranked.weights is None else ranked.weights
+    ends = features(values[[0, -1]], score_type, 1)[0]
+    edges = np.linspace(ends[0], ends[1], _BINS)
+    if score_type == "probability":
+        edges = 1 / (1 + np.exp(-edges))
+    starts = np.union1d(
+        np.linspace(0, len(values), _BINS, endpoint=False).astype(np.intp),
+        np.searchsorted(values, edges).clip(max=len(values) - 1),
+    )
+    weights = ranked.run_weights(starts)
+    return ranked.run_sums(values, starts) / weights, weights

@@ -1,0 +1,215 @@
+"""Every threshold of a scored sample at once."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Floats, as_finite, as_floats, as_labels, as_weights, ratio
+from opmetrics.metrics.costs import Costs
+from opmetrics.metrics.counts import Counts, class_weights
+from opmetrics.metrics.intervals import Tally, rows_needed
+from opmetrics.metrics.ranked import Ranked
+
+
+class Curve:
+    """Ranking metrics, counts and best thresholds, where an alarm is `score >= threshold`.
+
+    Each class's scores are sorted by value and searched in the other's, which is exact and
+    needs no argsort. Equal scores always share a decision.
+
+    >>> curve = Curve([1, 1, 0, 0, 0], [0.9, 0.4, 0.4, 0.4, 0.1])
+    >>> curve.cheapest_threshold(Costs(false_positive=1, false_negative=4))
+    0.4
+    >>> curve.counts(0.4)
+    Counts(tp=2, fp=2, fn=0, tn=1)
+    """
+
+    negatives: Ranked
+    positives: Ranked
+
+    def __init__(
+        self, y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
+    ) -> None:
+        label, score = as_labels(y_true), as_floats(y_score, "y_score")
+        weight = None if sample_weight is None else as_weights(sample_weight)
+        shapes = [array.shape for array in (label, score, weight) if array is not None]
+        if len(set(shapes)) > 1 or label.ndim != 1 or not label.size:
+            raise InputError(
+                f"y_true, y_score and any sample_weight need one value for each row, but their "
+                f"shapes are {', '.join(map(str, shapes))}. Pass the positive class's scores only."
+            )
+        self.negatives, self.positives = (
+            Ranked.sort(score[rows], None if weight is None else weight[rows])
+            for rows in (~label, label)
+        )
+        # NaN and infinity sort to the ends, so unweighted scores need no scan of their own.
+        ends = [r.values[[0, -1]] for r in (self.negatives, self.positives) if len(r.values)]
+        if weight is not None or not np.isfinite(ends).all():
+            as_finite(score, "y_score")
+
+    @classmethod
+    def of(cls, negatives: Ranked, positives: Ranked) -> Self:
+        """The curve of scores that are already ranked."""
+        curve = cls.__new__(cls)
+        curve.negatives, curve.positives = negatives, positives
+        return curve
+
+    def mapped(self, monotone: Callable[[Floats], Floats]) -> "Curve":
+        """The curve of the same rows after a non-decreasing function of the score."""
+        negatives, positives = (
+            # The running maximum irons out steps of one ulp the wrong way.
+            Ranked(np.maximum.accumulate(monotone(ranked.values)), ranked.weights)
+            for ranked in (self.negatives, self.positives)
+        )
+        return Curve.of(negatives, positives)
+
+    @property
+    def has_both_classes(self) -> bool:
+        return bool(self.negatives.total and self.positives.total)
+
+    @property
+    def base_rate(self) -> float:
+        return ratio(self.positives.total, self.negatives.total + self.positives.total)
+
+    @cached_property
+    def corners(self) -> "Corners":
+        """The positives' distinct scores, between which only false alarms change."""
+        starts = self.positives.distinct_starts
+        thresholds = self.positives.values[starts]
+        return Corners(
+            thresholds, self.positives.from_index(starts), self.negatives.reaching(thresholds)
+        )
+
+    @cached_property
+    def auroc(self) -> float:
+        """The chance that a positive outranks a negative, ties counting half. NaN for one class."""
+        if not self.has_both_classes:
+            return float("nan")
+        corners = self.corners
+        outranking = (corners.fp + self.negatives.reaching(corners.thresholds, "right")) / 2
+        beaten = 1 - outranking / self.negatives.total
+        return float(corners.gained @ beaten / self.positives.total)
+
+    @cached_property
+    def average_precision(self) -> float:
+        """Precision averaged over the positives, with no interpolation. NaN without positives."""
+        corners = self.corners
+        precision = corners.tp / (corners.tp + corners.fp)
+        return ratio(float(corners.gained @ precision), self.positives.total)
+
+    def counts(self, threshold: float) -> Counts:
+        """The confusion matrix at `threshold`: integers, or sums of weights."""
+        if np.isnan(threshold):
+            raise InputError("threshold is NaN. Pass a number, or inf for never alarming.")
+        number = int if self.negatives.weights is None else float
+        tp = number(self.positives.reaching(threshold))
+        fp = number(self.negatives.reaching(threshold))
+        return Counts(tp, fp, self.positives.total - tp, self.negatives.total - fp)
+
+    def tally(self, thresholds: ArrayLike) -> Tally:
+        """The alarms of each class at each threshold."""
+        classes = (self.negatives, self.positives)
+        return Tally(
+            alarms=np.array([ranked.reaching(thresholds) for ranked in classes]),
+            size=np.array([ranked.total for ranked in classes], dtype=np.float64),
+            squares=np.array([ranked.squares for ranked in classes], dtype=np.float64),
+        )
+
+    def cheapest_threshold(self, costs: Costs, *, base_rate: float | None = None) -> float:
+        """The threshold of least cost on these rows; of equals, the highest. `inf`: never alarm."""
+        self.require_both_classes("Choosing a threshold")
+        _require_share(base_rate, "base_rate")
+        w0, w1 = 1.0, 1.0
+        if base_rate is not None:
+            w0, w1 = class_weights(self.negatives.total, self.positives.total, base_rate)
+        corners = self.corners
+        saving = corners.tp * (w1 * costs.miss) - corners.fp * (w0 * costs.false_alarm)
+        best = len(saving) - 1 - int(np.argmax(saving[::-1]))
+        return float(corners.thresholds[best]) if saving[best] > 0 else float("inf")
+
+    def best_f1_threshold(self) -> float:
+        """The threshold of highest F1 on these rows."""
+        self.require_both_classes("Choosing a threshold")
+        corners = self.corners
+        f1 = corners.tp / (corners.tp + corners.fp + self.positives.total)
+        return float(corners.thresholds[np.argmax(f1)])
+
+    def budget_threshold(
+        self, share: float, *, confidence: float | None = None, base_rate: float | None = None
+    ) -> float:
+        """The lowest threshold at which at most `share` of the rows alarm. `inf`: never alarm.
+
+        With no `confidence` that holds on these rows, and on fresh ones about half the time.
+        With one, it holds on fresh independent rows with that confidence.
+        """
+        if not 0 <= share <= 1:
+            raise InputError(f"share is {share}. Give a share of the rows, from 0 to 1.")
+        _require_share(confidence, "confidence")
+        _require_share(base_rate, "base_rate")
+        if base_rate is not None:
+            self.require_both_classes("A stated base rate")
+
+        def fits(threshold: float) -> bool:
+            alerts = self.tally(threshold).interval("alert_share", base_rate, confidence)
+            return bool(at_most(alerts.upper, share))
+
+        if confidence is not None and not fits(np.inf):
+            raise InputError(
+                f"Too few rows to keep alerts under {share:.3g} of them with {confidence:.0%} "
+                f"confidence: that takes at least {rows_needed(share, confidence):,.0f} rows. "
+                "Add rows, or pass confidence=None."
+            )
+        return self.lowest_threshold(fits, observed=confidence is None)
+
+    def lowest_threshold(self, holds: Callable[[float], bool], *, observed: bool) -> float:
+        """The lowest threshold that passes `holds`, a test that only higher ones pass.
+
+        It is the next score that was `observed` above the highest one to fail, or else the
+        next float above that.
+        """
+        failing = -np.inf
+        for ranked in (self.negatives, self.positives):
+            if passing := bisect_left(ranked.values, True, key=holds):
+                failing = max(failing, float(ranked.values[passing - 1]))
+        if not observed and np.isfinite(failing):
+            return float(np.nextafter(failing, np.inf))
+        above = (
+            r.values[np.searchsorted(r.values, failing, "right") :][:1]
+            for r in (self.negatives, self.positives)
+        )
+        return float(np.concatenate(list(above)).min(initial=np.inf))
+
+    def require_both_classes(self, purpose: str) -> None:
+        if not self.has_both_classes:
+            absent = "negative" if self.positives.total else "positive"
+            raise InputError(f"{purpose} needs both classes, but no row is {absent}. Add some.")
+
+
+@dataclass(frozen=True, eq=False)
+class Corners:
+    """Ascending thresholds, with the true and false alarms at each."""
+
+    thresholds: Floats
+    tp: Floats
+    fp: Floats
+
+    @cached_property
+    def gained(self) -> Floats:
+        """The weight of the positives that score exactly each threshold."""
+        return -np.diff(self.tp, append=0.0)
+
+
+def at_most(value: ArrayLike, limit: ArrayLike) -> np.typing.NDArray[np.bool_]:
+    """`value <= limit`, forgiving the rounding of a share such as 20/200000. NaN never passes."""
+    return np.asarray(np.asarray(value) <= np.asarray(limit) * (1 + 1e-12))
+
+
+def _require_share(value: float | None, name: str) -> None:
+    if value is not None and not 0 < value < 1:
+        raise InputError(f"{name} is {value}. Give a number between 0 and 1, such as 0.95.")

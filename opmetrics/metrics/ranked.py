@@ -1,0 +1,73 @@
+"""One class's scores in order, so that the weight beyond any threshold is a binary search."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opmetrics.metrics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    """Ascending scores and their weights, which are None where all are 1."""
+
+    values: Floats
+    weights: Floats | None = None
+
+    @classmethod
+    def sort(cls, values: Floats, weights: Floats | None) -> Self:
+        """Rank `values`, which may be sorted in place. Rows of no weight count for nothing."""
+        if weights is None:
+            values.sort()
+            return cls(values)
+        order = np.argsort(values)
+        order = order if weights.all() else order[weights[order] > 0]
+        return cls(values[order], weights[order])
+
+    @cached_property
+    def total(self) -> float:
+        return len(self.values) if self.weights is None else float(self._tails[0])
+
+    @cached_property
+    def squares(self) -> float:
+        """The sum of squared weights, from which Kish's effective size follows."""
+        return len(self.values) if self.weights is None else float(self.weights @ self.weights)
+
+    @cached_property
+    def _tails(self) -> Floats:
+        assert self.weights is not None
+        return np.concatenate([[0.0], np.cumsum(self.weights[::-1])])[::-1]
+
+    def from_index(self, index: Ints) -> Floats:
+        """The weight of `values[index:]`, for each index."""
+        if self.weights is None:
+            return np.subtract(len(self.values), index, dtype=np.float64)
+        return self._tails[index]
+
+    def reaching(self, thresholds: ArrayLike, side: Literal["left", "right"] = "left") -> Floats:
+        """The weight at or above each threshold; with `side="right"`, strictly above it."""
+        return self.from_index(np.searchsorted(self.values, np.asarray(thresholds), side))
+
+    def sum(self, terms: Floats) -> float:
+        """The weighted sum of one term for each value."""
+        return float(terms.sum() if self.weights is None else terms @ self.weights)
+
+    def run_sums(self, terms: Floats, starts: Ints) -> Floats:
+        """The weighted sum of `terms` over each run. `starts` rise strictly from 0."""
+        return np.add.reduceat(terms if self.weights is None else terms * self.weights, starts)
+
+    def run_weights(self, starts: Ints) -> Floats:
+        """The weight of each run. `starts` rise strictly from 0."""
+        if self.weights is None:
+            return np.diff(starts, append=len(self.values)).astype(np.float64)
+        return np.add.reduceat(self.weights, starts)
+
+    @cached_property
+    def distinct_starts(self) -> Ints:
+        """Where each run of equal values begins."""
+        changes = np.ones(len(self.values), dtype=bool)
+        np.not_equal(self.values[1:], self.values[:-1], out=changes[1:])
+        return np.flatnonzero(changes)

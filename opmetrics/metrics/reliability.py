@@ -1,0 +1,82 @@
+"""How well probabilities match what happened."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.isotonic import isotonic_steps
+from opmetrics.metrics.ranked import Ranked
+
+EDGES = np.array([0, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
+"""Bins that are narrow near 0, where nearly all rows lie when events are rare."""
+
+_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # keeps log loss finite
+
+
+@dataclass(frozen=True)
+class Bin:
+    """The rows with a probability from `low` up to `high`. Counts are sums of weights."""
+
+    low: float
+    high: float
+    rows: float
+    positives: float
+    predicted: float
+    observed: float
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """`brier = miscalibration - discrimination + uncertainty` (CORP; Dimitriadis et al. 2021)."""
+
+    brier: float
+    miscalibration: float
+    discrimination: float
+    uncertainty: float
+    log_loss: float
+    ece: float
+    bins: tuple[Bin, ...]
+
+
+def reliability(curve: Curve) -> Reliability:
+    """Assess a curve whose scores are probabilities."""
+    negatives, positives = curve.negatives, curve.positives
+    total = negatives.total + positives.total
+    brier = (
+        negatives.sum(negatives.values**2) + positives.sum((1 - positives.values) ** 2)
+    ) / total
+    steps = isotonic_steps(curve)
+    recalibrated = float(steps.weight @ (steps.rate * (1 - steps.rate))) / total
+    uncertainty = curve.base_rate * (1 - curve.base_rate)
+    surprise = _surprise(negatives, 1 - negatives.values) + _surprise(positives, positives.values)
+    bins = _bins(curve)
+    return Reliability(
+        brier=brier,
+        miscalibration=brier - recalibrated,
+        discrimination=uncertainty - recalibrated,
+        uncertainty=uncertainty,
+        log_loss=surprise / total,
+        ece=sum(b.rows * abs(b.observed - b.predicted) for b in bins) / total,
+        bins=bins,
+    )
+
+
+def _surprise(ranked: Ranked, probability_of_label: Floats) -> float:
+    return -ranked.sum(np.log(np.maximum(probability_of_label, _LEAST_PROBABILITY)))
+
+
+def _bins(curve: Curve) -> tuple[Bin, ...]:
+    weight, mass = np.zeros((2, 2, len(EDGES) - 1))
+    for k, ranked in enumerate((curve.negatives, curve.positives)):
+        starts = np.searchsorted(ranked.values, EDGES[:-1])
+        occupied = np.diff(starts, append=len(ranked.values)) > 0
+        weight[k, occupied] = ranked.run_weights(starts[occupied])
+        mass[k, occupied] = ranked.run_sums(ranked.values, starts[occupied])
+    table = np.column_stack([EDGES[:-1], EDGES[1:], weight.sum(0), weight[1], mass.sum(0)])
+    return tuple(
+        Bin(low, high, rows, hits, expected / rows, hits / rows)
+        for low, high, rows, hits, expected in table.tolist()
+        if rows
+    )

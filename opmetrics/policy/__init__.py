@@ -1,0 +1,5 @@
+"""The policy: where predictions are, what errors cost, and what the operator can absorb."""
+
+from opmetrics.policy.policy import Policy
+
+__all__ = ["Policy"]

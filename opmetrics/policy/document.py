@@ -1,0 +1,110 @@
+"""Reading a policy file into plain data, with the line of each key.
+
+Every scalar but `null` stays text until its key's type reads it. YAML's own guesses would turn
+the label `no` into false, `007` into 7 and `1e-6` into text.
+"""
+
+import codecs
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from opmetrics.errors import InputError
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 12
+MAX_VALUES = 10_000
+"""Counted after aliases are expanded."""
+
+Keys = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    content: Any
+    lines: dict[Keys, int] = field(default_factory=dict)
+
+    def place(self, keys: Keys) -> str:
+        """The file, and the line of the innermost of `keys` that is in it."""
+        known = (keys[:depth] for depth in range(len(keys), 0, -1) if keys[:depth] in self.lines)
+        return self.name if (found := next(known, None)) is None else self.at(self.lines[found])
+
+    def at(self, line: int) -> str:
+        return f"{self.name}, line {line}"
+
+
+def read_document(path: Path) -> Document:
+    """Parse a YAML file, refusing repeated keys and anything past the limits."""
+    empty, text = Document(path.name, None), _read_text(path)
+    try:
+        _check_depth(text, empty)
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(
+            f"{empty.at(line)}: not valid YAML ({error.problem}). Indent with spaces, and put "
+            'quotes around a value that starts with { or holds ": ".'
+        ) from None
+    except yaml.YAMLError:
+        raise InputError(f"{path.name}: is not text. Save the policy as YAML in UTF-8.") from None
+    if root is None:
+        raise InputError(f"{path.name}: is empty. A policy needs at least its costs.")
+    return Document(path.name, _plain(root, (), empty), empty.lines)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the policy ({error.strerror}).") from None
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{path.name}: a policy has at most {MAX_BYTES:,} bytes. Is this a table?")
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return raw.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def _check_depth(text: str, document: Document) -> None:
+    """Refuse deep nesting before the recursive composer meets it."""
+    depth = 0
+    for count, event in enumerate(yaml.parse(text, Loader=yaml.SafeLoader)):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH or count > 4 * MAX_VALUES:
+            raise _too_large(document)
+
+
+def _too_large(document: Document) -> InputError:
+    return InputError(
+        f"{document.name}: a policy has at most {MAX_VALUES:,} values, nested {MAX_DEPTH} deep."
+    )
+
+
+def _plain(node: yaml.Node, keys: Keys, document: Document) -> Any:
+    if len(keys) > MAX_DEPTH or len(document.lines) > MAX_VALUES:
+        raise _too_large(document)
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.tag.endswith(":null") else node.value
+    if isinstance(node, yaml.SequenceNode):
+        for index, item in enumerate(node.value):
+            document.lines[*keys, index] = item.start_mark.line + 1
+        return [_plain(item, (*keys, index), document) for index, item in enumerate(node.value)]
+    mapping: dict[str, Any] = {}
+    for key_node, value_node in node.value:
+        line = key_node.start_mark.line + 1
+        if not isinstance(key_node, yaml.ScalarNode):
+            raise InputError(f"{document.at(line)}: a key must be a plain word.")
+        if (key := key_node.value.strip()) in mapping:
+            raise InputError(
+                f'{document.at(line)}: "{key}" is repeated from line '
+                f"{document.lines[*keys, key]}. Keep one of them."
+            )
+        document.lines[*keys, key] = line
+        mapping[key] = _plain(value_node, (*keys, key), document)
+    return mapping

@@ -1,0 +1,1 @@
+"""MLflow: runs, stored decisions, promotion and serving."""

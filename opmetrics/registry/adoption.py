@@ -1,0 +1,84 @@
+"""Recording a champion that is already live."""
+
+from opmetrics.errors import InputError
+from opmetrics.evaluation.decision import Decision
+from opmetrics.evaluation.pipeline import derive, kind_of
+from opmetrics.policy import Policy
+from opmetrics.registry import runs
+from opmetrics.registry.live import Live, State, until_committed
+from opmetrics.registry.records import Inputs, Record
+from opmetrics.registry.versions import needs_stand_in, register_stand_ins
+from opmetrics.tables import validation
+from opmetrics.tables.dataset import CHALLENGER, pair
+from opmetrics.tables.locating import choose_batch, locate_predictions
+
+
+def adopt(policy: Policy, threshold: float | None = None, version: int | None = None) -> Record:
+    """Record the aliased version with a hand-set threshold, its last decision, or a derived one.
+
+    `version` is for a live model that has no alias yet. Adopting twice records once.
+    """
+    live = Live.of(policy)
+    return until_committed(lambda: _attempt(live, policy, threshold, version))
+
+
+def _attempt(live: Live, policy: Policy, threshold: float | None, version: int | None) -> Record:
+    state, _ = live.settle()
+    version = _live_version(live, state, version)
+    unregistered = needs_stand_in(live, version)
+    inputs = Inputs.of(policy, None)
+    if threshold is not None:
+        by_hand = policy.changed(
+            threshold={"value": threshold}, calibration="none", calibrated_at=None
+        )
+        decision, how = kind_of(by_hand).fixed(), f"the hand-set threshold {threshold:g}"
+    elif state.record is not None:
+        decision, inputs, how = state.record.decision, state.record.inputs, "its last decision"
+    else:
+        decision, how = _derived(policy, version), "the decision that the policy gives"
+    decision = decision.model_copy(update={"model": live.model, "version": version})
+    if state.is_ours and state.record is not None and state.record.decision == decision:
+        return state.record
+
+    if unregistered:
+        register_stand_ins(live, version)
+    record = Record(
+        id=runs.start_run(live.connection, live.model, f"v{version} adopt (pending)", {}).id,
+        parent=state.head,
+        action="adopted",
+        model=live.model,
+        alias=live.alias,
+        version=version,
+        decision=decision,
+        reason=f"Adopted as it was live, with {how}.",
+        inputs=inputs,
+    )
+    live.commit(record, state)
+    return record
+
+
+def _live_version(live: Live, state: State, asked: int | None) -> int:
+    if state.version is None:
+        if asked is None:
+            raise InputError(
+                f"MLflow at {live.connection.name} has no {live}. Say which version is live with "
+                "--version, or promote a first model with `opmetrics gate`."
+            )
+        return asked
+    if asked not in (None, state.version):
+        raise InputError(
+            f"{live} points to v{state.version}, and adopt records only what is live. "
+            f"Use `opmetrics gate --version {asked}` to replace it."
+        )
+    return state.version
+
+
+def _derived(policy: Policy, version: int) -> Decision:
+    if not policy.fits_anything:
+        return kind_of(policy).fixed()
+    sources = locate_predictions(policy, version, choose_batch(policy, version, None))
+    table = validation.validate(validation.pull(sources, policy, name=f"v{version}"), policy)
+    derived = derive(pair({CHALLENGER: table}, policy), CHALLENGER, policy)
+    if derived.unmet:
+        raise InputError(f"{policy.name}: {derived.unmet} Or pass the live --threshold.")
+    return derived.decision

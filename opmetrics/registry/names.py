@@ -1,0 +1,43 @@
+"""A result as MLflow's flat metrics and parameters."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from opmetrics.evaluation.result import ModelResult, Result
+from opmetrics.metrics.calibrator import LOWEST
+
+_MAX_PARAMETER = 6_000
+
+
+def legal(name: str) -> str:
+    """A part of a metric key that MLflow accepts, and that no other name maps to.
+
+    >>> legal("night"), legal("a@b"), legal("a=b")
+    ('night', 'a_b.7508d8b5', 'a_b.42144f39')
+    """
+    safe = re.sub(r"[^a-z0-9_-]", "_", name.lower())[:60]
+    return name if safe == name else f"{safe}.{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def model_metrics(result: Result, model: ModelResult) -> dict[str, float]:
+    """The same keys for either model of a result, with NaN where a value is undefined."""
+    values = dict(model.metrics)
+    values["threshold"] = None if model.threshold == LOWEST else model.threshold
+    for piece in result.rivals[0].slices if result.rivals else ():
+        loss = piece.challenger_loss if model is result.challenger else piece.rival_loss
+        values[f"slice/{legal(piece.column)}/{legal(piece.value)}/loss_per_row"] = loss
+    return {key: math.nan if value is None else float(value) for key, value in values.items()}
+
+
+def parameters(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Nested keys joined by dots, without those that have no value."""
+    for key, value in content.items():
+        if isinstance(value, Mapping):
+            yield from parameters(value, f"{prefix}{key}.")
+        elif value not in (None, []):
+            text = value if isinstance(value, str) else json.dumps(value)
+            yield prefix + key, text[:_MAX_PARAMETER]

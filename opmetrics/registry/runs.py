@@ -1,0 +1,199 @@
+"""Logging a result: one run for each model, so that they line up in MLflow's compare page."""
+
+import json
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+
+from opmetrics.errors import InputError
+from opmetrics.evaluation.result import ModelResult, Override, Result, Run
+from opmetrics.policy import Policy
+from opmetrics.registry.claims import create_once
+from opmetrics.registry.connection import Connection
+from opmetrics.registry.names import model_metrics, parameters
+from opmetrics.registry.records import Record, public_policy
+from opmetrics.report.markdown import escape, to_markdown
+from opmetrics.tables.dataset import CHALLENGER, CHAMPION
+
+INPUTS_TAG = "opmetrics.inputs"
+"""A hash of all that a refusal depended on, by which a schedule knows not to repeat it."""
+
+_PAST = {
+    "promote": "promote",
+    "block": "blocked",
+    "inconclusive": "inconclusive",
+    None: "evaluated",
+}
+_MAX_TAG = 5_000
+
+
+def experiment_of(connection: Connection, model: str) -> str:
+    """The id of the experiment that holds a model's runs and records."""
+    name = f"opmetrics/{model}"
+    experiment = connection.call(lambda client: client.get_experiment_by_name(name))
+    kind = {"mlflow.experimentKind": "custom_model_development"}
+    experiment = experiment or create_once(connection, name, kind)
+    if experiment.lifecycle_stage != "active":
+        raise InputError(
+            f'The MLflow experiment "{name}" holds the live decision, and was deleted. Restore it '
+            f"with `mlflow experiments restore -x {experiment.experiment_id}`."
+        )
+    return str(experiment.experiment_id)
+
+
+def start_run(connection: Connection, model: str, name: str, tags: Mapping[str, str]) -> Run:
+    experiment = experiment_of(connection, model)
+    run = connection.call(lambda c: c.create_run(experiment, run_name=name, tags=dict(tags)))
+    return Run(id=run.info.run_id, experiment_id=experiment)
+
+
+def log_result(connection: Connection, result: Result, policy: Policy, name: str) -> Result:
+    """Log a result under a name. Its run stays open until `close` or `conclude`."""
+    assert result.model is not None
+    run = start_run(connection, result.model, name, _tags(result))
+    if (champion := result.champion) is not None:
+        role = "live" if champion.version == result.challenger.version else "champion"
+        tags = {"mlflow.parentRunId": run.id, "opmetrics.role": role}
+        label = f"v{champion.version} {role}" if champion.version else role
+        champion_id = start_run(connection, result.model, label, tags).id
+        _log_model(connection, champion_id, result, CHAMPION, champion, policy)
+        connection.call(lambda client: client.set_terminated(champion_id))
+        run = run.model_copy(update={"champion_id": champion_id})
+    result = result.model_copy(update={"run": _linked(run, connection.ui)})
+    _log_model(connection, run.id, result, CHALLENGER, result.challenger, policy)
+    validation = {model: table.to_dict() for model, table in result.data.tables.items()}
+    documents = {"policy.json": public_policy(policy), "validation.json": validation}
+    _log_texts(connection, run.id, {k: json.dumps(v, indent=2) for k, v in documents.items()})
+    _log_views(connection, result)
+    return result
+
+
+def run_name(result: Result, suffix: str = "") -> str:
+    """The run list shows no metrics, so the name says the verdict."""
+    version = result.challenger.version
+    return " ".join(filter(None, [f"v{version}" if version else "", _PAST[result.verdict], suffix]))
+
+
+def close(connection: Connection, result: Result, inputs: str | None = None) -> None:
+    """End the run of a result that changed nothing; with `inputs`, so that it is remembered."""
+    assert result.run is not None
+    run_id = result.run.id
+    if inputs is not None:
+        connection.call(lambda client: client.set_tag(run_id, INPUTS_TAG, inputs))
+    connection.call(lambda client: client.set_terminated(run_id))
+
+
+def already_refused(connection: Connection, model: str, inputs: str) -> bool:
+    experiment = experiment_of(connection, model)
+    query = f"tags.`{INPUTS_TAG}` = '{inputs}'"
+    return bool(connection.call(lambda c: c.search_runs([experiment], query, max_results=1)))
+
+
+def conclude(connection: Connection, record: Record) -> None:
+    """Say on a committed record's run what was done. Doing so again changes nothing."""
+    name = f"v{record.version} {record.action.replace('_', ' ')}"
+    if record.action in ("promoted", "overridden", "rethresholded"):
+        logged = Result.from_json(connection.read_text(record.id, "result.json"), "result.json")
+        result = acted_on(logged, record)
+        _log_views(connection, result)
+        if record.action != "rethresholded":
+            tag_version(connection, result)
+        if record.action == "overridden":
+            name += f" (was {_PAST[result.verdict]})"
+    connection.call(lambda client: client.set_tag(record.id, "opmetrics.action", record.action))
+    connection.call(lambda client: client.update_run(record.id, name=name))
+    connection.call(lambda client: client.set_terminated(record.id))
+
+
+def acted_on(result: Result, record: Record) -> Result:
+    """A result, once its record is committed."""
+    override = (
+        Override(by=record.by, reason=record.reason) if record.action == "overridden" else None
+    )
+    return result.model_copy(update={"action": record.action, "override": override})
+
+
+def abandon(connection: Connection, record: Record) -> None:
+    """End the run of a record that another writer got ahead of."""
+    name = f"v{record.version} superseded"
+    connection.call(lambda client: client.update_run(record.id, name=name))
+    connection.call(lambda client: client.set_terminated(record.id, "KILLED"))
+
+
+def tag_version(connection: Connection, result: Result) -> None:
+    """Put the verdict, and the way to its report, on the model version."""
+    assert result.model is not None and result.run is not None
+    model, version = result.model, str(result.challenger.version)
+    override = result.override and f"{result.override.by}: {result.override.reason}"
+    tags = {
+        "opmetrics.verdict": result.verdict,
+        "opmetrics.reason": result.reason,
+        "opmetrics.run": result.run.id,
+        "opmetrics.report": result.run.url,
+        "opmetrics.override": override,
+    }
+    write = partial(MlflowClient.set_model_version_tag, name=model, version=version)
+    for key, value in tags.items():
+        if value:
+            connection.call(partial(write, key=key, value=value[:_MAX_TAG]))
+
+
+def _tags(result: Result) -> dict[str, str]:
+    comparison = result.comparison.to_dict() if result.comparison else {}
+    tags = {"role": CHALLENGER, "verdict": result.verdict, "action": "none", **comparison}
+    return {"mlflow.note.content": to_note(result)} | {
+        f"opmetrics.{key}": str(value) for key, value in tags.items() if value is not None
+    }
+
+
+def to_note(result: Result) -> str:
+    return escape(result.reason)[:_MAX_TAG]
+
+
+def _linked(run: Run, ui: str | None) -> Run:
+    if ui is None:
+        return run
+    links = {"url": f"{ui}/#/experiments/{run.experiment_id}/runs/{run.id}/artifacts/report.md"}
+    if run.champion_id is not None:
+        ids, experiments = (
+            quote(json.dumps(values, separators=(",", ":")))
+            for values in ([run.id, run.champion_id], [run.experiment_id])
+        )
+        links["compare_url"] = f"{ui}/#/compare-runs?runs={ids}&experiments={experiments}"
+    return run.model_copy(update=links)
+
+
+def _log_model(
+    connection: Connection,
+    run_id: str,
+    result: Result,
+    role: str,
+    model: ModelResult,
+    policy: Policy,
+) -> None:
+    table = result.data.tables.get(role, result.data.tables[CHALLENGER])
+    data = {"source": table.source, "sha256": table.sha256, "batch": result.data.batch}
+    content: dict[str, Any] = {**public_policy(policy), "version": model.version, "data": data}
+    now = int(time.time() * 1000)
+    metrics = [Metric(key, value, now, 0) for key, value in model_metrics(result, model).items()]
+    params = [Param(key, value) for key, value in parameters(content)]
+    connection.call(lambda client: client.log_batch(run_id, metrics, params, synchronous=True))
+    _log_texts(connection, run_id, {"decision.json": model.decision.to_json()})
+
+
+def _log_views(connection: Connection, result: Result) -> None:
+    assert result.run is not None
+    views = {"result.json": result.to_json(), "report.md": to_markdown(result)}
+    _log_texts(connection, result.run.id, views)
+
+
+def _log_texts(connection: Connection, run_id: str, texts: Mapping[str, str]) -> None:
+    for name, text in texts.items():
+        connection.call(
+            partial(MlflowClient.log_text, run_id=run_id, text=text, artifact_file=name)
+        )

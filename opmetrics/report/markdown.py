@@ -1,0 +1,56 @@
+"""A result as Markdown, for Prefect's artifact and MLflow's run description."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from opmetrics.evaluation.result import Result
+from opmetrics.report import summary
+from opmetrics.report.summary import Grid
+
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|(?<=:)/(?=/)|(?<=www)\.")
+
+
+def escape(text: str) -> str:
+    """`text` on one line, with nothing in it that Markdown or HTML would act on."""
+    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _SPECIAL.sub(lambda match: f"\\{match[0]}", text)
+
+
+def to_markdown(result: Result) -> str:
+    return "\n\n".join(_blocks(result)) + "\n"
+
+
+def _blocks(result: Result) -> Iterator[str]:
+    yield f"# {escape(summary.headline(result))}"
+    yield escape(result.reason)
+    if consequence := summary.consequence(result):
+        yield f"**{escape(consequence)}**"
+    if result.run and result.run.url:
+        compare = result.run.compare_url
+        also = f" · [Compare in MLflow]({compare})" if compare else ""
+        yield f"[Open the report]({result.run.url}){also}"
+    for grid in (summary.rivals(result), summary.paired(result)):
+        yield from _table(grid)
+    checks = [f"**{outcome}**: {escape(text)}" for outcome, text in summary.other_checks(result)]
+    yield from _list("Checks", checks)
+    yield from _list("Warnings", [escape(warning) for warning in result.warnings])
+    for grid in (summary.alternatives(result), summary.slices(result)):
+        yield from _table(grid)
+    yield from _table(summary.reliability(result.challenger))
+
+
+def _list(title: str, items: Sequence[str]) -> Iterator[str]:
+    if items:
+        yield f"## {title}"
+        yield "\n".join(f"- {item}" for item in items)
+
+
+def _table(grid: Grid | None) -> Iterator[str]:
+    if grid is None:
+        return
+    lines = [f"| {' | '.join(map(escape, row))} |" for row in (grid.header, *grid.rows)]
+    lines.insert(1, "|:--|" + "--:|" * (len(grid.header) - 1))
+    yield f"## {escape(grid.title)}"
+    yield "\n".join(lines)
+    if grid.note:
+        yield escape(grid.note)

@@ -1,0 +1,227 @@
+"""What every view says about a result, as plain text. Each view escapes it for its own medium."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opmetrics.evaluation.catalog import METRICS
+from opmetrics.evaluation.gate import title
+from opmetrics.evaluation.phrases import Money, cut_text, number, percent, threshold_text
+from opmetrics.evaluation.result import Metrics, ModelResult, Result
+from opmetrics.metrics.reliability import Bin, Reliability
+
+_SLICES_SHOWN = 10
+_BRIEF = ("cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day")
+"""Left out of a brief table, where their neighbours say the same."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table whose first column names its rows, in groups that a view sets apart."""
+
+    title: str
+    header: Sequence[str]
+    groups: Sequence[Sequence[Sequence[str]]]
+    note: str = ""
+
+    @property
+    def rows(self) -> list[Sequence[str]]:
+        return [row for group in self.groups for row in group]
+
+
+def money_of(result: Result) -> Money:
+    return Money(result.cost_unit, result.rows_per_week)
+
+
+def headline(result: Result) -> str:
+    """`BLOCK: inspection v3`, with what was done if that is not plain from the verdict."""
+    version = result.challenger.version
+    subject = " ".join(filter(None, [result.model, f"v{version}" if version else ""]))
+    word = {"overridden": "promoted by override", "rethresholded": "re-thresholded"}.get(
+        result.action, result.verdict or "evaluation"
+    )
+    return f"{word.upper()}: {subject}" if subject else word.upper()
+
+
+def consequence(result: Result) -> str | None:
+    """What happened to the alias. None where no registry was involved."""
+    if result.alias is None:
+        return None
+    alias, version = f"@{result.alias}", result.challenger.version
+    if result.override is not None:
+        return (
+            f"The verdict was {result.verdict}, but {result.override.by} moved {alias} to "
+            f"v{version}: {result.override.reason}"
+        )
+    if result.action == "rethresholded":
+        return f"{alias} stays on v{version}, with its new threshold."
+    if result.action == "promoted":
+        return f"{alias} now points to v{version}."
+    return f"Nothing was changed for {alias}."
+
+
+def names(result: Result) -> tuple[str, str]:
+    """What to call the challenger and the champion in a column's head."""
+    ours, theirs = result.challenger, result.champion
+    if theirs is not None and ours.version is not None and ours.version == theirs.version:
+        return "New", "Live"
+    first = "Challenger" if result.rivals else "Model"
+    return _versioned(first, ours.version), _versioned("Champion", theirs and theirs.version)
+
+
+def _versioned(name: str, version: object) -> str:
+    return f"{name} v{version}" if version else name
+
+
+def paired(result: Result, *, brief: bool = False) -> Grid:
+    """Each model's operational and task metrics at its one threshold."""
+    ours, theirs = names(result)
+    columns = [(ours, threshold_text(result.challenger.decision), result.challenger.metrics)]
+    rival = result.deciding_rival
+    stands_for_champion = rival is None or rival.name == "champion" or theirs == "Live"
+    if rival is not None and not stands_for_champion:
+        cut = "per row" if rival.alarm == "by_row_costs" else cut_text(rival.threshold)
+        columns.append((_versioned(rival.name.capitalize(), rival.version), cut, rival.metrics))
+    if result.champion is not None:
+        columns.append((theirs, threshold_text(result.champion.decision), result.champion.metrics))
+
+    keys = [key for key in METRICS if key in result.challenger.metrics]
+    keys = [key for key in keys if not brief or key not in _BRIEF or key == cost_key(result)]
+    keys = [key for key in keys if any(metrics.get(key) is not None for *_, metrics in columns)]
+
+    def side(name: str) -> list[list[str]]:
+        return [
+            [label(key, result), *(_cell(key, metrics) for *_, metrics in columns)]
+            for key in keys
+            if METRICS[key].side == name
+        ]
+
+    return Grid(
+        "Operation and task, at the same threshold",
+        ["", *(name for name, *_ in columns)],
+        [[["Threshold", *(cut for _, cut, _ in columns)]], side("operation"), side("task")],
+        f"On {result.data.test_rows:,} test rows.",
+    )
+
+
+def cost_key(result: Result) -> str:
+    """The cost that a view leads with."""
+    return "cost_per_week" if result.rows_per_week else "cost_per_row"
+
+
+def label(key: str, result: Result) -> str:
+    metric = METRICS[key]
+    priced = metric.unit == "cost" and result.cost_unit
+    return f"{metric.label} ({result.cost_unit})" if priced else metric.label
+
+
+def _cell(key: str, metrics: Metrics) -> str:
+    return METRICS[key].text(metrics[key]) if key in metrics else ""
+
+
+def rivals(result: Result) -> Grid | None:
+    """The cost difference to each rival, the deciding one first."""
+    if not result.rivals:
+        return None
+    money = money_of(result)
+    rows = [
+        [
+            title(rival)
+            .removeprefix("the ")
+            .replace("champion as it runs today", "live")
+            .strip('"'),
+            *map(money.signed, (c.difference, c.lower, c.upper, rival.allowance)),
+            rival.outcome,
+        ]
+        for rival in sorted(result.rivals, key=lambda rival: rival.name != result.decided_by)
+        if (c := rival.comparison)
+    ]
+    return Grid(
+        f"Extra cost against each rival ({money.per})",
+        ["Rival", "Estimate", "At least", "At most", "Margin", "Outcome"],
+        [rows],
+        f"Each bound holds with {percent(result.confidence)} confidence, taking "
+        f"{result.data.unit} as independent.",
+    )
+
+
+def alternatives(result: Result) -> Grid | None:
+    """The challenger's threshold beside those that people reach for instead."""
+    model = result.challenger
+    if not model.alternatives:
+        return None
+    keys = [cost_key(result), "f1", "fp", "fn"]
+    options = [(f"chosen ({model.decision.rule})", threshold_text(model.decision), model.metrics)]
+    options += [
+        (other.name, cut_text(other.threshold), other.metrics) for other in model.alternatives
+    ]
+    return Grid(
+        "The same scores at other thresholds",
+        ["", "Threshold", *(METRICS[key].label for key in keys)],
+        [[[name, cut, *(_cell(key, metrics) for key in keys)] for name, cut, metrics in options]],
+    )
+
+
+def slices(result: Result, most: int = _SLICES_SHOWN) -> Grid | None:
+    """The slices in which the challenger does worst against the deciding rival."""
+    rival = next(
+        (r for r in result.rivals if any(s.blocks for s in r.slices)), result.deciding_rival
+    )
+    if rival is None or not rival.slices:
+        return None
+    worst = sorted(
+        rival.slices, key=lambda s: (not s.blocks, (s.rival_loss or 0) - (s.challenger_loss or 0))
+    )
+    rows = [
+        [
+            f"{s.column} = {s.value}",
+            *map(number, (s.rows, s.positives, s.challenger_loss, s.rival_loss)),
+            "yes" if s.blocks else "no",
+        ]
+        for s in worst[:most]
+    ]
+    return Grid(
+        f"Cost of errors per row, by slice, against {title(rival)}",
+        ["Slice", "Rows", "Positives", "Challenger", "Rival", "Blocks"],
+        [rows],
+        f"The worst {most} of {len(worst):,}." if len(worst) > most else "",
+    )
+
+
+def reliability(model: ModelResult) -> Grid | None:
+    """Predicted against observed, before and after calibration."""
+    if model.calibration is None or (after := model.calibration.after) is None:
+        return None
+    before = model.calibration.before
+    stages = {"Raw": after} if before == after else {"Raw": before, "Calibrated": after}
+    shown = {name: stage for name, stage in stages.items() if stage is not None}
+    edges = sorted({(b.low, b.high) for stage in shown.values() for b in stage.bins})
+
+    def cells(stage: Reliability, low: float) -> list[str]:
+        found: Bin | None = next((b for b in stage.bins if b.low == low), None)
+        if found is None:
+            return ["", "", ""]
+        return [number(found.rows), percent(found.predicted), percent(found.observed)]
+
+    return Grid(
+        "Reliability on the test rows",
+        ["Probability", *(head for name in shown for head in (f"{name} rows", "Said", "Seen"))],
+        [
+            [
+                [
+                    f"{100 * low:g}-{100 * high:g}%",
+                    *(c for s in shown.values() for c in cells(s, low)),
+                ]
+                for low, high in edges
+            ]
+        ],
+        " ".join(
+            f"{name}: Brier {number(s.brier)} (miscalibration {number(s.miscalibration)}), "
+            f"log loss {number(s.log_loss)}, ECE {number(s.ece)}."
+            for name, s in shown.items()
+        ),
+    )
+
+
+def other_checks(result: Result) -> list[tuple[str, str]]:
+    """The outcome and message of each check that the reason does not already give."""
+    return [(c.outcome, c.message) for c in result.checks if c.message not in result.reason]

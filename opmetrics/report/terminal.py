@@ -1,0 +1,79 @@
+"""A result in 80 columns."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+
+from opmetrics.evaluation.result import Result
+from opmetrics.report import summary
+from opmetrics.report.summary import Grid
+from opmetrics.report.text import plain
+
+WIDTH = 80
+
+_STYLES = {"promote": "green", "block": "red", "inconclusive": "yellow", "pass": "green"}
+_STYLES |= {"fail": "red", "warning": "yellow"}
+
+
+def show(result: Result, console: Console, *, details: bool = False) -> None:
+    """Print the verdict and the paired metrics; with `details`, every metric and table."""
+    for part in _parts(result, details):
+        console.print(part, width=min(console.width, WIDTH))
+    for name, url in _links(result):
+        console.print(plain(f"{name}: {url}"), soft_wrap=True)  # a wrapped link cannot be clicked
+
+
+def show_verdict(result: Result, console: Console) -> None:
+    """Print the verdict and the paired metrics alone."""
+    for part in (*_verdict(result), *grid_parts(summary.paired(result, brief=True))):
+        console.print(part, width=min(console.width, WIDTH))
+
+
+def _verdict(result: Result) -> Iterator[RenderableType]:
+    yield plain(summary.headline(result), f"bold {_STYLES.get(result.verdict or '', '')}")
+    yield plain(result.reason)
+    if consequence := summary.consequence(result):
+        yield plain(consequence, "bold")
+
+
+def _parts(result: Result, details: bool) -> Iterator[RenderableType]:
+    yield from _verdict(result)
+    grids = [
+        summary.rivals(result),
+        summary.paired(result, brief=not details),
+        summary.alternatives(result),
+        summary.slices(result) if details else summary.slices(result, most=3),
+        summary.reliability(result.challenger) if details else None,
+    ]
+    for grid in filter(None, grids):
+        yield from grid_parts(grid)
+    notes = summary.other_checks(result) + [("warning", text) for text in result.warnings]
+    if notes:
+        listing = Table.grid(padding=(0, 1))
+        listing.add_column(no_wrap=True)
+        listing.add_column(overflow="fold")
+        for word, text in notes:
+            listing.add_row(plain(word, _STYLES.get(word, "")), plain(text))
+        yield from ("", listing)
+
+
+def grid_parts(grid: Grid) -> Iterator[RenderableType]:
+    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, head in enumerate(grid.header):
+        table.add_column(plain(head), justify="right" if position else "left", overflow="fold")
+    for group in filter(None, grid.groups):
+        for row in group:
+            table.add_row(*map(plain, row))
+        table.add_section()
+    yield from ("", plain(grid.title, "bold"), table)
+    if grid.note:
+        yield plain(grid.note, "dim")
+
+
+def _links(result: Result) -> Iterator[tuple[str, str]]:
+    if (run := result.run) is not None:
+        yield ("Report", run.url) if run.url else ("MLflow run", run.id)
+        if run.compare_url:
+            yield "Compare", run.compare_url

@@ -1,0 +1,1 @@
+"""From storage to typed, validated and paired rows."""

@@ -1,0 +1,63 @@
+"""A hash of ids and entities that never changes, since it decides which rows are test rows.
+
+An integer, or text that spells one, hashes as SplitMix64 of its value. Other text hashes as
+SplitMix64 of its FNV-1a. So 7 in Parquet and "7" in a CSV fall in the same half.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from opmetrics.tables.cells import whole_numbers
+
+Hashes = NDArray[np.uint64]
+
+_ROWS_AT_ONCE = 1 << 15  # keeps the working arrays in the processor's cache
+
+
+def stable_hash(values: "pd.Series[Any]") -> Hashes:
+    """64 bits for each integer, text or category."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return stable_hash(pd.Series(values.cat.categories))[values.cat.codes.to_numpy()]
+    if values.dtype.kind == "i":
+        return _mix(values.to_numpy().astype(np.uint64))
+    seeds = text_hash(values)
+    whole = whole_numbers(values)
+    seeds[whole] = values[whole].astype("int64[pyarrow]").to_numpy(np.int64).astype(np.uint64)
+    return _mix(seeds)
+
+
+def text_hash(values: "pd.Series[str]") -> Hashes:
+    """FNV-1a of each text's UTF-8 bytes."""
+    hashes = np.full(len(values), 0xCBF29CE484222325, dtype=np.uint64)
+    done = 0
+    for chunk in pa.chunked_array(pa.array(values, pa.large_string())).chunks:
+        _, offset_buffer, byte_buffer = chunk.buffers()
+        offsets = np.frombuffer(offset_buffer, np.int64)[chunk.offset :][: len(chunk) + 1]
+        data = np.frombuffer(byte_buffer or b"", np.uint8)
+        for start in range(0, len(chunk), _ROWS_AT_ONCE):
+            edges = offsets[start : start + _ROWS_AT_ONCE + 1]
+            _absorb(hashes[done + start :][: len(edges) - 1], data, edges[:-1], np.diff(edges))
+        done += len(chunk)
+    return hashes
+
+
+def _absorb(
+    hashes: Hashes, data: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64]
+) -> None:
+    shortest = lengths.min()
+    for position in range(lengths.max()):
+        rows = slice(None) if position < shortest else np.flatnonzero(lengths > position)
+        hashes[rows] = (hashes[rows] ^ data[starts[rows] + position]) * np.uint64(0x100000001B3)
+
+
+def _mix(state: Hashes) -> Hashes:
+    state += np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(factor)
+    state ^= state >> np.uint64(31)
+    return state

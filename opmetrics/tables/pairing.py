@@ -1,0 +1,81 @@
+"""Proving that two models were scored on the same rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Bools, Ints
+from opmetrics.tables.columns import MODEL_KEYS
+from opmetrics.tables.ids import examples, positions
+from opmetrics.tables.table import Table, require_same_columns
+
+
+def align(reference: Table, other: Table) -> pd.DataFrame:
+    """The other model's own columns, in the order of the reference's rows."""
+    require_same_columns(reference, other, ignore=MODEL_KEYS)
+    order = _order(reference, other)
+    frame = other.frame.drop(columns="id", errors="ignore")
+    frame = frame if order is None else frame.take(order).reset_index(drop=True)
+    if problems := list(_disagreements(reference, other, frame)):
+        raise InputError(*problems)
+    return frame[[key for key in MODEL_KEYS if key in frame]]
+
+
+def _order(reference: Table, other: Table) -> Ints | None:
+    """For each reference row, the other table's; None where that is the same position."""
+    sizes = len(reference.frame), len(other.frame)
+    if "id" not in reference.columns:
+        if sizes[0] != sizes[1]:
+            raise InputError(
+                f"{reference.name} has {sizes[0]:,} rows and {other.name} has {sizes[1]:,}. "
+                "Score both models on the same rows, and name their id in columns.id."
+            )
+        return None
+    ours, theirs = reference.frame["id"], other.frame["id"]
+    if sizes[0] == sizes[1] and ours.dtype == theirs.dtype and ours.equals(theirs):
+        return None
+    order = positions(ours, theirs)
+    if sizes[0] == sizes[1] and (order >= 0).all():
+        return order
+    unmatched = (
+        (reference, other, ours[order < 0]),
+        (other, reference, theirs[positions(theirs, ours) < 0]),
+    )
+    raise InputError(
+        *(
+            f"{lacks.name} lacks {len(ids):,} of the {len(has.frame):,} rows of {has.name}, with "
+            f"the ids {examples(ids)}. Score both models on the same rows."
+            for has, lacks, ids in unmatched
+            if len(ids)
+        )
+    )
+
+
+def _disagreements(reference: Table, other: Table, aligned: pd.DataFrame) -> Iterator[str]:
+    for key, column in reference.columns.items():
+        if key == "id" or key in MODEL_KEYS:
+            continue
+        rows = np.flatnonzero(_differ(reference.frame[key], aligned[key], column.role == "time"))
+        if not len(rows):
+            continue
+        if "id" in reference.columns:
+            which = f"with the ids {examples(reference.frame['id'].iloc[rows])}"
+        else:
+            which = "paired by position because there is no id column"
+        yield (
+            f'{reference.place(int(rows[0]))}, column "{column.name}": differs from {other.name} '
+            f"on {len(rows):,} of {len(aligned):,} rows, {which}. Export both from the same data."
+        )
+
+
+def _differ(ours: "pd.Series[Any]", theirs: "pd.Series[Any]", exactly: bool) -> Bools:
+    if isinstance(ours.dtype, pd.CategoricalDtype):
+        recoded = ours.cat.categories.get_indexer(theirs.cat.categories)
+        return np.asarray(ours.cat.codes.to_numpy() != recoded[theirs.cat.codes.to_numpy()])
+    differ = np.asarray(ours != theirs)
+    if ours.dtype.kind == "f" and not exactly and differ.any():
+        return ~np.isclose(ours, theirs, rtol=1e-9, atol=0)  # text may have lost the last digits
+    return differ

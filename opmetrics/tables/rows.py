@@ -1,0 +1,152 @@
+"""Typed rows as plain arrays, and the one way in which an evaluation reads its test rows."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from opmetrics.metrics.arrays import Bools, Floats, Ints
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.ledger import Units
+from opmetrics.tables.columns import GROUP, NUMBER
+from opmetrics.tables.hashing import stable_hash
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """A name for each row, as an index into `names`."""
+
+    codes: Ints
+    names: "pd.Index[str]"
+
+    @classmethod
+    def of(cls, column: "pd.Series[Any]") -> Self:
+        return cls(column.cat.codes.to_numpy(), column.cat.categories)
+
+    def take(self, rows: Ints | Bools | slice) -> "Groups":
+        return Groups(self.codes[rows], self.names)
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.codes.astype(np.intp), stable_hash(pd.Series(self.names)))
+
+    def members(self) -> Iterable[tuple[str, Ints]]:
+        """Each name that occurs, with its rows in order."""
+        order = np.argsort(self.codes, kind="stable")
+        ends = np.cumsum(np.bincount(self.codes, minlength=len(self.names)))
+        for name, rows in zip(self.names, np.split(order, ends[:-1]), strict=False):
+            if len(rows):
+                yield name, rows
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """One model's rows of one split. Every array has one entry for each row."""
+
+    label: Bools
+    score: Floats
+    weight: Floats | None = None
+    entity: Groups | None = None
+    time: Floats | None = None
+    """Seconds since 1970 if `dated`, and otherwise the column's own numbers."""
+    dated: bool = False
+    numbers: Mapping[str, Floats] = field(default_factory=dict)
+    """Columns that the policy names, such as per-row costs, by the user's names."""
+    groups: Mapping[str, Groups] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        """The arrays of a typed table's frame."""
+        dated = "time" in frame and frame["time"].dtype.kind == "M"
+        return cls(
+            label=frame["label"].to_numpy(),
+            score=frame["score"].to_numpy(),
+            weight=frame["weight"].to_numpy() if "weight" in frame else None,
+            entity=Groups.of(frame["entity"]) if "entity" in frame else None,
+            time=seconds(frame["time"]) if "time" in frame else None,
+            dated=dated,
+            numbers={name: frame[key].to_numpy() for name, key in _prefixed(frame, NUMBER)},
+            groups={name: Groups.of(frame[key]) for name, key in _prefixed(frame, GROUP)},
+        )
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def take(self, rows: Ints | Bools | slice) -> "Rows":
+        """Some of the rows, or all in another order."""
+
+        def part(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {name: part(column) for name, column in value.items()}
+            if isinstance(value, Groups):
+                return value.take(rows)
+            return value[rows] if isinstance(value, np.ndarray) else value
+
+        return Rows(**{name: part(getattr(self, name)) for name in self.__dataclass_fields__})
+
+    def curve(self) -> Curve:
+        return Curve(self.label, self.score, sample_weight=self.weight)
+
+
+def seconds(time: "pd.Series[Any]") -> Floats:
+    """A typed time column as numbers."""
+    if time.dtype.kind == "M":
+        return time.astype(np.int64).to_numpy() / 1e6
+    return time.to_numpy(np.float64)
+
+
+def _prefixed(frame: pd.DataFrame, prefix: str) -> list[tuple[str, str]]:
+    return [(key.removeprefix(prefix), key) for key in frame.columns if key.startswith(prefix)]
+
+
+Paired = Mapping[str, Rows]
+"""The same rows in the same order, as each model scored them."""
+
+
+class Partitions(Protocol):
+    """Paired rows that are read a partition at a time."""
+
+    def map(self, function: Callable[[Paired], T]) -> Iterable[T]: ...
+
+    def curve(self, model: str) -> Curve: ...
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """Paired rows that are one partition."""
+
+    paired: Paired
+    _curves: dict[str, Curve] = field(default_factory=dict)
+
+    def map(self, function: Callable[[Paired], T]) -> Iterable[T]:
+        return [function(self.paired)]
+
+    def curve(self, model: str) -> Curve:
+        if model not in self._curves:
+            self._curves[model] = self.paired[model].curve()
+        return self._curves[model]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One model's test rows."""
+
+    partitions: Partitions
+    model: str
+
+    def map(self, function: Callable[[Rows], T]) -> Iterable[T]:
+        model = self.model
+        return self.partitions.map(lambda paired: function(paired[model]))
+
+    def sum(self, function: Callable[[Rows], T]) -> T:
+        """Add up what `function` makes of each partition."""
+        return reduce(operator.add, self.map(function))
+
+    def curve(self) -> Curve:
+        return self.partitions.curve(self.model)

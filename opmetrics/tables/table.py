@@ -1,0 +1,106 @@
+"""One model's predictions, typed."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from opmetrics.errors import InputError
+from opmetrics.tables.columns import Column
+from opmetrics.tables.hashing import stable_hash
+from opmetrics.tables.sheet import Origin
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A frame whose columns are the keys of `columns`, with no missing cell."""
+
+    frame: pd.DataFrame
+    columns: dict[str, Column]
+    origins: tuple[Origin, ...]
+    negative_labels: frozenset[str] = frozenset()
+    validation: tuple[dict[str, Any], ...] = ()
+    """What Great Expectations found, an entry for each expectation."""
+    warnings: tuple[str, ...] = field(default=())
+
+    @property
+    def name(self) -> str:
+        first, *rest = (origin.name for origin in self.origins)
+        if len(rest) > 1:
+            return f"{first} and {len(rest):,} more files"
+        return " and ".join([first, *rest])
+
+    def place(self, row: int) -> str:
+        """The file and row that a position in the frame came from."""
+        for origin in self.origins:
+            if row < origin.rows:
+                return origin.place(row)
+            row -= origin.rows
+        raise IndexError(row)
+
+    @cached_property
+    def sha256(self) -> str:
+        """A digest of every cell that was used, whatever format it was stored in."""
+        digest = hashlib.sha256()
+        for key in sorted(self.frame.columns):
+            column = self.frame[key]
+            digest.update(key.encode())
+            values: np.ndarray[Any, Any]
+            if column.dtype.kind == "O":
+                values = stable_hash(column)
+            else:
+                values = (
+                    column.astype(np.int64) if column.dtype.kind == "M" else column
+                ).to_numpy()
+            digest.update(np.ascontiguousarray(values).data)
+        return digest.hexdigest()
+
+
+def concatenate(parts: Sequence[Table]) -> Table:
+    """The rows of several sheets as one table."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    for part in parts[1:]:
+        require_same_columns(first, part, ignore=())
+    negative_labels = frozenset().union(*(part.negative_labels for part in parts))
+    if len(negative_labels) > 1:
+        raise InputError(
+            f"{first.name}: it and the files read with it have the negative labels "
+            f"{', '.join(sorted(negative_labels))}. Map every label to one of two."
+        )
+    frame = {key: _stack([part.frame[key] for part in parts]) for key in first.frame.columns}
+    return Table(
+        pd.DataFrame(frame, copy=False),
+        first.columns,
+        tuple(origin for part in parts for origin in part.origins),
+        negative_labels,
+        tuple(entry for part in parts for entry in part.validation),
+        tuple(warning for part in parts for warning in part.warnings),
+    )
+
+
+def require_same_columns(one: Table, other: Table, ignore: Sequence[str]) -> None:
+    """Refuse an optional column that only one table has, and dates beside numeric time."""
+    problems = [
+        f'{has.name} has a column "{column.name}", but {lacks.name} has none. Add it there.'
+        for has, lacks in ((one, other), (other, one))
+        for key, column in has.columns.items()
+        if key not in lacks.columns and key not in ignore
+    ]
+    if "time" in one.columns and one.frame["time"].dtype != other.frame["time"].dtype:
+        problems.append(f"Of {one.name} and {other.name}, only one has dates as its time.")
+    if problems:
+        raise InputError(*problems)
+
+
+def _stack(columns: list["pd.Series[Any]"]) -> "pd.Series[Any]":
+    if isinstance(columns[0].dtype, pd.CategoricalDtype):
+        return pd.Series(pd.api.types.union_categoricals(columns, sort_categories=True))
+    if len({column.dtype for column in columns}) > 1:  # ids that are numbers in some files only
+        columns = [column.astype("str") for column in columns]
+    return pd.concat(columns, ignore_index=True)

@@ -1,0 +1,21 @@
+"""Prefect tasks for your own flows. What one returns is meant to be passed to the next."""
+
+from opmetrics.tasks.stages import (
+    derive_decision,
+    evaluate_predictions,
+    judge_models,
+    log_result,
+    pair_predictions,
+    pull_predictions,
+    validate_predictions,
+)
+
+__all__ = [
+    "derive_decision",
+    "evaluate_predictions",
+    "judge_models",
+    "log_result",
+    "pair_predictions",
+    "pull_predictions",
+    "validate_predictions",
+]

@@ -1,0 +1,59 @@
+"""The tasks with which the flows read and change what is live."""
+
+from opmetrics.evaluation.result import Result
+from opmetrics.policy import Policy
+from opmetrics.registry import runs
+from opmetrics.registry.live import Live, State
+from opmetrics.registry.records import Change, Inputs, Record
+from opmetrics.tasks.stage import stage
+
+
+@stage
+def resolve_alias(live: Live) -> tuple[State, bool]:
+    """What is live, and whether an interrupted change had to be finished first."""
+    return live.settle()
+
+
+@stage
+def log_dry_run(live: Live, policy: Policy, result: Result) -> Result:
+    logged = runs.log_result(live.connection, result, policy, runs.run_name(result, "(dry run)"))
+    runs.close(live.connection, logged)
+    return logged
+
+
+@stage
+def log_refusal(
+    live: Live, policy: Policy, result: Result, inputs: str, *, of_version: bool
+) -> Result:
+    """Log a refusal of a version, or of a new threshold, under the hash of its inputs."""
+    name = runs.run_name(result, "" if of_version else "(re-threshold)")
+    logged = runs.log_result(live.connection, result, policy, name)
+    if of_version:
+        runs.tag_version(live.connection, logged)
+    runs.close(live.connection, logged, inputs)
+    return logged
+
+
+@stage
+def log_pending(live: Live, policy: Policy, result: Result) -> Result:
+    return runs.log_result(live.connection, result, policy, runs.run_name(result, "(pending)"))
+
+
+def publish(
+    live: Live, state: State, logged: Result, action: Change, reason: str, inputs: Inputs
+) -> Result:
+    """Make the challenger's decision live. Not a task, as losing a race is no failure."""
+    assert logged.run is not None and logged.challenger.version is not None
+    record = Record(
+        id=logged.run.id,
+        parent=state.head,
+        action=action,
+        model=live.model,
+        alias=live.alias,
+        version=logged.challenger.version,
+        decision=logged.challenger.decision,
+        reason=reason,
+        inputs=inputs,
+    )
+    live.commit(record, state)
+    return runs.acted_on(logged, record)

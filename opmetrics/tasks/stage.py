@@ -1,0 +1,34 @@
+"""How a plain function becomes one of this package's tasks."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Task, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+
+from opmetrics.errors import ServiceError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_BACKOFF_SECONDS = [1.0, 3.0, 9.0]
+
+
+def stage(function: Callable[P, T]) -> Task[P, T]:
+    """A task whose result is never cached or stored: it may be a table, or a stale verdict."""
+    name = function.__name__.replace("_", "-")
+    return task(name=name, cache_policy=NO_CACHE, persist_result=False)(function)
+
+
+def reading_stage(function: Callable[P, T]) -> Task[P, T]:
+    """A `stage` that is retried when storage fails, and never for bad input."""
+    return stage(function).with_options(
+        retries=len(_BACKOFF_SECONDS),
+        retry_delay_seconds=_BACKOFF_SECONDS,
+        retry_condition_fn=_is_transient,
+    )
+
+
+def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, ServiceError)

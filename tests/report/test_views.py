@@ -1,0 +1,48 @@
+import io
+
+import numpy as np
+import pytest
+from rich.console import Console
+
+from opmetrics import evaluate
+from opmetrics.report.markdown import to_markdown
+from opmetrics.report.terminal import show
+from tests.support.data import simulated
+
+HOSTILE = "[red]<b>|x\x1b[2J"
+
+
+@pytest.fixture(scope="module")
+def result():
+    policy = {
+        "costs": {"false_positive": 50, "false_negative": 450},
+        "cost_unit": "USD",
+        "volume": "3000 per week",
+        "gate": {"slices": ["site"]},
+    }
+    site = np.where(np.arange(6000) % 3, "north", HOSTILE)
+    return evaluate(policy, *(simulated(s).assign(site=site) for s in (1, 2)), validate=False)
+
+
+def printed(result, **options):
+    console = Console(file=io.StringIO(), width=200)
+    show(result, console, **options)
+    return console.file.getvalue()
+
+
+@pytest.mark.parametrize("details", [False, True])
+def test_the_terminal_fits_80_columns_and_pairs_cost_with_f1(result, details):
+    lines = printed(result, details=details).splitlines()
+    assert lines[0] == "BLOCK"
+    assert max(map(len, lines)) <= 80
+    models = result.challenger, result.champion
+    costs = [f"{50 * m.metrics['fp'] + 450 * m.metrics['fn']:,}" for m in models]
+    assert next(line for line in lines if line.startswith("Cost per week")).split()[-2:] == costs
+    f1 = [f"{m.metrics['f1']:.3g}" for m in models]
+    assert next(line for line in lines if line.startswith("F1")).split()[-2:] == f1
+    assert any(line.startswith("Reliability") for line in lines) == details
+
+
+def test_users_text_stays_text(result):
+    assert r"[red]<b>|x\x1b[2J" in printed(result)
+    assert r"site = \[red\]&lt;b&gt;\|x" in to_markdown(result)

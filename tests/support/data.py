@@ -1,0 +1,44 @@
+"""Public prediction tables, where a copy is at hand, and simulated ones."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+ROOT = Path(__file__).parents[2]
+COSTS = {"false_positive": 1, "false_negative": 4}
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.getenv("OPMETRICS_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public prediction tables are absent; set OPMETRICS_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scania(real_data):
+    return pd.read_parquet(real_data / "scania_aps" / "predictions.parquet")
+
+
+def simulated(separation, rows=6000, rate=0.1, noise_seed=0):
+    """Calibrated scores. Tables of one size and rate share ids and labels."""
+    label = np.random.default_rng(1).random(rows) < rate
+    z = np.random.default_rng([2, noise_seed]).normal(size=rows) + separation * label
+    score = expit(separation * z - separation**2 / 2 + np.log(rate / (1 - rate)))
+    ids = np.arange(rows)
+    split = np.where(ids % 2, "test", "calibration")
+    return pd.DataFrame({"id": ids, "label": label.astype(int), "score": score, "split": split})
+
+
+def table(scores, labels, **columns):
+    return pd.DataFrame({"score": scores, "label": labels, **columns})
+
+
+def fixed(threshold, **keys):
+    """A policy that fits nothing."""
+    return {"costs": COSTS, "calibration": "none", "threshold": {"value": threshold}} | keys

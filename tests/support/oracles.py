@@ -1,0 +1,59 @@
+"""Slow, obvious versions of the mathematics, written from the formulas alone."""
+
+import math
+from collections import defaultdict
+from statistics import NormalDist
+
+from hypothesis import strategies as st
+
+
+@st.composite
+def samples(draw, weighted=False, most=40):
+    """Labels of both classes, scores with many ties, and perhaps weights."""
+    row = st.tuples(st.integers(0, 1), st.integers(0, 20), st.integers(1, 5))
+    rows = draw(st.lists(row, min_size=2, max_size=most))
+    labels, scores, weights = map(list, zip(*rows, strict=True))
+    labels[:2] = [0, 1]
+    return labels, [score / 20 for score in scores], weights if weighted else None
+
+
+def confusion(labels, scores, threshold, weights=None):
+    cells = {"tp": 0, "fp": 0, "fn": 0, "tn": 0}
+    for label, score, weight in zip(labels, scores, weights or [1] * len(labels), strict=True):
+        alarm = score >= threshold
+        cells[("tp" if alarm else "fn") if label else ("fp" if alarm else "tn")] += weight
+    return cells
+
+
+def every_threshold(scores):
+    return [*sorted(set(scores)), math.inf]
+
+
+def bounds(rows, margin, base_rate=None, confidence=0.95):
+    """(D, lower, upper) for rows of (unit, class, weight, ours, theirs, most), all unweighted."""
+    n, total, stake, stake2 = [0, 0], [0, 0], [0, 0], [0, 0]
+    units = defaultdict(lambda: [[0, 0], [0, 0]])
+    for unit, k, weight, ours, theirs, most in rows:
+        d = weight * (ours - (1 + margin) * theirs)
+        n[k] += weight
+        total[k] += d
+        stake[k] += weight * most
+        stake2[k] += (weight * most) ** 2
+        units[unit][k][0] += weight
+        units[unit][k][1] += d
+    w = [1 / sum(n)] * 2 if base_rate is None else [(1 - base_rate) / n[0], base_rate / n[1]]
+    u = []
+    for unit in units.values():
+        share = 0
+        for k, (size, d) in enumerate(unit):
+            if base_rate is None:
+                mean, h = sum(total) / sum(n), (unit[0][0] + unit[1][0]) / sum(n)
+            else:
+                mean, h = total[k] / n[k], size / n[k]
+            share += w[k] * (d - size * mean) / math.sqrt(1 - h)
+        u.append(share)
+    worst = max(*map(abs, u), *(w[k] * stake2[k] / stake[k] for k in (0, 1) if stake[k]))
+    variance, z = sum(x * x for x in u) + worst**2, NormalDist().inv_cdf(confidence)
+    mean, cubes = w[0] * total[0] + w[1] * total[1], sum(x**3 for x in u)
+    reach, skew = worst + z * math.sqrt(variance), (z * z - 1) / 3 / variance
+    return mean, mean - reach + skew * (cubes - worst**3), mean + reach + skew * (cubes + worst**3)

@@ -1,0 +1,110 @@
+"""A user's folder, with a policy and prediction files, and an MLflow to go with it."""
+
+import json
+import os
+import subprocess
+import uuid
+
+import pytest
+import yaml
+
+from tests.support.data import simulated
+from tests.support.servers import BIN
+
+POLICY = {
+    "predictions": "v{version}.parquet",
+    "costs": {"false_positive": 1, "false_negative": 9},
+    "calibration": "none",
+}
+
+
+class Project:
+    def __init__(self, folder):
+        from mlflow import MlflowClient
+
+        self.folder, self.path = folder, folder / "policy.yaml"
+        self.model = uuid.uuid4().hex[:12]
+        self.uri = f"models:/{self.model}@champion"
+        self.client = MlflowClient()
+        self.keys = {"model": self.model, **POLICY}
+        self.set()
+
+    def set(self, **keys):
+        """Change keys of the policy; None removes one."""
+        self.keys = {key: value for key, value in (self.keys | keys).items() if value is not None}
+        self.path.write_text(yaml.safe_dump(self.keys))
+
+    def write(self, version, predictions):
+        """Store a table, or simulate one of the given separation."""
+        if isinstance(predictions, int | float):
+            predictions = simulated(predictions)
+        predictions.to_parquet(self.folder / f"v{version}.parquet")
+
+    def gate(self, version, **options):
+        """The result of the gate flow, whether it refuses or not."""
+        from opmetrics import flows
+
+        try:
+            return flows.gate(policy=str(self.path), version=version, **options)
+        except flows.RefusalError as refusal:
+            return refusal.result
+
+    def promote(self, version, predictions):
+        self.write(version, predictions)
+        result = self.gate(version)
+        assert result.action == "promoted", result.reason
+        return result
+
+    @property
+    def champion(self):
+        models = self.client.search_registered_models(f"name = '{self.model}'")
+        version = models[0].aliases.get("champion") if models else None
+        return version and int(version)
+
+    def runs(self):
+        experiment = self.client.get_experiment_by_name(f"opmetrics/{self.model}")
+        return self.client.search_runs([experiment.experiment_id]) if experiment else []
+
+    def artifact(self, run_id, name):
+        import mlflow.artifacts
+
+        text = mlflow.artifacts.load_text(f"{self.client.get_run(run_id).info.artifact_uri}/{name}")
+        return json.loads(text) if name.endswith(".json") else text
+
+    def command(self, name, *arguments, **options):
+        return opmetrics(name, self.path, *arguments, cwd=self.folder, **options)
+
+
+def opmetrics(*arguments, env=None, **options):
+    """Run the installed command."""
+    return subprocess.run(
+        [BIN / "opmetrics", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        timeout=400,
+        **options,
+    )
+
+
+@pytest.fixture(scope="session")
+def sqlite_mlflow(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mlflow")
+    uri = f"sqlite:///{folder}/mlflow.db"
+    with pytest.MonkeyPatch.context() as patch:
+        from mlflow import MlflowClient
+
+        patch.chdir(folder)  # artifacts go where the store is first opened
+        MlflowClient(uri).search_experiments()
+    return uri
+
+
+def project_on(uri, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    return Project(folder)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, sqlite_mlflow, prefect_api):
+    return project_on(sqlite_mlflow, tmp_path, monkeypatch)

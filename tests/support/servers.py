@@ -1,0 +1,134 @@
+"""Real servers on loopback, one of each for a test run."""
+
+import importlib.util
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+
+BIN = Path(sys.executable).parent
+SERVER_FIXTURES = {"prefect_api", "postgres"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SERVER_FIXTURES & set(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.server)
+
+
+def missing(what):
+    """Skip for want of a program, except in CI, where every test must run."""
+    (pytest.fail if os.getenv("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition, what, seconds=180):
+    """The first true value of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.2)
+    return value
+
+
+def answers(url):
+    try:
+        return httpx.get(url).status_code < 500
+    except httpx.TransportError:
+        return False
+
+
+@contextmanager
+def running(command, log, *, ready=None, env=None, **options):
+    """A process in a group of its own, which is ended with all that it started."""
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            list(map(str, command)),
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env=os.environ | (env or {}),
+            start_new_session=True,
+            **options,
+        )
+    try:
+        if ready is not None:
+            eventually(lambda: process.poll() is not None or ready(), command[0])
+            assert process.poll() is None, log.read_text()
+        yield process
+    finally:
+        for stop in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, stop)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+
+
+@pytest.fixture(scope="session")
+def prefect_api(tmp_path_factory):
+    """`prefect server start`, which this process and those it starts then use."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    home, port = tmp_path_factory.mktemp("prefect"), free_port()
+    url = f"http://127.0.0.1:{port}/api"
+    command = [BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port]
+    env = {"PREFECT_HOME": str(home), "PREFECT_SERVER_UI_ENABLED": "false"}
+    with (
+        running(command, home / "log", env=env, ready=lambda: answers(f"{url}/health")),
+        temporary_settings({PREFECT_API_URL: url}),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("PREFECT_API_URL", url)
+        yield url
+        APILogWorker.drain_all(timeout=20)
+        EventsWorker.drain_all(timeout=20)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """PostgreSQL, as a function that makes a new database and returns its SQLAlchemy URI."""
+    initdb = max(map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")), default=None)
+    if (initdb := initdb or shutil.which("initdb")) is None:
+        missing("PostgreSQL")
+    if importlib.util.find_spec("psycopg") is None:
+        missing("psycopg (uv sync --all-extras)")
+    programs, port = Path(initdb).parent, free_port()
+    user = {"user": "postgres", "cwd": "/"} if os.geteuid() == 0 else {}  # it refuses root
+    address = ["-h", "127.0.0.1", "-p", str(port), "-U", "tester"]
+
+    def run(program, *arguments, check=True):
+        command = [programs / program, *arguments]
+        return subprocess.run(command, capture_output=True, check=check, **user).returncode == 0
+
+    def database(name):
+        run("createdb", *address, name)
+        return f"postgresql+psycopg://tester:pg-s3cret@127.0.0.1:{port}/{name}"
+
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, "postgres")
+        data = Path(folder, "data")
+        run("initdb", "-D", data, "-U", "tester", "--auth=trust", "--no-sync", "-E", "UTF8")
+        command = [programs / "postgres", "-D", data, *address[:4], "-k", folder, "-F"]
+        with running(
+            command,
+            Path(folder, "log"),
+            ready=lambda: run("pg_isready", *address, check=False),
+            **user,
+        ):
+            yield database
