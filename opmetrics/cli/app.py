@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli import judging, starting
+from opmetrics.cli import judging, operating, records, starting
 from opmetrics.cli.environment import quieten_libraries
 from opmetrics.cli.output import BAD_INPUT, FAILED, complain
 from opmetrics.errors import InputError, ServiceError
@@ -18,7 +18,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 done or promote, 1 failure, 2 bad input, 3 block, 4 inconclusive.",
 )
-for command in (starting.demo, judging.evaluate, judging.gate, starting.adopt):
+for command in (
+    starting.demo,
+    judging.evaluate,
+    judging.gate,
+    starting.adopt,
+    operating.rethreshold,
+    operating.watch,
+    records.history,
+    records.rollback,
+    operating.schedule,
+):
     app.command()(command)
 
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli.output import AsJson, Details, PolicyFile, finish, working
+from opmetrics.cli.output import AsJson, Details, DryRun, PolicyFile, finish, working
+from opmetrics.cli.running import run_flow
 
 
 def evaluate(
@@ -33,7 +34,7 @@ def gate(
     override: Annotated[
         str | None, typer.Option(metavar="REASON", help="Promote anyway, and record who and why.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Log, but move nothing.")] = False,
+    dry_run: DryRun = False,
     first: Annotated[
         bool, typer.Option("--first", help="Confirm that there is no champion yet.")
     ] = False,
@@ -41,19 +42,6 @@ def gate(
     as_json: AsJson = False,
 ) -> None:
     """Judge a version against the champion; promote it if it passes."""
-    with working(f"Judging v{version}"):
-        from opmetrics.policy import Policy
-
-        Policy.load(policy)  # a typo should not have to wait for Prefect to start
-
-        from opmetrics import flows
-        from opmetrics.flows.server import prefect_server
-
-        with prefect_server():
-            try:
-                result = flows.gate(
-                    policy, version, batch=batch, override=override, dry_run=dry_run, first=first
-                )
-            except flows.RefusalError as refusal:
-                result = refusal.result
+    options = {"batch": batch, "override": override, "dry_run": dry_run, "first": first}
+    result = run_flow("gate", f"Judging v{version}", policy, version=version, **options)
     finish(result, as_json=as_json, details=details)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli.output import AsJson, PolicyFile, say, working
+from opmetrics.cli.output import AsJson, PolicyFile, working
+from opmetrics.cli.records import show_record
 
 
 def demo(
@@ -36,15 +37,15 @@ def adopt(
 ) -> None:
     """Record a champion that is already live, as it is."""
     with working("Adopting"):
-        from opmetrics.evaluation.phrases import threshold_text
         from opmetrics.policy import Policy
         from opmetrics.registry import adoption
 
-        record = adoption.adopt(Policy.load(policy), threshold, version)
-    if as_json:
-        print(record.to_json())
-    else:
-        say(
-            f"{record.model}@{record.alias} is on record: v{record.version}, "
-            f"threshold {threshold_text(record.decision)}."
-        )
+        loaded = Policy.load(policy)
+        if loaded.costs_variable is not None:
+            from opmetrics.flows.server import prefect_server
+            from opmetrics.tasks.inputs import with_variable_costs
+
+            with prefect_server():
+                loaded = with_variable_costs(loaded)
+        record = adoption.adopt(loaded, threshold, version)
+    show_record(record, as_json=as_json)

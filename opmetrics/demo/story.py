@@ -16,8 +16,8 @@ from opmetrics.demo.line import SENSORS, simulate, train
 from opmetrics.evaluation.result import Result
 from opmetrics.flows.server import prefect_server
 from opmetrics.report import summary
-from opmetrics.report.terminal import WIDTH, show_verdict
-from opmetrics.report.text import plain
+from opmetrics.report.terminal import show_verdict
+from opmetrics.report.text import WIDTH, plain
 
 POLICY = """\
 # A simulated inspection line.
@@ -65,6 +65,13 @@ def tell(folder: Path) -> None:
             if lesson := _lesson(result):
                 console.print()
                 console.print(lesson, style="bold")
+        console.print()
+        console.rule("A new contract: a miss now costs 1,800")
+        policy.write_text(POLICY.replace("450 ", "1800"), encoding="utf-8")
+        with console.status("Re-deriving the threshold"):
+            rethresholded = flows.rethreshold(policy)
+        assert rethresholded is not None
+        show_verdict(rethresholded, console)
     console.print("\nOpen MLflow on the result, at http://127.0.0.1:5000:\n")
     console.print(plain(_ui_command()), soft_wrap=True)
 
@@ -87,9 +94,11 @@ def _retrain(version: int, training: pd.DataFrame, held_out: pd.DataFrame, folde
 
 def _gate(policy: Path, version: int) -> Result:
     try:
-        return flows.gate(policy, version)
+        result = flows.gate(policy, version)
     except flows.RefusalError as refusal:
         return refusal.result
+    assert result is not None
+    return result
 
 
 def _lesson(result: Result) -> str | None:

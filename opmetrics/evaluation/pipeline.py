@@ -51,6 +51,8 @@ def evaluate(
     notes = [
         f"{key} was not checked: only the gate knows versions." for key, s in skipped.items() if s
     ]
+    if policy.costs_variable:
+        notes.append(f"These are the policy's own costs, not those of {policy.costs_variable}.")
     if policy.expectations and not validate:
         notes.append(f"{policy.expectations} was not checked, because validation was skipped.")
     data = replace(data, warnings=(*data.warnings, *notes))

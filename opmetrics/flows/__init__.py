@@ -2,5 +2,7 @@
 
 from opmetrics.flows.ending import BlockedError, InconclusiveError, RefusalError
 from opmetrics.flows.gating import gate
+from opmetrics.flows.rethresholding import rethreshold
+from opmetrics.flows.watching import watch
 
-__all__ = ["BlockedError", "InconclusiveError", "RefusalError", "gate"]
+__all__ = ["BlockedError", "InconclusiveError", "RefusalError", "gate", "rethreshold", "watch"]

@@ -1,14 +1,26 @@
-"""How a flow tells Prefect what came of it."""
+"""How a flow tells Prefect what came of it: an artifact, an event and a final state."""
 
 import re
-from typing import cast
+from typing import Any, cast
 
 from prefect.artifacts import create_markdown_artifact
-from prefect.states import Failed
+from prefect.events import emit_event
+from prefect.results import ResultRecord, ResultRecordMetadata  # type: ignore[attr-defined]
+from prefect.states import Completed, Failed
 
 from opmetrics.evaluation.result import Result
+from opmetrics.registry.live import Live, State
 from opmetrics.report.markdown import escape, to_markdown
 from opmetrics.report.summary import headline
+from opmetrics.tasks.registry import resolve_alias
+
+_EVENTS = {
+    "promoted": "promoted",
+    "overridden": "promoted",
+    "rethresholded": "rethresholded",
+    "block": "blocked",
+    "inconclusive": "inconclusive",
+}
 
 
 class RefusalError(Exception):
@@ -30,14 +42,60 @@ class InconclusiveError(RefusalError):
     """The test rows prove too little, so the champion stays."""
 
 
-def end(result: Result) -> Result:
-    """Publish the result as an artifact, and end a refusal as Blocked or Inconclusive."""
-    key = re.sub(r"[^a-z0-9]+", "-", f"opmetrics {result.model} {result.alias}".lower()).strip("-")
-    create_markdown_artifact(to_markdown(result), key, escape(headline(result)))
-    if result.verdict in ("promote", None) or result.action == "overridden":
+_REFUSALS = {
+    "block": ("Blocked", BlockedError),
+    "inconclusive": ("Inconclusive", InconclusiveError),
+}
+
+
+def begin(live: Live, *, dry_run: bool) -> State:
+    """What is live. A change that was cut short is finished, and announced, first."""
+    if dry_run:
+        return live.state()
+    state, revived = resolve_alias(live)
+    if revived and (record := state.record) is not None and record.action in _EVENTS:
+        details = {"action": record.action, "reason": record.reason, "version": record.version}
+        details |= {"threshold": record.decision.threshold, "run_id": record.id}
+        emit(_EVENTS[record.action], record.model, record.alias, details)
+    return state
+
+
+def end(result: Result, *, dry_run: bool) -> Result:
+    """Announce a result, and end a refusal as Blocked or Inconclusive."""
+    publish_markdown(to_markdown(result), headline(result), f"{result.model} {result.alias}")
+    outcome = result.verdict if result.action == "none" else result.action
+    if outcome in _EVENTS and result.run is not None and not dry_run:
+        details = {
+            "action": result.action,
+            "verdict": result.verdict,
+            "reason": result.reason,
+            "version": result.challenger.version,
+            "threshold": result.challenger.threshold,
+            "run_id": result.run.id,
+            "url": result.run.url,
+        }
+        emit(_EVENTS[outcome], result.model, result.alias, details)
+    if outcome not in _REFUSALS:
         return result
-    name, error = ("Blocked", BlockedError)
-    if result.verdict == "inconclusive":
-        name, error = ("Inconclusive", InconclusiveError)  # type: ignore[assignment]
+    name, error = _REFUSALS[outcome]
     # Prefect takes a returned state as the flow's own, and raises its data to the caller.
     return cast(Result, Failed(name=name, message=result.reason, data=error(result)))
+
+
+def skip() -> Result | None:
+    """End a scheduled run that had nothing to do, under a name that no automation mistakes."""
+    nothing: Any = ResultRecord(result=None, metadata=ResultRecordMetadata())
+    return cast(None, Completed(name="Skipped", message="Nothing new to judge.", data=nothing))
+
+
+def emit(name: str, model: str | None, alias: str | None, details: dict[str, Any]) -> None:
+    resource = {
+        "prefect.resource.id": f"opmetrics.model.{model}",
+        "prefect.resource.name": f"{model}@{alias}",
+    }
+    emit_event(f"opmetrics.{name}", resource, payload={"model": model, "alias": alias, **details})
+
+
+def publish_markdown(markdown: str, description: str, subject: str) -> None:
+    key = re.sub(r"[^a-z0-9]+", "-", f"opmetrics {subject}".lower()).strip("-")
+    create_markdown_artifact(markdown, key, escape(description))

@@ -22,7 +22,7 @@ from opmetrics.policy.document import Document, read_document
 from opmetrics.policy.explain import explain
 from opmetrics.policy.quantities import NUMBER_OR_TEXT, Duration, Fraction, Frequency, Rate
 from opmetrics.policy.section import ANY_CASE, Name, Section
-from opmetrics.policy.sections import CellCosts, Columns, Gate, Leakage, Threshold
+from opmetrics.policy.sections import CellCosts, Columns, Gate, Leakage, Threshold, Watch
 from opmetrics.policy.sources import Location, Predictions
 
 Label = Annotated[Name, BeforeValidator(str), NUMBER_OR_TEXT]
@@ -66,6 +66,8 @@ class Policy(Section):
     score_type: Annotated[ScoreType, ANY_CASE] = "probability"
     """What the scores are. Higher always means more likely positive."""
     costs: CellCosts
+    costs_variable: Name | None = None
+    """A Prefect Variable whose costs replace those above, so that others can edit them."""
     cost_unit: Name | None = None
     """A label for costs, such as USD or hours."""
     base_rate: Fraction | None = None
@@ -79,6 +81,7 @@ class Policy(Section):
     threshold: Threshold = Threshold()
     gate: Gate = Gate()
     leakage: Leakage = Leakage()
+    watch: Watch = Watch()
     expectations: Location | None = None
     """Your own Great Expectations suite, as JSON."""
 

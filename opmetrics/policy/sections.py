@@ -139,3 +139,12 @@ class Leakage(Section):
     """Whether an entity may have both calibration and test rows."""
     training: Location | None = None
     """A table of the ids that each version was trained on."""
+
+
+class Watch(Section):
+    """How the base rate is followed in production."""
+
+    recent: Location | None = None
+    """The champion's recent scores, with `{version}`; labels are used if every row has one."""
+    apply_unlabelled: bool = False
+    """Whether a rate estimated without labels is applied, and not only proposed."""

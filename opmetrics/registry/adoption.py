@@ -5,8 +5,9 @@ from opmetrics.evaluation.decision import Decision
 from opmetrics.evaluation.pipeline import derive, kind_of
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
+from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
-from opmetrics.registry.records import Inputs, Record
+from opmetrics.registry.records import Record
 from opmetrics.registry.versions import needs_stand_in, register_stand_ins
 from opmetrics.tables import validation
 from opmetrics.tables.dataset import CHALLENGER, pair
@@ -26,7 +27,9 @@ def _attempt(live: Live, policy: Policy, threshold: float | None, version: int |
     state, _ = live.settle()
     version = _live_version(live, state, version)
     unregistered = needs_stand_in(live, version)
-    inputs = Inputs.of(policy, None)
+    if measured := state.record.inputs.measured_for(policy) if state.record else None:
+        policy = policy.changed(base_rate=measured.base_rate)
+    inputs = Inputs.of(policy, measured)
     if threshold is not None:
         by_hand = policy.changed(
             threshold={"value": threshold}, calibration="none", calibrated_at=None

@@ -86,7 +86,10 @@ class Connection:
 
         def read(client: MlflowClient) -> str:
             with tempfile.TemporaryDirectory() as folder:
-                return Path(client.download_artifacts(run_id, name, folder)).read_text("utf-8")
+                try:
+                    return Path(client.download_artifacts(run_id, name, folder)).read_text("utf-8")
+                except MlflowException as error:  # it calls any failed download a missing file
+                    raise OSError(error.message) from None
 
         return self.call(read)
 

@@ -11,22 +11,11 @@ from pydantic import Field
 
 from opmetrics.errors import redact
 from opmetrics.evaluation.decision import Decision
-from opmetrics.evaluation.result import Result
-from opmetrics.evaluation.stored import Data, Stored
+from opmetrics.evaluation.stored import Stored
 from opmetrics.policy import Policy
+from opmetrics.registry.inputs import Inputs
 
 Change = Literal["promoted", "overridden", "rethresholded", "adopted", "rolled_back"]
-
-_DECIDING_KEYS = (
-    "costs",
-    "base_rate",
-    "volume",
-    "threshold",
-    "calibration",
-    "calibrated_at",
-    "score_type",
-    "kind",
-)
 
 
 def current_user() -> str:
@@ -36,42 +25,6 @@ def current_user() -> str:
     except (KeyError, OSError):  # a container may run under an id that has no name
         account = "unknown"
     return os.getenv("OPMETRICS_USER") or os.getenv("MLFLOW_TRACKING_USERNAME") or account
-
-
-class MeasuredRate(Data):
-    """A base rate that the watch measured and applied."""
-
-    base_rate: float
-    in_place_of: float | None
-    """The policy's own value at the time. The measured rate lapses when that changes."""
-
-
-class DataUsed(Data):
-    source: str
-    sha256: str
-
-
-class Inputs(Data):
-    """What was in force when a change was made."""
-
-    settings: dict[str, Any]
-    """The keys of the policy that a decision is derived from, as they were resolved."""
-    measured: MeasuredRate | None = None
-    batch: str | None = None
-    data: dict[str, DataUsed] = {}
-
-    @classmethod
-    def of(
-        cls, policy: Policy, measured: MeasuredRate | None, result: Result | None = None
-    ) -> "Inputs":
-        stated = policy.to_dict()
-        tables = {} if result is None else result.data.tables
-        return cls(
-            settings={key: stated[key] for key in _DECIDING_KEYS if key in stated},
-            measured=measured,
-            batch=None if result is None else result.data.batch,
-            data={k: DataUsed(source=t.source, sha256=t.sha256) for k, t in tables.items()},
-        )
 
 
 class Record(Stored):

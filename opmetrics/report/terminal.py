@@ -9,9 +9,7 @@ from rich.table import Table
 from opmetrics.evaluation.result import Result
 from opmetrics.report import summary
 from opmetrics.report.summary import Grid
-from opmetrics.report.text import plain
-
-WIDTH = 80
+from opmetrics.report.text import WIDTH, plain
 
 _STYLES = {"promote": "green", "block": "red", "inconclusive": "yellow", "pass": "green"}
 _STYLES |= {"fail": "red", "warning": "yellow"}

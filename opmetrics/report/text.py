@@ -4,6 +4,8 @@ import re
 
 from rich.text import Text
 
+WIDTH = 80
+
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

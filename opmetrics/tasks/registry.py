@@ -3,8 +3,9 @@
 from opmetrics.evaluation.result import Result
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
+from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State
-from opmetrics.registry.records import Change, Inputs, Record
+from opmetrics.registry.records import Change, Record
 from opmetrics.tasks.stage import stage
 
 

@@ -6,12 +6,14 @@ from opmetrics.evaluation import pipeline
 from opmetrics.evaluation.assessment import Standing, assess
 from opmetrics.evaluation.kind import Derived
 from opmetrics.evaluation.result import Result
+from opmetrics.evaluation.rethreshold import assess_rethreshold
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.live import Live
 from opmetrics.tables import validation
 from opmetrics.tables.dataset import Dataset, pair
 from opmetrics.tables.reading import Source
+from opmetrics.tables.recent import Recent, read_recent
 from opmetrics.tables.sheet import Split
 from opmetrics.tables.table import Table
 from opmetrics.tasks.stage import reading_stage, stage
@@ -72,6 +74,18 @@ def judge_models(
 ) -> Result:
     """Measure each model's decision on the test rows and, given a champion's, give the verdict."""
     return assess(pipeline.kind_of(policy), data, decisions, standing or Standing())
+
+
+@reading_stage
+def judge_threshold(
+    policy: Policy, data: Dataset, derived: Derived, standing: Standing, cause: str
+) -> Result:
+    return assess_rethreshold(pipeline.kind_of(policy), data, derived, standing, cause)
+
+
+@reading_stage
+def pull_recent(policy: Policy, source: Source) -> Recent:
+    return read_recent(source, policy)
 
 
 @stage

@@ -60,7 +60,12 @@ def test_the_wheel_and_a_git_install_are_the_same_one_package_and_run_the_demo(u
     shutil.rmtree(clone)
     demo = call(tmp_path / "venv/bin/opmetrics", "demo", cwd=tmp_path)
     verdicts = [line for line in demo.stdout.splitlines() if ": inspection v" in line]
-    assert verdicts == ["PROMOTE: inspection v1", "BLOCK: inspection v2", "PROMOTE: inspection v3"]
+    assert verdicts == [
+        "PROMOTE: inspection v1",
+        "BLOCK: inspection v2",
+        "PROMOTE: inspection v3",
+        "RE-THRESHOLDED: inspection v3",
+    ]
     assert "simulated" in demo.stdout and "A gate on F1" in demo.stdout
     assert demo.stdout.endswith(
         f"--backend-store-uri sqlite:///{tmp_path}/opmetrics-demo/mlflow.db\n"

@@ -8,6 +8,7 @@ import uuid
 import pytest
 import yaml
 
+from opmetrics import Policy, load_decision
 from tests.support.data import simulated
 from tests.support.servers import BIN
 
@@ -48,6 +49,33 @@ class Project:
             return flows.gate(policy=str(self.path), version=version, **options)
         except flows.RefusalError as refusal:
             return refusal.result
+
+    def rethreshold(self, **options):
+        from opmetrics import flows
+
+        try:
+            return flows.rethreshold(self.path, **options)
+        except flows.RefusalError as refusal:
+            return refusal.result
+
+    def history(self):
+        from opmetrics.registry.history import history
+
+        return history(Policy.load(self.path)).entries
+
+    def rollback(self, to=None):
+        from opmetrics.registry.history import rollback
+
+        return rollback(Policy.load(self.path), to)
+
+    @property
+    def live(self):
+        """The version and threshold that production would load."""
+        decision = load_decision(self.uri)
+        return decision.version, decision.threshold
+
+    def price_miss(self, cost):
+        self.set(costs={"false_positive": 1, "false_negative": cost})
 
     def promote(self, version, predictions):
         self.write(version, predictions)
@@ -108,3 +136,8 @@ def project_on(uri, folder, monkeypatch):
 @pytest.fixture
 def project(tmp_path, monkeypatch, sqlite_mlflow, prefect_api):
     return project_on(sqlite_mlflow, tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def served_project(tmp_path, monkeypatch, mlflow_server, prefect_api):
+    return project_on(mlflow_server, tmp_path, monkeypatch)

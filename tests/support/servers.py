@@ -132,3 +132,16 @@ def postgres():
             **user,
         ):
             yield database
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(postgres, tmp_path_factory):
+    """`mlflow server` with several workers, on PostgreSQL."""
+    folder, port = tmp_path_factory.mktemp("mlflow-server"), free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [BIN / "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 3]
+    command += ["--backend-store-uri", postgres("mlflow"), "--artifacts-destination", folder]
+    env = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PATH": f"{BIN}:{os.environ['PATH']}"}
+    probe = f"{url}/api/2.0/mlflow/experiments/get?experiment_id=0"
+    with running(command, folder / "log", env=env, cwd=folder, ready=lambda: answers(probe)):
+        yield url

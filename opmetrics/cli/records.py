@@ -1,0 +1,67 @@
+"""The commands on what went live: `history` and `rollback`."""
+
+import textwrap
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opmetrics.cli.output import AsJson, PolicyFile, say, working
+
+if TYPE_CHECKING:
+    from opmetrics.registry.records import Record
+
+
+def history(policy: PolicyFile, as_json: AsJson = False) -> None:
+    """List what went live, when and why."""
+    with working("Reading the history"):
+        from opmetrics.policy import Policy
+        from opmetrics.registry import history as records
+
+        past = records.history(Policy.load(policy))
+    if as_json:
+        print(past.to_json())
+        return
+    name = f"{past.model}@{past.alias}"
+    say(f"{name}, newest first" if past.entries else f"Nothing is on record for {name}.", "bold")
+    if past.moved_by_hand:
+        now = "was removed" if past.live_version is None else f"points to v{past.live_version}"
+        say(
+            f"The alias {now}, which was done by hand. Record it with `opmetrics adopt`.", wrap=True
+        )
+    for record in reversed(past.entries):
+        say(
+            f"\n{past.number(record):>3}  {record.action.replace('_', ' ')}: {_pair(record)}",
+            "bold",
+        )
+        say(textwrap.indent(textwrap.fill(record.reason, 75), " " * 5))
+        say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {record.by}, run {record.id}", "dim")
+
+
+def rollback(
+    policy: PolicyFile,
+    to: Annotated[
+        str | None, typer.Option(metavar="ENTRY", help="An entry's number or run id, from history.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the history.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Undo the last change: the version and its decision together."""
+    with working("Rolling back"):
+        from opmetrics.policy import Policy
+        from opmetrics.registry import history as records
+
+        record = records.rollback(Policy.load(policy), to, reason)
+    show_record(record, as_json=as_json)
+
+
+def show_record(record: "Record", *, as_json: bool) -> None:
+    if as_json:
+        print(record.to_json())
+    else:
+        say(f"{record.model}@{record.alias} is {_pair(record)}. {record.reason}", wrap=True)
+
+
+def _pair(record: "Record") -> str:
+    from opmetrics.evaluation.phrases import threshold_text
+
+    return f"v{record.version} with threshold {threshold_text(record.decision)}"

@@ -1,0 +1,23 @@
+"""Running a flow from a command."""
+
+from pathlib import Path
+from typing import Any
+
+from opmetrics.cli.output import working
+
+
+def run_flow(name: str, message: str, policy: Path, **parameters: Any) -> Any:
+    """What the flow returns, or the result with which it refused."""
+    with working(message):
+        from opmetrics.policy import Policy
+
+        Policy.load(policy)  # a typo should not have to wait for Prefect to start
+
+        from opmetrics import flows
+        from opmetrics.flows.server import prefect_server
+
+        with prefect_server():
+            try:
+                return getattr(flows, name)(policy, **parameters)
+            except flows.RefusalError as refusal:
+                return refusal.result

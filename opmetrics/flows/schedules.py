@@ -1,0 +1,62 @@
+"""The three deployments that keep one model gated and its threshold fresh."""
+
+import re
+from pathlib import Path
+from typing import Any, cast
+
+from prefect.deployments.runner import RunnerDeployment
+from prefect.events import DeploymentEventTrigger
+from prefect.schedules import Cron
+from prefect.types.entrypoint import EntrypointType
+from prefect.variables import Variable
+
+from opmetrics.errors import InputError
+from opmetrics.flows.gating import gate
+from opmetrics.flows.rethresholding import rethreshold
+from opmetrics.flows.watching import watch
+from opmetrics.policy import Policy
+from opmetrics.registry.live import Live
+
+
+def deployments(path: Path, gate_cron: str, watch_cron: str) -> list[RunnerDeployment]:
+    """A scheduled gate, a scheduled watch, and a re-threshold that a cost change triggers."""
+    policy = Policy.load(path)
+    live = Live.of(policy)
+    triggers = []
+    if policy.costs_variable is not None:
+        trigger = DeploymentEventTrigger(
+            expect={"prefect.variable.created", "prefect.variable.updated"},
+            match={"prefect.resource.name": policy.costs_variable},
+        )
+        triggers.append(trigger)
+
+    def deploy(flow: Any, parameters: dict[str, Any], **options: Any) -> RunnerDeployment:
+        deployment = flow.to_deployment(
+            name=re.sub(r"[^\w-]+", "-", f"{live.model}-{live.alias}"),
+            parameters={"policy": str(path.absolute()), **parameters},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+            concurrency_limit=1,
+            **options,
+        )
+        return cast(RunnerDeployment, deployment)
+
+    return [
+        deploy(gate, {}, schedule=_cron(gate_cron, "--gate-cron")),
+        deploy(watch, {}, schedule=_cron(watch_cron, "--watch-cron")),
+        deploy(rethreshold, {"scheduled": True}, triggers=triggers),
+    ]
+
+
+def ensure_variable(policy: Policy) -> None:
+    """Create the policy's Variable from its written costs, unless it exists."""
+    if policy.costs_variable is not None and Variable.get(policy.costs_variable) is None:
+        Variable.set(policy.costs_variable, policy.to_dict()["costs"], tags=["opmetrics"])
+
+
+def _cron(expression: str, flag: str) -> Any:
+    try:
+        return Cron(expression)
+    except ValueError:
+        raise InputError(
+            f'{flag}: "{expression}" is not a cron line, such as "0 * * * *".'
+        ) from None

@@ -1,0 +1,95 @@
+"""The watch: notice a moved base rate or an edited policy, and re-threshold."""
+
+from pathlib import Path
+from typing import cast
+
+from prefect import flow
+
+from opmetrics.errors import InputError
+from opmetrics.evaluation.result import Result
+from opmetrics.evaluation.watch import Reading, Watch, read_base_rate
+from opmetrics.flows.ending import begin, emit, end, publish_markdown
+from opmetrics.flows.judging import load_champion
+from opmetrics.flows.rethresholding import rederive, what_changed
+from opmetrics.policy import Policy
+from opmetrics.registry.live import Live, State, until_committed
+from opmetrics.report.markdown import escape, to_markdown
+from opmetrics.tables.dataset import CHALLENGER
+from opmetrics.tables.locating import locate
+from opmetrics.tasks.inputs import resolve_inputs
+from opmetrics.tasks.stages import pull_recent
+
+_EVENTS = {"moved": "base-rate-moved", "drift": "score-drift"}
+
+
+@flow(name="opmetrics-watch", persist_result=False)
+def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
+    """Measure the base rate of recent predictions, and re-threshold if any input has changed.
+
+    A refused re-threshold ends the run as Blocked, once, and raises `BlockedError` to the caller.
+
+    Args:
+        policy: The policy file.
+        dry_run: Report what would change, but change nothing.
+    """
+    unread: list[InputError] = []
+    written = Policy.load(policy)
+    found = until_committed(lambda: _attempt(Policy.load(policy), dry_run, unread))
+    result, logged = found.result, found.result is not None and found.result.run is not None
+    if (reading := found.reading) is not None:
+        _announce(written, reading, None if logged else result, dry_run)
+    ending = end(result, dry_run=dry_run) if result is not None and logged else result
+    if unread:
+        raise unread[-1]
+    return found if ending is result else cast(Watch, ending)
+
+
+def _attempt(written: Policy, dry_run: bool, unread: list[InputError]) -> Watch:
+    live = Live.of(written)
+    state = begin(live, dry_run=dry_run)
+    live.require_ours(state)
+    if state.record is None:
+        return Watch(reading=None, result=None)
+    in_force, reading = resolve_inputs(written, state), None
+    try:
+        reading = _measure(in_force.policy, state)
+    except InputError as error:  # raised at the end, so that a cost change still goes through
+        unread.append(error)
+
+    propose = False
+    if reading is not None and (rate := reading.new_rate) is not None:
+        trusted = reading.labelled or written.watch.apply_unlabelled
+        propose = not trusted and what_changed(state, in_force) is None
+        if trusted or propose:
+            in_force = in_force.with_measured(rate)
+    if (cause := what_changed(state, in_force)) is None:
+        return Watch(reading=reading, result=None)
+    if propose:
+        cause = f"Proposed only, as there are no labels (see watch.apply_unlabelled). {cause}"
+    result = rederive(
+        live, state, in_force, cause, dry_run=dry_run, scheduled=True, propose=propose
+    )
+    return Watch(reading=reading, result=result)
+
+
+def _measure(policy: Policy, state: State) -> Reading | None:
+    if policy.watch.recent is None:
+        return None
+    recent = pull_recent(policy, locate(policy.watch.recent, policy, state.version))
+    data, _ = load_champion(policy, state, None)
+    if data.calibration_rows:
+        reference = data.calibration[CHALLENGER].curve()
+    else:
+        reference = data.sample(CHALLENGER).curve()
+    return read_base_rate(reference, recent, policy.base_rate)
+
+
+def _announce(policy: Policy, reading: Reading, proposal: Result | None, dry_run: bool) -> None:
+    markdown = escape(reading.message) + (
+        "" if proposal is None else f"\n\n{to_markdown(proposal)}"
+    )
+    publish_markdown(
+        markdown, f"Base rate: {reading.finding}", f"{policy.model} {policy.alias} watch"
+    )
+    if reading.finding in _EVENTS and not dry_run:
+        emit(_EVENTS[reading.finding], policy.model, policy.alias, reading.to_dict())

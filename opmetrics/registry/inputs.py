@@ -1,0 +1,90 @@
+"""What a decision was derived from, and whether that still holds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from opmetrics.errors import InputError
+from opmetrics.evaluation.result import Result
+from opmetrics.evaluation.stored import Data
+from opmetrics.policy import Policy
+from opmetrics.policy.section import Section
+
+DECIDING_KEYS = (
+    "kind",
+    "costs",
+    "base_rate",
+    "volume",
+    "threshold",
+    "calibration",
+    "calibrated_at",
+    "score_type",
+    "positive_label",
+    "columns",
+)
+
+
+class MeasuredRate(Data):
+    """A base rate that the watch measured and applied."""
+
+    base_rate: float
+    in_place_of: float | None
+    """The policy's own value at the time. The measured rate lapses when that changes."""
+
+
+class DataUsed(Data):
+    source: str
+    sha256: str
+
+
+class Inputs(Data):
+    """What was in force when a change was made."""
+
+    settings: dict[str, Any]
+    """The keys of the policy that a decision is derived from, as they were resolved."""
+    measured: MeasuredRate | None = None
+    batch: str | None = None
+    data: dict[str, DataUsed] = {}
+
+    @classmethod
+    def of(
+        cls, policy: Policy, measured: MeasuredRate | None, result: Result | None = None
+    ) -> "Inputs":
+        filled = policy.model_dump(mode="json")
+        tables = {} if result is None else result.data.tables
+        return cls(
+            settings={key: filled[key] for key in DECIDING_KEYS},
+            measured=measured,
+            batch=None if result is None else result.data.batch,
+            data={k: DataUsed(source=t.source, sha256=t.sha256) for k, t in tables.items()},
+        )
+
+    def measured_for(self, policy: Policy) -> MeasuredRate | None:
+        """The measured rate, if it is still in force under a policy as it was written."""
+        holds = self.measured is not None and self.measured.in_place_of == policy.base_rate
+        return self.measured if holds else None
+
+    def changes(self, policy: Policy) -> list[str]:
+        """How a resolved policy differs, in meaning: `10000/week` is `10000 per week`."""
+        try:
+            then = policy.changed(**self.settings)
+        except InputError:  # the old settings do not even fit the rest of today's policy
+            return ["the policy"]
+        return [
+            change
+            for key in DECIDING_KEYS
+            for change in _differences(key, getattr(then, key), getattr(policy, key))
+        ]
+
+
+def _differences(key: str, old: Any, new: Any) -> Iterator[str]:
+    if isinstance(old, Section) and type(old) is type(new):
+        for name, value in old:
+            yield from _differences(f"{key}.{name}", value, getattr(new, name))
+    elif isinstance(old, Section) or isinstance(new, Section):
+        yield key
+    elif old != new:
+        yield f"{key} from {_written(old)} to {_written(new)}"
+
+
+def _written(value: Any) -> str:
+    return "unset" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)

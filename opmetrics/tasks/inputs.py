@@ -1,0 +1,66 @@
+"""The policy as it is in force: with the costs of its Variable and a measured base rate."""
+
+from dataclasses import dataclass
+
+from prefect.variables import Variable
+
+from opmetrics.errors import InputError
+from opmetrics.evaluation.phrases import percent
+from opmetrics.policy import Policy
+from opmetrics.registry.inputs import MeasuredRate
+from opmetrics.registry.live import State
+from opmetrics.tasks.stage import stage
+
+
+@dataclass(frozen=True)
+class InForce:
+    written: Policy
+    """With the Variable's costs, but its own base rate."""
+    measured: MeasuredRate | None
+
+    @property
+    def policy(self) -> Policy:
+        if self.measured is None:
+            return self.written
+        return self.written.changed(base_rate=self.measured.base_rate)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if self.measured is None:
+            return ()
+        note = f"The base rate is the {percent(self.measured.base_rate)} that the watch measured."
+        if self.written.calibration == "none" and self.written.calibrated_at is None:
+            note += " It shifts no odds, because calibration is none and calibrated_at is not set."
+        return (note,)
+
+    def with_measured(self, base_rate: float) -> "InForce":
+        measured = MeasuredRate(base_rate=base_rate, in_place_of=self.written.base_rate)
+        return InForce(self.written, measured)
+
+
+@stage
+def resolve_inputs(policy: Policy, state: State) -> InForce:
+    """Call after reading `state`: a writer that saw newer costs then wins the race."""
+    measured = None if state.record is None else state.record.inputs.measured_for(policy)
+    return InForce(with_variable_costs(policy), measured)
+
+
+def with_variable_costs(policy: Policy) -> Policy:
+    """The policy with each cost that its Variable holds, if it names one."""
+    if (name := policy.costs_variable) is None:
+        return policy
+    costs, place = Variable.get(name), f'The Prefect Variable "{name}"'
+    if costs is None:
+        raise InputError(
+            f"{place} does not exist on this Prefect server. Check PREFECT_API_URL, or create it "
+            "with `opmetrics schedule` or `prefect variable set`."
+        )
+    if not isinstance(costs, dict) or not costs:
+        raise InputError(
+            f'{place} holds {costs!r}. Give it costs, as in {{"false_negative": 450}}.'
+        )
+    try:
+        return policy.changed(costs=policy.to_dict()["costs"] | costs)
+    except InputError as error:
+        problems = (problem.removeprefix(f"{policy.name}: ") for problem in error.problems)
+        raise InputError(*(f"{place}: {problem}" for problem in problems)) from None

@@ -1,0 +1,175 @@
+"""Killed writers, lost services, and secrets."""
+
+import itertools
+import json
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from prefect import get_client
+
+from opmetrics import InputError, ServiceError, load_decision
+from opmetrics.registry import connection
+from tests.support.data import simulated
+from tests.support.proxy import proxy
+from tests.support.servers import free_port
+from tests.support.writers import writer
+
+
+def kill_after_write(count, upstream, action, project, *arguments):
+    """Run a writer until MLflow has taken `count` of its writes. Returns their paths."""
+    written = []
+
+    def intercept(is_write, path, forward):
+        if len(written) == count:
+            return None
+        answer = forward()
+        written.extend([path] if is_write else [])
+        if len(written) == count:
+            process.kill()
+        return answer
+
+    with proxy(upstream, intercept) as url:
+        process = writer(
+            action, project, *arguments, MLFLOW_TRACKING_URI=url, OPMETRICS_CLAIM_SECONDS="2"
+        )
+        process.start()
+        process.join(200)
+    assert process.exitcode == (-9 if len(written) == count else 0)
+    return written
+
+
+@pytest.mark.parametrize("action", ["gate", "rethreshold", "rollback"])
+def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
+    served_project, mlflow_server, action
+):
+    project, turns = served_project, itertools.count(2)
+    project.promote(1, 2)
+
+    def prepare():
+        """Set up one change. Returns the writer's arguments, and the pair it should leave."""
+        turn, before = next(turns), project.live
+        if action == "rethreshold":
+            project.price_miss(19 if before[1] == 0.1 else 9)
+            return (), (1, 0.05 if before[1] == 0.1 else 0.1)
+        if action == "gate":
+            project.write(turn, 2)
+            project.client.copy_model_version(f"models:/{project.model}/1", project.model)
+            return (turn,), (turn, 0.1)
+        if turn == 2:
+            project.promote(2, 2)
+        project.rollback(to="2")
+        return (), (1, 0.1)
+
+    arguments, new = prepare()
+    # A re-threshold's first dozen writes log its result, with the code that a gate runs.
+    for count in itertools.count(12 if action == "rethreshold" else 1):
+        old, entries = project.live, len(project.history())
+        written = kill_after_write(count, mlflow_server, action, project, *arguments)
+        assert (project.live, len(project.history())) in ((old, entries), (new, entries + 1))
+        if not any("experiments/create" in path for path in written):
+            continue  # it had claimed nothing, so the next writer is its rerun
+        done = written[-1].endswith("experiments/delete")
+        if not done:
+            getattr(project, action)(*arguments)
+        assert (project.live, len(project.history())) == (new, entries + 1)
+        run = project.client.get_run(project.history()[-1].id)
+        assert (run.info.status, "pending" in run.info.run_name) == ("FINISHED", False)
+        if done:
+            break
+        arguments, new = prepare()
+    assert count >= 10
+
+
+def test_lost_requests_and_lost_answers_are_retried(served_project, mlflow_server, monkeypatch):
+    project, calls = served_project, itertools.count()
+    project.promote(1, 2)
+    project.write(2, 3)
+    project.client.copy_model_version(f"models:/{project.model}/1", project.model)
+    lost = set()
+
+    def flaky(is_write, path, forward):
+        if is_write and path not in lost:
+            lost.add(path)
+            forward()
+            return None
+        return None if next(calls) in (0, 1, 5) else forward()
+
+    with proxy(mlflow_server, flaky) as url, monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", url)
+        assert project.gate(2).action == "promoted"
+    assert [record.version for record in project.history()] == [1, 2]
+
+
+@pytest.mark.parametrize("lost_at", ["registered-models/get", "registered-models/alias"])
+def test_losing_mlflow_is_never_read_as_no_champion(
+    served_project, mlflow_server, monkeypatch, lost_at
+):
+    project, down = served_project, []
+    project.promote(1, 2)
+    project.write(2, 3)
+
+    def failing(is_write, path, forward):
+        down.extend([path] if lost_at in path else [])
+        return None if down else forward()
+
+    with proxy(mlflow_server, failing) as url, monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", url)
+        patch.setenv("OPMETRICS_CLAIM_SECONDS", "6")
+        patch.setattr(connection, "PATIENCE_SECONDS", 1)
+        with pytest.raises(ServiceError, match=f"MLflow at {url} failed"):
+            project.gate(2, first=True)
+    assert project.live == (1, 0.1)
+    assert (project.gate(2).champion.version, project.champion) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("setting", "name"), [("MLFLOW_TRACKING_URI", "MLflow"), ("PREFECT_API_URL", "Prefect")]
+)
+def test_an_unreachable_service_exits_1_with_its_name(project, setting, name):
+    project.write(1, 2)
+    address = f"127.0.0.1:{free_port()}"
+    done = project.command("gate", "--version", 1, env={setting: f"http://me:hunter2@{address}"})
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith(f"Error: {name} at http://me:***@{address}")
+    assert "hunter2" not in done.stderr and "Traceback" not in done.stderr
+
+
+def test_an_unreachable_database_is_named_without_its_password(postgres, monkeypatch):
+    monkeypatch.setenv(
+        "MLFLOW_TRACKING_URI", f"postgresql+psycopg://me:hunter2@127.0.0.1:{free_port()}/x"
+    )
+    monkeypatch.setattr(connection, "PATIENCE_SECONDS", 1)
+    with pytest.raises(ServiceError, match=r"MLflow at postgresql\+psycopg://me:\*\*\*@"):
+        load_decision("models:/m@champion")
+
+
+def test_secrets_in_uris_are_stored_nowhere(served_project, mlflow_server, monkeypatch):
+    project = served_project
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.replace("//", "//me:hunter2@"))
+    files = partial(SimpleHTTPRequestHandler, directory=project.folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as store:
+        threading.Thread(target=store.serve_forever, daemon=True).start()
+        host = f"me:hunter2@127.0.0.1:{store.server_port}"
+        project.set(predictions=f"http://{host}/v{{version}}.csv?token=hunter2")
+        simulated(2).to_csv(project.folder / "v1.csv")
+        try:
+            result = project.gate(1)
+        finally:
+            store.shutdown()
+    names = [artifact.path for artifact in project.client.list_artifacts(result.run.id)]
+    stored = [project.artifact(result.run.id, name) for name in names if "." in name]
+    with get_client(sync_client=True) as client:
+        stored += [client.read_artifacts(), client.read_logs(limit=200)]
+    stored += [project.runs(), project.client.get_model_version(project.model, "1"), result]
+    assert "me:***@" in repr(stored)
+    assert "hunter2" not in repr(stored)
+
+
+def test_a_record_of_an_unknown_format_is_refused(project):
+    run = project.promote(1, 2).run.id
+    record = project.artifact(run, "record.json") | {"format": 2}
+    project.client.log_text(run, json.dumps(record), "record.json")
+    with pytest.raises(InputError, match=r"a record of format 2.*Upgrade opmetrics"):
+        load_decision(project.uri)

@@ -1,0 +1,94 @@
+"""Writers that race, on a server with several workers."""
+
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from opmetrics.registry.claims import Claims
+from opmetrics.registry.connection import Connection
+from tests.support.servers import BIN
+from tests.support.writers import writer
+
+
+def assert_each_change_saw_the_one_before(project):
+    entries = project.history()
+    for parent, record in itertools.pairwise(entries):
+        assert record.parent == parent.id
+        if record.action in ("promoted", "rethresholded"):
+            result = project.artifact(record.id, "result.json")
+            live = next(rival for rival in result["rivals"] if rival["name"] == "live")
+            assert (live["version"], live["threshold"]) == (
+                parent.version,
+                parent.decision.threshold,
+            )
+    assert project.live == (entries[-1].version, entries[-1].decision.threshold)
+    return entries
+
+
+def test_a_claim_has_one_holder_at_a_time(served_project):
+    together, holders, seen = threading.Barrier(8), set(), []
+
+    def contend(name):
+        connection = Connection()
+        for record in range(3):
+            together.wait()
+            claim = Claims(connection, served_project.model, "champion", str(record)).take()
+            holders.add(name)
+            connection.call(lambda client: client.search_experiments(max_results=1))
+            seen.append(len(holders))
+            holders.remove(name)
+            claim.release()
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(contend, range(8)))
+    assert seen == [1] * 24
+
+
+def test_eight_gates_with_no_prefect_server_in_common(served_project, monkeypatch):
+    project = served_project
+    monkeypatch.delenv("PREFECT_API_URL")
+    for version in range(1, 9):
+        project.write(version, 1 + 0.4 * version)
+
+    # One home is set up and then copied, which spares seven migrations of Prefect's database.
+    first = {"PREFECT_HOME": str(project.folder / "prefect")}
+    upgrade = [BIN / "prefect", "server", "database", "upgrade", "-y"]
+    subprocess.run(upgrade, env=os.environ | first, check=True, capture_output=True)
+
+    def gate(version):
+        shutil.copytree(first["PREFECT_HOME"], project.folder / f"prefect-{version}")
+        home = {"PREFECT_HOME": str(project.folder / f"prefect-{version}")}
+        return project.command("gate", "--version", version, "--json", env=home)
+
+    with ThreadPoolExecutor(8) as pool:
+        finished = list(pool.map(gate, range(1, 9)))
+    assert {done.returncode for done in finished} <= {0, 3, 4}, [done.stderr for done in finished]
+    promoted = [
+        json.loads(done.stdout)["challenger"]["version"] for done in finished if not done.returncode
+    ]
+    entries = assert_each_change_saw_the_one_before(project)
+    assert [record.version for record in entries] == promoted
+    assert project.champion == 8
+
+
+def test_gates_rethresholds_and_rollbacks_are_serialised(served_project):
+    project = served_project
+    project.promote(1, 2)
+    project.promote(2, 2)
+    project.price_miss(19)
+    for version in (3, 4, 5):
+        project.write(version, 2)  # alike, so that each wins whenever it gets its turn
+    processes = [writer("gate", project, version) for version in (3, 4, 5)]
+    processes += [writer(action, project) for action in ("rethreshold", "rethreshold", "rollback")]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join(300)
+    assert [process.exitcode for process in processes] == [0] * 6
+    entries = assert_each_change_saw_the_one_before(project)
+    assert sorted(r.version for r in entries if r.action == "promoted") == [1, 2, 3, 4, 5]
+    assert [record.action for record in entries].count("rolled_back") == 1
