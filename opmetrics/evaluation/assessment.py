@@ -5,9 +5,12 @@ from dataclasses import asdict, dataclass, field
 
 from opmetrics.evaluation.contest import Contender
 from opmetrics.evaluation.decision import Decision
+from opmetrics.evaluation.diagnosis import diagnose
 from opmetrics.evaluation.gate import conclude, judge
 from opmetrics.evaluation.kind import Derived, Kind
-from opmetrics.evaluation.phrases import Money, threshold_text
+from opmetrics.evaluation.latency import confirm_latency, latency_metrics
+from opmetrics.evaluation.limits import Confirmed
+from opmetrics.evaluation.phrases import Money, number, threshold_text
 from opmetrics.evaluation.result import Check, DataSummary, ModelResult, Result, Source
 from opmetrics.evaluation.units import unit_name
 from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
@@ -35,22 +38,25 @@ def assess(kind: Kind, data: Dataset, derived: Mapping[str, Derived], standing: 
         if model in derived
     }
     challenger = models[CHALLENGER]
-    confirmed = kind.confirm_limits(data.sample(CHALLENGER), challenger.decision)
-    checks = [c.check for c in confirmed]
+    test = data.sample(CHALLENGER)
     if unmet := derived[CHALLENGER].unmet:
-        checks, confirmed = [Check(name="limits", outcome="fail", message=unmet)], []
+        confirmed = [Confirmed(Check(name="limits", outcome="fail", message=unmet))]
+    else:
+        confirmed = kind.confirm_limits(test, challenger.decision)
+    confirmed += confirm_latency(test, policy, challenger.metrics)
+    checks = [c.check for c in confirmed]
     contenders, excused = _contenders(kind, data, derived, standing)
     warnings = [
         *data.warnings,
+        *(kind.notes if contenders or checks else ()),
         *(c.check.message for c in confirmed if c.doubtful),
         *_doubts(kind, derived, challenger, gated=bool(contenders)),
         *excused,
     ]
+    at_threshold = f"At threshold {threshold_text(challenger.decision)} the"
+    opening = "The" if policy.kind == "regression" else at_threshold
     result = Result(
-        reason=(
-            f"At threshold {threshold_text(challenger.decision)} the model costs "
-            f"{money(challenger.metrics['cost_per_row'])}."
-        ),
+        reason=f"{opening} model costs {money(challenger.metrics['cost_per_row'])}.",
         kind=policy.kind,
         model=policy.model,
         cost_unit=policy.cost_unit,
@@ -63,9 +69,11 @@ def assess(kind: Kind, data: Dataset, derived: Mapping[str, Derived], standing: 
             calibration_rows=data.calibration_rows,
             test_rows=data.test_rows,
             unit=unit_name(policy),
+            dated=data.fleet is None or data.fleet.dated,
             batch=standing.batch,
             tables={model: Source(**asdict(origin)) for model, origin in data.provenance.items()},
         ),
+        diagnosis=diagnose(kind, data, models),
         warnings=tuple(warnings),
     )
     if not contenders:
@@ -89,6 +97,8 @@ def _describe(
     kind: Kind, data: Dataset, model: str, derived: Derived, standing: Standing
 ) -> ModelResult:
     described = kind.describe(data.sample(model), derived)
+    speed = latency_metrics(data.sample(model), kind.policy)
+    described = ModelResult(**dict(described) | {"metrics": described.metrics | speed})
     if (version := standing.versions.get(model)) is None:
         return described
     decision = described.decision.model_copy(
@@ -134,6 +144,9 @@ def _doubts(
             "threshold.value is fixed, but a new version's scores need not mean what the old "
             "one's did. Remove it to derive each version's threshold from the costs."
         )
+    latency, busy = kind.policy.latency, challenger.metrics.get("utilization") or 0
+    if latency and not latency.workers and busy > 1:
+        yield f"Keeping up with the volume takes {number(busy)} workers. Set latency.workers."
     cost = challenger.metrics["cost_per_row"]
     for other in challenger.alternatives:
         theirs = other.metrics["cost_per_row"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from opmetrics.evaluation.phrases import number, percent
+from opmetrics.evaluation.phrases import duration, number, percent
 
 
 @dataclass(frozen=True)
@@ -11,10 +11,12 @@ class Metric:
     label: str
     side: Literal["operation", "task"]
     better: Literal["lower", "higher", "neither"]
-    unit: Literal["cost", "count", "share", "number", "time"]
+    unit: Literal["cost", "count", "share", "number", "time", "seconds"]
     definition: str
 
-    def text(self, value: float | None) -> str:
+    def text(self, value: float | None, *, dated: bool = True) -> str:
+        if self.unit in ("time", "seconds"):
+            return duration(value, dated or self.unit == "seconds")
         return percent(value) if self.unit == "share" else number(value)
 
 
@@ -26,6 +28,39 @@ METRICS = {
         "The mean cost of a row in deployment, at `base_rate` if one is stated."),
     "cost_total": Metric("Cost of the test rows", "operation", "lower", "cost",
         "The cost of the test rows as they are, times their weights."),
+    "cost_per_event": Metric("Cost per event", "operation", "lower", "cost",
+        "The cost of all episodes and misses, over the events."),
+    "events": Metric("Events", "operation", "neither", "count",
+        "Events whose window meets their entity's test rows."),
+    "events_detected": Metric("Events detected", "operation", "higher", "count",
+        "Those with an alarm in their window."),
+    "events_in_time": Metric("Events caught in time", "operation", "higher", "count",
+        "Those detected at least `min_lead` before `at`. The rest are priced as misses."),
+    "event_recall": Metric("Event recall", "operation", "higher", "share",
+        "`events_detected / events`."),
+    "episodes": Metric("Episodes", "operation", "neither", "count",
+        "Runs of alarms, merged and repeated as the policy says. Each is one page."),
+    "false_episodes": Metric("False episodes", "operation", "lower", "count",
+        "Episodes with no alarm in any window."),
+    "false_episodes_per_entity_week": Metric(
+        "False episodes per entity-week", "operation", "lower", "number",
+        "`false_episodes` over `observed_time` in weeks. Null for numeric time."),
+    "episodes_per_day": Metric("Episodes per day", "operation", "neither", "number",
+        "True and false episodes, at `volume` and `events.rate`."),
+    "median_delay": Metric("Median delay", "operation", "lower", "time",
+        "From a window's start to its first alarm, over the detected events."),
+    "median_lead": Metric("Median lead", "operation", "higher", "time",
+        "From that alarm to `at`."),
+    "observed_time": Metric("Observed time", "operation", "neither", "time",
+        "Last minus first time of each entity, summed, with gaps capped at `max_gap`."),
+    "within_tolerance": Metric("Within tolerance", "operation", "higher", "share",
+        "Predictions inside the band, ends included."),
+    "under_tolerance": Metric("Too low", "operation", "lower", "share",
+        "Predictions below the band."),
+    "over_tolerance": Metric("Too high", "operation", "lower", "share",
+        "Predictions above the band."),
+    "escalated_share": Metric("Escalated", "operation", "lower", "share",
+        "Rows that a cascade sends to its second stage, at the deployed base rate."),
     "alerts_per_day": Metric("Alerts per day", "operation", "neither", "number",
         "True and false alarms together, at `volume` and the deployed base rate."),
     "false_alarms_per_day": Metric("False alarms per day", "operation", "lower", "number",
@@ -39,6 +74,18 @@ METRICS = {
         "`fp` over the weeks from each entity's first test row to its last."),
     "deployed_precision": Metric("Alerts that are real", "operation", "higher", "share",
         "Precision at the deployed base rate."),
+    "latency_p50": Metric("Latency p50", "operation", "lower", "seconds", "The median."),
+    "latency_p95": Metric("Latency p95", "operation", "lower", "seconds", "The 95th percentile."),
+    "latency_p99": Metric("Latency p99", "operation", "lower", "seconds", "The 99th percentile."),
+    "late_share": Metric("Past the deadline", "operation", "lower", "share",
+        "Rows that took longer than `latency.deadline`."),
+    "rows_per_second": Metric("Rows per second", "operation", "higher", "number",
+        "The sustainable throughput: `latency.workers` (default 1) over the mean latency."),
+    "utilization": Metric("Utilization", "operation", "lower", "share",
+        "`volume` over that throughput. Above 1, a queue grows without end."),
+    "mae": Metric("MAE", "task", "lower", "number", "The mean absolute error."),
+    "rmse": Metric("RMSE", "task", "lower", "number", "The root of the mean squared error."),
+    "bias": Metric("Bias", "task", "neither", "number", "The mean of prediction minus truth."),
     "recall": Metric("Recall", "task", "higher", "share", "`tp / (tp + fn)`."),
     "precision": Metric("Precision", "task", "higher", "share", "`tp / (tp + fp)`."),
     "f1": Metric("F1", "task", "higher", "number", "`2 tp / (2 tp + fp + fn)`."),

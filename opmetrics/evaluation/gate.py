@@ -106,7 +106,7 @@ def _rival(kind: Kind, data: Dataset, contender: Contender, contest: Contest) ->
         margin=margin,
         allowance=margin * contest.rival_loss,
         alike=contest.alike,
-        alarm=contender.decision.alarm,
+        decision=contender.decision,
         threshold=contender.decision.threshold,
         metrics=kind.metrics(data.sample(contender.model), contender.decision),
         # A first model replaces nothing, so no slice can regress.

@@ -50,6 +50,8 @@ class Losses:
 class Kind(ABC):
     classes: dict[int, str]
     """What the rows of each class are called, of which the gate needs enough."""
+    notes: tuple[str, ...] = ()
+    """What the reader should know about how the policy was applied."""
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
@@ -83,6 +85,10 @@ class Kind(ABC):
 
     @abstractmethod
     def losses(self, rows: Rows, stakes: Stakes, decision: Decision) -> Losses: ...
+
+    def freer_policy(self) -> Policy | None:
+        """A policy that may choose what this one fixes, by which remedies are measured."""
+        return None
 
     def weighting(self, test: Sample, totals: Totals) -> Weighting:
         """How the sums of each class become a cost per deployed row."""

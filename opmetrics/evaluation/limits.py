@@ -24,6 +24,8 @@ class Limit:
     scale: float | None = None
     """Turns the quantity into the policy's own terms, `per`. None for a percentage."""
     per: str = ""
+    stated: str | None = None
+    """The limit as it was written, where `value` is only how it is tested."""
 
     @property
     def is_ceiling(self) -> bool:
@@ -45,7 +47,7 @@ class Limit:
         return f"{figure}{self.per}"
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.say(self.value)})"
+        return f"{self.name} ({self.stated or self.say(self.value)})"
 
 
 def limits_of(policy: Policy) -> list[Limit]:
@@ -76,10 +78,10 @@ class Confirmed:
     doubtful: bool = False
 
 
-def confirm(limit: Limit, interval: Interval) -> Confirmed:
+def confirm(limit: Limit, interval: Interval, finding: str | None = None) -> Confirmed:
     """Fail only if the test rows prove the limit broken."""
     what = "alerts are" if limit.is_ceiling else f"{limit.quantity} is"
-    found = f"On the test rows {what} {limit.say(float(interval.estimate))}"
+    found = f"On the test rows {finding or f'{what} {limit.say(float(interval.estimate))}'}"
     kindest = interval.lower if limit.is_ceiling else interval.upper
     if np.isnan(interval.estimate):
         message = f"The test rows cannot confirm {limit}: {what} undefined on them."

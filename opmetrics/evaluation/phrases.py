@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from opmetrics.evaluation.decision import Decision
 from opmetrics.metrics.calibrator import LOWEST
 from opmetrics.policy import Policy
-from opmetrics.policy.quantities import WEEK
+from opmetrics.policy.quantities import DAY, WEEK
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -30,16 +30,39 @@ def counted(count: float, noun: str, plural: str | None = None) -> str:
     return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
 
 
+def duration(length: float | None, dated: bool = True, digits: int = 3) -> str:
+    """Seconds in the largest unit that suits them, or steps of numeric time as they are.
+
+    >>> duration(0.2), duration(-5400), duration(31, dated=False)
+    ('200ms', '-90min', '31')
+    """
+    if length is None or not dated or not length:
+        return number(length, digits)
+    units = (("d", DAY), ("h", 3600), ("min", 60), ("s", 1))
+    name, size = next(((n, s) for n, s in units if abs(length) >= min(2 * s, s * s)), ("ms", 1e-3))
+    return f"{number(length / size, digits)}{name}"
+
+
 def threshold_text(decision: Decision) -> str:
     """The threshold, or the words that stand in for one."""
-    if decision.threshold is None:
+    if decision.kind == "regression":
+        return "none"
+    if decision.alarm in ("by_row_costs", "never"):
         return "per row" if decision.alarm == "by_row_costs" else "never"
-    return cut_text(decision.threshold)
+    text = cut_text(decision.threshold)
+    if (stages := decision.cascade) is not None:
+        text = f"{cut_text(stages.escalate_at)} then {cut_text(stages.alarm_at)}"
+    k, n = decision.persistence
+    return text if n == 1 else f"{text} on {k} of {n}"
 
 
 def cut_text(threshold: float | None) -> str:
     return (
-        "never" if threshold is None else "always" if threshold == LOWEST else number(threshold, 4)
+        "never"
+        if threshold is None
+        else "always"
+        if threshold <= LOWEST / 2
+        else number(threshold, 4)
     )
 
 

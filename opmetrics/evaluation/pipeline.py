@@ -7,8 +7,8 @@ from typing import Any
 
 from opmetrics.errors import InputError
 from opmetrics.evaluation.assessment import Standing, assess
-from opmetrics.evaluation.classification.kind import Classification
-from opmetrics.evaluation.kind import Derived, Kind
+from opmetrics.evaluation.kind import Derived
+from opmetrics.evaluation.kinds import kind_of
 from opmetrics.evaluation.result import Result
 from opmetrics.policy import Policy
 from opmetrics.tables import validation
@@ -56,21 +56,17 @@ def evaluate(
     if policy.expectations and not validate:
         notes.append(f"{policy.expectations} was not checked, because validation was skipped.")
     data = replace(data, warnings=(*data.warnings, *notes))
-    derived = {model: derive(data, model, policy) for model in data.provenance}
-    return assess(kind_of(policy), data, derived, Standing())
+    derived = {model: derive(data, model, policy) for model in data.models}
+    return assess(kind_of(policy, data), data, derived, Standing())
 
 
 def derive(data: Dataset, model: str, policy: Policy) -> Derived:
     """Fit one model's calibrator and threshold on the calibration rows."""
     try:
-        return kind_of(policy).derive(data.calibration[model])
+        return kind_of(policy, data).derive(data.calibration[model])
     except InputError as error:
         source = data.provenance[model].source
         raise InputError(*(f"{source}: {problem}" for problem in error.problems)) from None
-
-
-def kind_of(policy: Policy) -> Kind:
-    return Classification(policy)
 
 
 def as_policy(policy: PolicyLike) -> Policy:

@@ -63,8 +63,8 @@ class Rival(Data):
     """The margin in cost per row."""
     alike: bool
     """Whether the two decide every test row the same."""
-    alarm: str
     threshold: Figure
+    decision: Decision
     metrics: Metrics
     slices: tuple[Slice, ...] = ()
     advice: Advice | None = None
@@ -85,6 +85,14 @@ class Calibration(Data):
     after: Reliability | None
 
 
+class Region(Data):
+    """A regression's errors in one operating region."""
+
+    name: str
+    rows: Figure
+    metrics: Metrics
+
+
 class ModelResult(Data):
     """One model at the one threshold of its decision."""
 
@@ -94,6 +102,9 @@ class ModelResult(Data):
     metrics: Metrics
     alternatives: tuple[Alternative, ...] = ()
     calibration: Calibration | None = None
+    regions: tuple[Region, ...] = ()
+    leads: tuple[float, ...] = ()
+    """The lead time of each detected event, ascending; of more than 101, their percentiles."""
 
 
 class Source(Data):
@@ -109,6 +120,8 @@ class DataSummary(Data):
     test_rows: int
     unit: str
     """What the bounds treat as independent."""
+    dated: bool = True
+    """Whether delays and leads are in seconds, and not in steps of a numeric time column."""
     batch: str | None = None
     tables: dict[str, Source]
 
@@ -148,6 +161,8 @@ class Result(Stored):
     decided_by: str | None = None
     """The name of the rival against which the challenger did worst."""
     data: DataSummary
+    diagnosis: tuple[str, ...] = ()
+    """Where the task metric and the cost disagree, and what was measured to help."""
     warnings: tuple[str, ...] = ()
     override: Override | None = None
     run: Run | None = None

@@ -36,7 +36,8 @@ def assess_rethreshold(
         f"{_effect(rival, Money.of(kind.policy))}."
     )
     cost = Check(name="cost", outcome="fail" if dearer else "pass", message=move)
-    broken = [check.message for check in new.checks if check.outcome == "fail"]
+    # No threshold makes a model faster, so latency has no say here.
+    broken = [c.message for c in new.checks if c.outcome == "fail" and "latency" not in c.name]
     refused = dearer or bool(derived.unmet) or bool(broken and not breaches)
 
     reason = [cause, move]

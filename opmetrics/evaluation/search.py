@@ -72,7 +72,10 @@ class UnreachableError(Exception):
 class Search:
     """The thresholds that meet the limits. A budget sets their lowest, a recall floor their top."""
 
-    def __init__(self, evidence: Evidence, limits: Sequence[Limit]) -> None:
+    def __init__(
+        self, evidence: Evidence, limits: Sequence[Limit], floor: float = -math.inf
+    ) -> None:
+        self.floor = floor
         self.evidence, self.curve, self.limits = evidence, evidence.curve, limits
         by_quantity = {limit.quantity: limit for limit in limits}
         self.budget = by_quantity.get("alert_share")
@@ -84,10 +87,12 @@ class Search:
         """The lowest threshold within the budget."""
         budget, evidence = self.budget, self.evidence
         if budget is None:
-            return -math.inf
+            return self.floor
         if not evidence.meets(budget, math.inf):
             raise InputError(_too_few_rows(budget, evidence))
-        return self._lowest_that(lambda threshold: evidence.meets(budget, threshold))
+        return max(
+            self.floor, self._lowest_that(lambda threshold: evidence.meets(budget, threshold))
+        )
 
     @cached_property
     def highest(self) -> float:
@@ -149,7 +154,9 @@ class Search:
 
     def _budget_against_recall(self) -> str:
         budget, recall, interval = self.budget, self.recall, self.evidence.interval
-        assert budget is not None and recall is not None
+        assert recall is not None
+        if budget is None:
+            return f"{recall} needs rows that the first stage does not escalate."
         return (
             f"{budget} and {recall} cannot be met together. Within the budget, recall reaches "
             f"{recall.say(float(interval('recall', self.lowest).lower))}; at the floor, alerts "

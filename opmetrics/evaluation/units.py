@@ -14,7 +14,7 @@ def units_of(rows: Rows, policy: Policy) -> Units | None:
     unit = policy.unit
     if isinstance(unit, Duration):
         assert rows.time is not None
-        blocks = np.floor(rows.time / length_on(rows, unit, "gate.unit")).astype(np.int64)
+        blocks = np.floor(rows.time / length_of(unit, rows.dated, "gate.unit")).astype(np.int64)
         keys, codes = np.unique(blocks, return_inverse=True)
         return Units(codes, keys)
     return rows.entity.units if unit == "entity" and rows.entity is not None else None
@@ -28,11 +28,11 @@ def unit_name(policy: Policy) -> str:
     return "entities" if unit == "entity" else "rows"
 
 
-def length_on(rows: Rows, duration: Duration, setting: str) -> float:
-    """A duration on the rows' own clock."""
-    if duration.length and duration.dated != rows.dated:
+def length_of(duration: Duration, dated: bool, setting: str) -> float:
+    """A duration on the clock of a time column that is `dated` or not."""
+    if duration.length and duration.dated != dated:
         holds, fix = ("dates", "Give it a unit, as in 8h")
-        if not rows.dated:
+        if not dated:
             holds, fix = ("plain numbers", "Write it as a plain number of the same steps")
-        raise InputError(f'{setting} is "{duration}", but the time column holds {holds}. {fix}.')
+        raise InputError(f'{setting} has "{duration}", but the time column holds {holds}. {fix}.')
     return duration.length

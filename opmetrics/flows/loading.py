@@ -43,4 +43,7 @@ def load_dataset(
         raise InputError(*dict.fromkeys(problems))
     training = policy.leakage.training
     trained = {locate(training, policy, v, batch) for v in versions.values()} if training else set()
-    return pair_predictions(policy, tables, sorted(trained))
+    events = policy.events.table and locate(
+        policy.events.table, policy, versions[CHALLENGER], batch
+    )
+    return pair_predictions(policy, tables, sorted(trained), events)

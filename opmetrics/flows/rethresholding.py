@@ -67,6 +67,8 @@ def no_champion(live: Live) -> InputError:
 def what_changed(state: State, in_force: InForce) -> str | None:
     """A sentence on the inputs that differ from those of the live record."""
     assert state.record is not None
+    if state.record.decision.kind == in_force.policy.kind == "regression":
+        return None  # its decision follows from no input
     changes = state.record.inputs.changes(in_force.policy)
     return f"Changed: {'; '.join(changes)}." if changes else None
 

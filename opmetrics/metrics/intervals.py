@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.bound import Weighting, estimate_mean
+from opmetrics.metrics.bound import Mean, Weighting, estimate_mean
 from opmetrics.metrics.counts import class_weights
 from opmetrics.metrics.ledger import Ledger
 
@@ -131,6 +131,10 @@ def unit_interval(
             scale, among = np.array(class_weights(size[0], size[1], base_rate)), alarms.ours
         ledger = alarms.share_of(alarms.ours * [[0.0], [1.0]], among).scaled(scale)
         weighting = Weighting.at(ledger.totals.size, None)
-    mean = estimate_mean([ledger], weighting, margin=0.0)
-    lower, upper = np.clip([mean.lower(confidence), mean.upper(confidence)], 0, 1)
+    return bounded(estimate_mean([ledger], weighting, margin=0.0), confidence)
+
+
+def bounded(mean: Mean, confidence: float) -> Interval:
+    """The limits of a mean that cannot be negative."""
+    lower, upper = np.maximum([mean.lower(confidence), mean.upper(confidence)], 0)
     return Interval(lower, np.asarray(mean.value), upper)

@@ -2,27 +2,32 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Discriminator,
     ModelWrapValidatorHandler,
     PrivateAttr,
+    Tag,
     ValidationError,
     model_validator,
 )
 
 from opmetrics.errors import InputError
-from opmetrics.metrics.calibration import NEED_ODDS
 from opmetrics.metrics.calibrator import Method, ScoreType
+from opmetrics.metrics.costs import Costs
+from opmetrics.policy.conflicts import conflicts
 from opmetrics.policy.document import Document, read_document
+from opmetrics.policy.events import Events
 from opmetrics.policy.explain import explain
-from opmetrics.policy.quantities import NUMBER_OR_TEXT, Duration, Fraction, Frequency, Rate
+from opmetrics.policy.quantities import NUMBER_OR_TEXT, Duration, Fraction, Frequency
+from opmetrics.policy.regression import BandCosts, Regions, Tolerance
 from opmetrics.policy.section import ANY_CASE, Name, Section
 from opmetrics.policy.sections import CellCosts, Columns, Gate, Leakage, Threshold, Watch
+from opmetrics.policy.serving import Cascade, Latency
 from opmetrics.policy.sources import Location, Predictions
 
 Label = Annotated[Name, BeforeValidator(str), NUMBER_OR_TEXT]
@@ -40,6 +45,15 @@ def _alias(alias: str) -> str:
     return alias
 
 
+def _form_of_costs(costs: Any) -> str:
+    banded = isinstance(costs, dict) and {"under", "over"} & set(costs)
+    return "<band>" if banded or isinstance(costs, BandCosts) else "<cells>"
+
+
+AnyCosts = Annotated[
+    Annotated[CellCosts, Tag("<cells>")] | Annotated[BandCosts, Tag("<band>")],
+    Discriminator(_form_of_costs),
+]
 ModelName = Annotated[Name, AfterValidator(_model_name)]
 Alias = Annotated[Name, AfterValidator(_alias)]
 
@@ -58,14 +72,14 @@ class Policy(Section):
     """The alias that production loads."""
     predictions: Predictions | None = None
     """Where each version's predictions are, with `{version}` and optionally `{batch}`."""
-    kind: Annotated[Literal["classification"], ANY_CASE] = "classification"
+    kind: Annotated[Literal["classification", "events", "regression"], ANY_CASE] = "classification"
     """The kind of problem."""
     columns: Columns = Columns()
     positive_label: Label | None = None
     """The label that an alarm is for. Needed unless labels are 0/1, true/false or yes/no."""
     score_type: Annotated[ScoreType, ANY_CASE] = "probability"
     """What the scores are. Higher always means more likely positive."""
-    costs: CellCosts
+    costs: AnyCosts
     costs_variable: Name | None = None
     """A Prefect Variable whose costs replace those above, so that others can edit them."""
     cost_unit: Name | None = None
@@ -79,6 +93,12 @@ class Policy(Section):
     calibrated_at: Fraction | None = None
     """With `calibration: none`, the base rate at which the scores are true probabilities."""
     threshold: Threshold = Threshold()
+    events: Events = Events()
+    tolerance: Tolerance | None = None
+    """For regression: how far a prediction may be off, either way or `{under, over}`."""
+    regions: Regions = Regions()
+    cascade: Cascade | None = None
+    latency: Latency | None = None
     gate: Gate = Gate()
     leakage: Leakage = Leakage()
     watch: Watch = Watch()
@@ -132,55 +152,38 @@ class Policy(Section):
         return self.gate.unit or ("entity" if self.columns.entity else "row")
 
     @property
+    def cell_costs(self) -> CellCosts:
+        """The costs of a kind that alarms."""
+        assert isinstance(self.costs, CellCosts)
+        return self.costs
+
+    @property
+    def fixed_costs(self) -> Costs:
+        """The same, where none is a column."""
+        return Costs(**dict(self.cell_costs))
+
+    @property
+    def cuts_probability(self) -> bool:
+        """Whether the threshold starts where an alarm pays, given its calibrated probability."""
+        by_cost = self.threshold.value is None and self.threshold.rule == "min_cost"
+        return by_cost and self.kind == "classification" and self.cascade is None
+
+    @property
+    def searches(self) -> bool:
+        """Whether thresholds or rules are tried on the calibration rows."""
+        if self.threshold.value is not None or self.kind == "regression":
+            return self.events.persistence == "auto"
+        return self.threshold.has_limits or not self.cuts_probability
+
+    @property
     def fits_anything(self) -> bool:
         """Whether deriving a decision reads calibration rows."""
-        threshold = self.threshold
-        searches = threshold.rule != "min_cost" or threshold.has_limits
-        return self.calibration != "none" or (threshold.value is None and searches)
+        return self.searches or (self.calibration != "none" and self.kind != "regression")
 
     @model_validator(mode="wrap")
     @classmethod
     def _consistent(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
         policy = handler(data)
-        if conflicts := list(policy._conflicts()):
-            raise InputError(*conflicts)
+        if problems := list(conflicts(policy)):
+            raise InputError(*problems)
         return policy
-
-    def _conflicts(self) -> Iterator[str]:
-        threshold, columns = self.threshold, self.columns
-        needs_probability = threshold.value is None and threshold.rule == "min_cost"
-        ranks_only = self.calibration == "none" and not needs_probability
-        if self.score_type == "score" and self.calibration in NEED_ODDS and not ranks_only:
-            yield (
-                f"calibration: {self.calibration} reads scores as probabilities or logits, but "
-                "score_type is score. Use calibration: auto, or threshold: {rule: sweep}."
-            )
-        if self.calibrated_at and not (self.calibration == "none" and self.base_rate):
-            yield "calibrated_at: applies only with calibration: none and a base_rate."
-        fixed = threshold.value
-        if fixed is not None and self.score_type == "probability" and not 0 <= fixed <= 1:
-            yield (
-                f"threshold.value: {fixed:g} is not a probability. If the scores are not "
-                "probabilities either, set score_type: logit or score."
-            )
-        if self.volume and (self.volume.per_entity or not self.volume.period.dated):
-            yield "volume: give the rows of the whole fleet in a period, such as 10000 per week."
-        if isinstance(budget := threshold.alert_budget, Rate):
-            if budget.per_entity or not budget.period.dated:
-                yield "threshold.alert_budget: give it for the whole fleet, such as 15 per 8h."
-            elif self.volume is None:
-                yield (
-                    f"threshold.alert_budget: {budget} needs the rows scored in that time. "
-                    "Set volume, such as 10000 per week."
-                )
-        if self.unit == "entity" and not columns.entity:
-            yield "gate.unit: entity needs columns.entity."
-        if isinstance(self.unit, Duration) and not columns.time:
-            yield f"gate.unit: blocks of {self.unit} need columns.time."
-        if self.leakage.training and not columns.id:
-            yield "leakage.training: needs columns.id."
-        named = [(key, name.casefold()) for key, name in columns if name]
-        for key, name in named:
-            others = [other for other, its in named if its == name and other != key]
-            if key in ("score", "champion_score") and {"label", "score"} & set(others):
-                yield f"columns.{key}: is the same column as columns.{others[0]}. Name another."

@@ -29,7 +29,7 @@ class Columns(Section):
     id: Name | None = "id"
     """Pairs the two models' rows. Without it they pair by position."""
     label: Name = "label"
-    """What really happened."""
+    """What really happened: the class or, for regression, the true value."""
     score: Name = "score"
     """The model's raw output."""
     champion_score: Name | None = None
@@ -42,6 +42,10 @@ class Columns(Section):
     """Dates, or numbers such as a cycle count."""
     weight: Name | None = None
     """Multiplies the row's counts and costs."""
+    second_score: Name | None = None
+    """A cascade's second stage, on every row."""
+    latency: Name | None = None
+    """How long the model took for the row, in `latency.unit`."""
 
 
 class CellCosts(Section):

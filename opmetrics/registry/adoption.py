@@ -2,7 +2,8 @@
 
 from opmetrics.errors import InputError
 from opmetrics.evaluation.decision import Decision
-from opmetrics.evaluation.pipeline import derive, kind_of
+from opmetrics.evaluation.kinds import kind_of
+from opmetrics.evaluation.pipeline import derive
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
@@ -11,7 +12,7 @@ from opmetrics.registry.records import Record
 from opmetrics.registry.versions import needs_stand_in, register_stand_ins
 from opmetrics.tables import validation
 from opmetrics.tables.dataset import CHALLENGER, pair
-from opmetrics.tables.locating import choose_batch, locate_predictions
+from opmetrics.tables.locating import choose_batch, locate, locate_predictions
 
 
 def adopt(policy: Policy, threshold: float | None = None, version: int | None = None) -> Record:
@@ -31,10 +32,14 @@ def _attempt(live: Live, policy: Policy, threshold: float | None, version: int |
         policy = policy.changed(base_rate=measured.base_rate)
     inputs = Inputs.of(policy, measured)
     if threshold is not None:
+        if policy.events.persistence == "auto":
+            raise InputError(
+                "events.persistence is auto. To adopt, state the live rule, such as 1/1."
+            )
         by_hand = policy.changed(
             threshold={"value": threshold}, calibration="none", calibrated_at=None
         )
-        decision, how = kind_of(by_hand).fixed(), f"the hand-set threshold {threshold:g}"
+        decision, how = kind_of(by_hand, None).fixed(), f"the hand-set threshold {threshold:g}"
     elif state.record is not None:
         decision, inputs, how = state.record.decision, state.record.inputs, "its last decision"
     else:
@@ -77,11 +82,13 @@ def _live_version(live: Live, state: State, asked: int | None) -> int:
 
 
 def _derived(policy: Policy, version: int) -> Decision:
-    if not policy.fits_anything:
-        return kind_of(policy).fixed()
-    sources = locate_predictions(policy, version, choose_batch(policy, version, None))
+    if not policy.fits_anything and policy.kind != "events":
+        return kind_of(policy, None).fixed()
+    batch = choose_batch(policy, version, None)
+    sources = locate_predictions(policy, version, batch)
+    events = policy.events.table and locate(policy.events.table, policy, version, batch)
     table = validation.validate(validation.pull(sources, policy, name=f"v{version}"), policy)
-    derived = derive(pair({CHALLENGER: table}, policy), CHALLENGER, policy)
+    derived = derive(pair({CHALLENGER: table}, policy, events=events), CHALLENGER, policy)
     if derived.unmet:
         raise InputError(f"{policy.name}: {derived.unmet} Or pass the live --threshold.")
     return derived.decision

@@ -20,6 +20,8 @@ DECIDING_KEYS = (
     "score_type",
     "positive_label",
     "columns",
+    "cascade",
+    "events",
 )
 
 

@@ -29,12 +29,14 @@ def _blocks(result: Result) -> Iterator[str]:
         compare = result.run.compare_url
         also = f" · [Compare in MLflow]({compare})" if compare else ""
         yield f"[Open the report]({result.run.url}){also}"
+    if result.diagnosis:
+        yield escape(" ".join(result.diagnosis))
     for grid in (summary.rivals(result), summary.paired(result)):
         yield from _table(grid)
     checks = [f"**{outcome}**: {escape(text)}" for outcome, text in summary.other_checks(result)]
     yield from _list("Checks", checks)
     yield from _list("Warnings", [escape(warning) for warning in result.warnings])
-    for grid in (summary.alternatives(result), summary.slices(result)):
+    for grid in (summary.alternatives(result), summary.regions(result), summary.slices(result)):
         yield from _table(grid)
     yield from _table(summary.reliability(result.challenger))
 

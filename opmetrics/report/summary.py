@@ -10,8 +10,11 @@ from opmetrics.evaluation.result import Metrics, ModelResult, Result
 from opmetrics.metrics.reliability import Bin, Reliability
 
 _SLICES_SHOWN = 10
-_BRIEF = ("cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day")
-"""Left out of a brief table, where their neighbours say the same."""
+_DETAIL = {"cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day"}
+_ROW_DETAIL = {"tp", "fp", "fn", "alerts_per_day", "false_alarms_per_day", "deployed_precision"}
+_ROW_DETAIL |= {"false_alarms_per_event", "false_alarms_per_entity_week", "average_precision"}
+_EVENT_DETAIL = {"events_detected", "episodes", "observed_time"}
+"""These are left out of a brief table, where their neighbours say the same."""
 
 
 @dataclass(frozen=True)
@@ -79,28 +82,32 @@ def paired(result: Result, *, brief: bool = False) -> Grid:
     rival = result.deciding_rival
     stands_for_champion = rival is None or rival.name == "champion" or theirs == "Live"
     if rival is not None and not stands_for_champion:
-        cut = "per row" if rival.alarm == "by_row_costs" else cut_text(rival.threshold)
+        cut = threshold_text(rival.decision)
         columns.append((_versioned(rival.name.capitalize(), rival.version), cut, rival.metrics))
     if result.champion is not None:
         columns.append((theirs, threshold_text(result.champion.decision), result.champion.metrics))
 
     keys = [key for key in METRICS if key in result.challenger.metrics]
-    keys = [key for key in keys if not brief or key not in _BRIEF or key == cost_key(result)]
+    detail = _DETAIL | (_ROW_DETAIL | _EVENT_DETAIL if result.kind == "events" else set())
+    keys = [key for key in keys if not brief or key not in detail or key == cost_key(result)]
     keys = [key for key in keys if any(metrics.get(key) is not None for *_, metrics in columns)]
 
     def side(name: str) -> list[list[str]]:
         return [
-            [label(key, result), *(_cell(key, metrics) for *_, metrics in columns)]
+            [label(key, result), *(_cell(key, metrics, result) for *_, metrics in columns)]
             for key in keys
             if METRICS[key].side == name
         ]
 
-    return Grid(
-        "Operation and task, at the same threshold",
-        ["", *(name for name, *_ in columns)],
-        [[["Threshold", *(cut for _, cut, _ in columns)]], side("operation"), side("task")],
-        f"On {result.data.test_rows:,} test rows.",
-    )
+    groups = [side("operation"), side("task")]
+    header, note = ["", *(name for name, *_ in columns)], f"On {result.data.test_rows:,} test rows"
+    if result.kind == "regression":
+        return Grid("Operation and task", header, groups, f"{note}.")
+    if result.kind == "events":
+        observed = _cell("observed_time", result.challenger.metrics, result)
+        note += f", observed for {observed} (each entity's first row to its last)"
+    groups.insert(0, [["Threshold", *(cut for _, cut, _ in columns)]])
+    return Grid("Operation and task, at the same threshold", header, groups, f"{note}.")
 
 
 def cost_key(result: Result) -> str:
@@ -114,8 +121,8 @@ def label(key: str, result: Result) -> str:
     return f"{metric.label} ({result.cost_unit})" if priced else metric.label
 
 
-def _cell(key: str, metrics: Metrics) -> str:
-    return METRICS[key].text(metrics[key]) if key in metrics else ""
+def _cell(key: str, metrics: Metrics, result: Result) -> str:
+    return METRICS[key].text(metrics[key], dated=result.data.dated) if key in metrics else ""
 
 
 def rivals(result: Result) -> Grid | None:
@@ -149,7 +156,8 @@ def alternatives(result: Result) -> Grid | None:
     model = result.challenger
     if not model.alternatives:
         return None
-    keys = [cost_key(result), "f1", "fp", "fn"]
+    errors = ["false_episodes", "events_in_time"] if result.kind == "events" else ["fp", "fn"]
+    keys = [cost_key(result), "f1", *errors]
     options = [(f"chosen ({model.decision.rule})", threshold_text(model.decision), model.metrics)]
     options += [
         (other.name, cut_text(other.threshold), other.metrics) for other in model.alternatives
@@ -157,8 +165,31 @@ def alternatives(result: Result) -> Grid | None:
     return Grid(
         "The same scores at other thresholds",
         ["", "Threshold", *(METRICS[key].label for key in keys)],
-        [[[name, cut, *(_cell(key, metrics) for key in keys)] for name, cut, metrics in options]],
+        [
+            [
+                [name, cut, *(_cell(key, metrics, result) for key in keys)]
+                for name, cut, metrics in options
+            ]
+        ],
     )
+
+
+def regions(result: Result) -> Grid | None:
+    """A regression's errors by operating region."""
+    if not result.challenger.regions:
+        return None
+    models = [model for model in (result.challenger, result.champion) if model is not None]
+    keys = ("mae", "within_tolerance")
+    rows = [
+        [
+            same[0].name,
+            number(same[0].rows),
+            *(" / ".join(_cell(key, region.metrics, result) for region in same) for key in keys),
+        ]
+        for same in zip(*(model.regions for model in models), strict=True)
+    ]
+    which = f" ({' / '.join(names(result))})" if len(models) > 1 else ""
+    return Grid(f"By region{which}", ["Region", "Rows", *(METRICS[k].label for k in keys)], [rows])
 
 
 def slices(result: Result, most: int = _SLICES_SHOWN) -> Grid | None:

@@ -38,10 +38,13 @@ def _verdict(result: Result) -> Iterator[RenderableType]:
 
 def _parts(result: Result, details: bool) -> Iterator[RenderableType]:
     yield from _verdict(result)
+    if result.diagnosis:
+        yield from ("", plain(" ".join(result.diagnosis)))
     grids = [
         summary.rivals(result),
         summary.paired(result, brief=not details),
         summary.alternatives(result),
+        summary.regions(result),
         summary.slices(result) if details else summary.slices(result, most=3),
         summary.reliability(result.challenger) if details else None,
     ]

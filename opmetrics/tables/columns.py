@@ -15,7 +15,7 @@ NUMBER = "number:"
 GROUP = "group:"
 """Prefixes for the user's own column names, in a typed table."""
 
-MODEL_KEYS = ("score", "champion_score")
+MODEL_KEYS = ("score", "champion_score", "second_score", "latency")
 """The columns that are a model's own. All others must agree between two models' tables."""
 
 
@@ -57,17 +57,30 @@ def needed_columns(policy: Policy, *, champion: bool, numbers: Iterable[str] = (
         "entity": "group",
         "time": "time",
         "weight": "amount",
+        "second_score": "score",
+        "latency": "amount",
     }
+    if policy.kind == "regression":
+        roles |= dict.fromkeys(("label", "score", "champion_score"), "number")
+    if policy.events.table is not None:
+        del roles["label"]
     columns = [
         Column(key, name, role, f"columns.{key}", key in chosen or key not in ("id", "split"))
         for key, role in roles.items()
         if (name := getattr(names, key)) and (champion or key != "champion_score")
     ]
+    priced: dict[str, Role] = {"costs": "number", "tolerance": "amount"}
+    if policy.kind == "regression":
+        priced["costs"] = "amount"
     columns += [
-        Column(NUMBER + name, name, "number", f"costs.{cell}")
-        for cell, name in policy.costs
+        Column(NUMBER + name, name, role, f"{section}.{key}")
+        for section, role in priced.items()
+        for key, name in getattr(policy, section) or ()
         if isinstance(name, str)
     ]
+    if region := policy.regions.column:
+        role: Role = "number" if policy.regions.edges else "group"
+        columns.append(Column(f"{role}:{region}", region, role, "regions.column"))
     columns += [Column(GROUP + name, name, "group", "gate.slices") for name in policy.gate.slices]
     columns += [Column(GROUP + n, n, "group", "leakage.columns") for n in policy.leakage.columns]
     columns += [Column(NUMBER + n, n, "number", "the live decision's costs") for n in numbers]

@@ -5,15 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Ints
 from opmetrics.policy import Policy
+from opmetrics.tables.locating import locate
 from opmetrics.tables.pairing import align
 from opmetrics.tables.reading import Source
 from opmetrics.tables.rows import InMemory, Paired, Partitions, Rows, Sample
-from opmetrics.tables.splitting import mark_test_rows, shared_groups, trained_on
+from opmetrics.tables.splitting import empty_splits, split_rows, trained_on
+from opmetrics.tables.streams import Census, Fleet, in_stream_order, with_events
 from opmetrics.tables.table import Table
+from opmetrics.tables.windows import EventTable, read_events
 
 CHALLENGER, CHAMPION, BASELINE = "challenger", "champion", "baseline"
 
@@ -25,7 +29,7 @@ class Provenance:
     source: str
     rows: int
     sha256: str
-    validation: tuple[dict[str, Any], ...]
+    validation: tuple[dict[str, Any], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,28 +39,35 @@ class Dataset:
     calibration_rows: int
     test_rows: int
     provenance: Mapping[str, Provenance]
+    """Of each model's table, and of the table of `events` if there is one."""
     warnings: tuple[str, ...]
+    fleet: Fleet | None = None
+    """For `kind: events`."""
 
     @property
     def name(self) -> str:
         return self.provenance[CHALLENGER].source
 
+    @property
+    def models(self) -> list[str]:
+        return list(self.calibration)
+
     def sample(self, model: str) -> Sample:
         return Sample(self.test, model)
 
 
-def pair(tables: Mapping[str, Table], policy: Policy, training: Iterable[Source] = ()) -> Dataset:
+def pair(
+    tables: Mapping[str, Table],
+    policy: Policy,
+    training: Iterable[Source] = (),
+    events: Source | None = None,
+) -> Dataset:
     """Pair each model's table with the challenger's, split them, and refuse any leak."""
-    reference = tables[CHALLENGER]
-    own = {model: align(reference, t) for model, t in tables.items() if model != CHALLENGER}
-    if "champion_score" in reference.frame:
-        own[CHAMPION] = reference.frame[["champion_score"]].set_axis(["score"], axis="columns")
-
-    is_test = mark_test_rows(reference, policy)
-    problems = [
-        *_empty_splits(reference, is_test, policy),
-        *shared_groups(reference, is_test, policy),
-    ]
+    provenance = {model: _provenance(table) for model, table in tables.items()}
+    event_table = load_events(policy, events)
+    reference, own = paired_columns(tables, policy)
+    is_test, problems = split_rows(reference, policy)
+    problems += empty_splits(reference, is_test, policy)
     problems += [
         problem for source in training for problem in trained_on(reference, is_test, source)
     ]
@@ -64,40 +75,78 @@ def pair(tables: Mapping[str, Table], policy: Policy, training: Iterable[Source]
         raise InputError(*problems)
 
     whole = Rows.of(reference.frame)
-
-    def split(chosen: Bools) -> Paired:
-        rows: Ints | slice = slice(None) if chosen.all() else np.flatnonzero(chosen)
-        shared = whole.take(rows)
-        return {CHALLENGER: shared} | {
-            model: replace(shared, score=frame["score"].to_numpy()[rows])
-            for model, frame in own.items()
-        }
-
-    return Dataset(
-        calibration=split(~is_test),
-        test=InMemory(split(is_test)),
-        calibration_rows=int(np.count_nonzero(~is_test)),
-        test_rows=int(np.count_nonzero(is_test)),
-        provenance={
-            model: _provenance(tables.get(model, reference)) for model in (CHALLENGER, *own)
-        },
-        warnings=tuple(dict.fromkeys(w for table in tables.values() for w in table.warnings)),
+    calibration, test = (
+        take(whole, own, rows, policy, event_table) for rows in (~is_test, is_test)
     )
+    warnings = [*reference.warnings, *(w for table in tables.values() for w in table.warnings)]
+    provenance |= {model: provenance.get(model, provenance[CHALLENGER]) for model in own}
+    fleet = None
+    if policy.kind == "events":
+        census = Census.of(calibration[CHALLENGER], test[CHALLENGER])
+        fleet = census.fleet(whole.dated)
+        if event_table is not None:
+            warnings += event_table.unscored(census.events)
+            provenance["events"] = Provenance(
+                event_table.name, len(event_table.frame), event_table.sha256
+            )
+    return Dataset(
+        calibration=calibration,
+        test=InMemory(test),
+        calibration_rows=len(calibration[CHALLENGER]),
+        test_rows=len(test[CHALLENGER]),
+        provenance=provenance,
+        warnings=tuple(dict.fromkeys(warnings)),
+        fleet=fleet,
+    )
+
+
+def load_events(policy: Policy, source: Source | None) -> EventTable | None:
+    if policy.events.table is None:
+        return None
+    return read_events(locate(policy.events.table, policy) if source is None else source, policy)
+
+
+def paired_columns(
+    tables: Mapping[str, Table], policy: Policy
+) -> tuple[Table, dict[str, pd.DataFrame]]:
+    """The challenger's table, and in its order the columns that are each other model's own."""
+    reference = tables[CHALLENGER]
+    others = {model: table for model, table in tables.items() if model != CHALLENGER}
+    if policy.kind == "events":
+        reference = in_stream_order(reference)
+        if "id" not in reference.columns:  # then entity and time pair the rows
+            others = {model: in_stream_order(table) for model, table in others.items()}
+    own = {model: align(reference, table) for model, table in others.items()}
+    if "champion_score" in reference.frame:
+        own[CHAMPION] = reference.frame[["champion_score"]].set_axis(["score"], axis="columns")
+    return reference, own
+
+
+def take(
+    whole: Rows,
+    own: Mapping[str, pd.DataFrame],
+    chosen: Bools,
+    policy: Policy,
+    events: EventTable | None,
+) -> Paired:
+    """The rows of one split, as each model scored them."""
+    rows: Ints | slice = slice(None) if chosen.all() else np.flatnonzero(chosen)
+    shared = whole.take(rows)
+    shared = with_events(shared, events) if policy.kind == "events" else shared
+
+    def part(frame: pd.DataFrame, key: str) -> Any:
+        return frame[key].to_numpy()[rows] if key in frame else None
+
+    return {CHALLENGER: shared} | {
+        model: replace(
+            shared,
+            score=part(f, "score"),
+            second=part(f, "second_score"),
+            latency=part(f, "latency"),
+        )
+        for model, f in own.items()
+    }
 
 
 def _provenance(table: Table) -> Provenance:
     return Provenance(table.name, len(table.frame), table.sha256, table.validation)
-
-
-def _empty_splits(table: Table, is_test: Bools, policy: Policy) -> list[str]:
-    counted = table.frame["weight"].to_numpy() > 0 if "weight" in table.frame else np.True_
-    hashed = "" if "split" in table.frame else " after halving by hash"
-    hashed += " (with a weight above 0)" if "weight" in table.frame else ""
-    if not (is_test & counted).any():
-        return [f'{table.name}: has no test rows{hashed}. Mark some "test" in a split column.']
-    if policy.fits_anything and not (~is_test & counted).any():
-        return [
-            f'{table.name}: has no calibration rows{hashed}. Mark some "calibration" in a split '
-            "column, or fit nothing: calibration: none, with a fixed threshold or no limits."
-        ]
-    return []

@@ -4,18 +4,22 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.episodes import Timeline, first_reaching, stream_starts
 from opmetrics.metrics.ledger import Units
 from opmetrics.tables.columns import GROUP, NUMBER
 from opmetrics.tables.hashing import stable_hash
 
 T = TypeVar("T")
+Parts = TypeVar("Parts", bound=tuple[Any, ...])
+
+_PLAIN_KEYS = ("label", "score", "second_score", "latency", "weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +50,21 @@ class Groups:
 
 
 @dataclass(frozen=True, eq=False)
+class Windows:
+    """The events of some streams. Every array has one entry for each event."""
+
+    stream: Ints
+    """Which of the streams it is on, counting them in order."""
+    start: Floats
+    end: Floats
+    at: Floats
+    number: Ints
+    """Its row in the events table."""
+    rows: tuple[Ints, Ints] | None = None
+    """Its first row and the one after its last, where labels say so and not times."""
+
+
+@dataclass(frozen=True, eq=False)
 class Rows:
     """One model's rows of one split. Every array has one entry for each row."""
 
@@ -59,15 +78,27 @@ class Rows:
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     """Columns that the policy names, such as per-row costs, by the user's names."""
     groups: Mapping[str, Groups] = field(default_factory=dict)
+    truth: Floats | None = None
+    """For regression, where no label is true."""
+    second: Floats | None = None
+    latency: Floats | None = None
+    windows: Windows | None = None
+    """For events, where rows are in order of entity and time."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
         """The arrays of a typed table's frame."""
         dated = "time" in frame and frame["time"].dtype.kind == "M"
+        arrays = {key: frame[key].to_numpy() for key in _PLAIN_KEYS if key in frame}
+        label = arrays.get("label")
+        is_class = label is not None and label.dtype == np.bool_
         return cls(
-            label=frame["label"].to_numpy(),
-            score=frame["score"].to_numpy(),
-            weight=frame["weight"].to_numpy() if "weight" in frame else None,
+            label=arrays["label"] if is_class else np.zeros(len(frame), dtype=bool),
+            truth=None if is_class else label,
+            score=arrays["score"],
+            second=arrays.get("second_score"),
+            latency=arrays.get("latency"),
+            weight=arrays.get("weight"),
             entity=Groups.of(frame["entity"]) if "entity" in frame else None,
             time=seconds(frame["time"]) if "time" in frame else None,
             dated=dated,
@@ -79,19 +110,43 @@ class Rows:
         return len(self.score)
 
     def take(self, rows: Ints | Bools | slice) -> "Rows":
-        """Some of the rows, or all in another order."""
+        """Some of the rows, or all in another order, without their events."""
 
         def part(value: Any) -> Any:
             if isinstance(value, Mapping):
                 return {name: part(column) for name, column in value.items()}
             if isinstance(value, Groups):
                 return value.take(rows)
+            if isinstance(value, Windows):
+                return None
             return value[rows] if isinstance(value, np.ndarray) else value
 
         return Rows(**{name: part(getattr(self, name)) for name in self.__dataclass_fields__})
 
     def curve(self) -> Curve:
         return Curve(self.label, self.score, sample_weight=self.weight)
+
+    @cached_property
+    def starts(self) -> Ints:
+        """The first row of each stream."""
+        assert self.entity is not None
+        return stream_starts(self.entity.codes)
+
+    @cached_property
+    def ends(self) -> Ints:
+        """The row after the last of each stream."""
+        return np.append(self.starts, len(self))[1:]
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        windows, time = self.windows, self.time
+        assert windows is not None and time is not None
+        stream = self.starts[windows.stream], self.ends[windows.stream]
+        first, beyond = windows.rows or (
+            first_reaching(time, *stream, windows.start, strictly=False),
+            first_reaching(time, *stream, windows.end, strictly=True),
+        )
+        return Timeline(time, self.starts, first, beyond)
 
 
 def seconds(time: "pd.Series[Any]") -> Floats:
@@ -116,6 +171,10 @@ class Partitions(Protocol):
 
     def curve(self, model: str) -> Curve: ...
 
+    def excerpt(self) -> Paired:
+        """As many of the rows as are comfortable in memory."""
+        ...
+
 
 @dataclass(frozen=True, eq=False)
 class InMemory:
@@ -131,6 +190,9 @@ class InMemory:
         if model not in self._curves:
             self._curves[model] = self.paired[model].curve()
         return self._curves[model]
+
+    def excerpt(self) -> Paired:
+        return self.paired
 
 
 @dataclass(frozen=True)
@@ -148,5 +210,13 @@ class Sample:
         """Add up what `function` makes of each partition."""
         return reduce(operator.add, self.map(function))
 
+    def sums(self, function: Callable[[Rows], Parts]) -> Parts:
+        """The same, for several things in one pass."""
+        columns = zip(*self.map(function), strict=True)
+        return cast(Parts, tuple(reduce(operator.add, column) for column in columns))
+
     def curve(self) -> Curve:
         return self.partitions.curve(self.model)
+
+    def excerpt(self) -> Rows:
+        return self.partitions.excerpt()[self.model]

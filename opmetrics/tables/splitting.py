@@ -13,7 +13,22 @@ from opmetrics.tables.columns import GROUP
 from opmetrics.tables.hashing import stable_hash
 from opmetrics.tables.ids import examples, positions
 from opmetrics.tables.reading import Source, read_sheets
+from opmetrics.tables.streams import FEW_ENTITIES, later_halves
 from opmetrics.tables.table import Table
+
+
+def split_rows(table: Table, policy: Policy) -> tuple[Bools, list[str]]:
+    """Which rows are test rows, and a problem for each column that leaks across the splits."""
+    frame, leakage = table.frame, policy.leakage
+    unsplit = policy.kind == "events" and "split" not in frame and policy.fits_anything
+    if unsplit and len(frame["entity"].cat.categories) < FEW_ENTITIES:
+        is_test, by_entity = later_halves(table), False
+    else:
+        is_test, by_entity = mark_test_rows(table, policy), not leakage.allow_shared_entities
+    keys = [GROUP + name for name in leakage.columns] + ["entity"] * (
+        by_entity and "entity" in frame
+    )
+    return is_test, list(shared_groups(table, is_test, keys))
 
 
 def mark_test_rows(table: Table, policy: Policy) -> Bools:
@@ -28,12 +43,9 @@ def mark_test_rows(table: Table, policy: Policy) -> Bools:
     return np.asarray(hashes >= np.uint64(1 << 63))
 
 
-def shared_groups(table: Table, is_test: Bools, policy: Policy) -> Iterator[str]:
-    """A problem for each column whose values must not span the splits, but do."""
+def shared_groups(table: Table, is_test: Bools, keys: list[str]) -> Iterator[str]:
+    """A problem for each of the columns whose values span the splits."""
     frame = table.frame
-    keys = [GROUP + name for name in policy.leakage.columns]
-    if "entity" in frame and not policy.leakage.allow_shared_entities:
-        keys.append("entity")
     if not keys or is_test.all() or not is_test.any():
         return
     if "time" in frame and frame["time"][~is_test].max() < frame["time"][is_test].min():
@@ -74,3 +86,17 @@ def trained_on(table: Table, is_test: Bools, training: Source) -> Iterator[str]:
                 f"{table.name}: {len(leaked):,} test rows were trained on, according to "
                 f"{sheet.origin.name}: ids {examples(leaked)}. Test on rows that no model has seen."
             )
+
+
+def empty_splits(table: Table, is_test: Bools, policy: Policy) -> list[str]:
+    counted = table.frame["weight"].to_numpy() > 0 if "weight" in table.frame else np.True_
+    hashed = "" if "split" in table.frame else " after halving by hash"
+    hashed += " (with a weight above 0)" if "weight" in table.frame else ""
+    if not (is_test & counted).any():
+        return [f'{table.name}: has no test rows{hashed}. Mark some "test" in a split column.']
+    if policy.fits_anything and not (~is_test & counted).any():
+        return [
+            f'{table.name}: has no calibration rows{hashed}. Mark some "calibration" in a split '
+            "column, or fit nothing: calibration: none, with a fixed threshold or no limits."
+        ]
+    return []

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Ints
 from opmetrics.tables.columns import Column
 from opmetrics.tables.hashing import stable_hash
 from opmetrics.tables.sheet import Origin
@@ -25,7 +26,9 @@ class Table:
     negative_labels: frozenset[str] = frozenset()
     validation: tuple[dict[str, Any], ...] = ()
     """What Great Expectations found, an entry for each expectation."""
-    warnings: tuple[str, ...] = field(default=())
+    warnings: tuple[str, ...] = ()
+    order: Ints | None = None
+    """Where each row was as it was read, if the frame has been sorted since."""
 
     @property
     def name(self) -> str:
@@ -36,6 +39,7 @@ class Table:
 
     def place(self, row: int) -> str:
         """The file and row that a position in the frame came from."""
+        row = row if self.order is None else int(self.order[row])
         for origin in self.origins:
             if row < origin.rows:
                 return origin.place(row)
@@ -45,19 +49,18 @@ class Table:
     @cached_property
     def sha256(self) -> str:
         """A digest of every cell that was used, whatever format it was stored in."""
-        digest = hashlib.sha256()
-        for key in sorted(self.frame.columns):
-            column = self.frame[key]
-            digest.update(key.encode())
-            values: np.ndarray[Any, Any]
-            if column.dtype.kind == "O":
-                values = stable_hash(column)
-            else:
-                values = (
-                    column.astype(np.int64) if column.dtype.kind == "M" else column
-                ).to_numpy()
-            digest.update(np.ascontiguousarray(values).data)
-        return digest.hexdigest()
+        return frame_digest(self.frame)
+
+
+def frame_digest(frame: pd.DataFrame) -> str:
+    digest = hashlib.sha256()
+    for key in sorted(frame.columns):
+        column = frame[key]
+        column = column.astype(np.int64) if column.dtype.kind == "M" else column
+        values = stable_hash(column) if column.dtype.kind == "O" else column.to_numpy()
+        digest.update(key.encode())
+        digest.update(np.ascontiguousarray(values).data)
+    return digest.hexdigest()
 
 
 def concatenate(parts: Sequence[Table]) -> Table:

@@ -44,7 +44,8 @@ def type_sheet(sheet: Sheet, columns: Sequence[Column], policy: Policy) -> Typed
             rule = f"is in the policy's {sheet.split} table"
             cells["split"].refuse(frame["split"] != given, rule, "Move the row, or its label.")
         frame["split"] = given
-    _check_costs(frame, cells, policy)
+    if policy.kind != "regression":
+        _check_costs(frame, cells, policy)
     known = {column.key: column for column in columns} | {
         "split": Column("split", policy.columns.split or "split", "split", "columns.split")
     }

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from opmetrics.evaluation import pipeline
 from opmetrics.evaluation.assessment import Standing, assess
 from opmetrics.evaluation.kind import Derived
+from opmetrics.evaluation.kinds import kind_of
 from opmetrics.evaluation.result import Result
 from opmetrics.evaluation.rethreshold import assess_rethreshold
 from opmetrics.policy import Policy
@@ -53,10 +54,13 @@ def validate_predictions(policy: Policy, pulled: validation.Pulled) -> Table:
 
 @reading_stage
 def pair_predictions(
-    policy: Policy, tables: Mapping[str, Table], training: Sequence[Source] = ()
+    policy: Policy,
+    tables: Mapping[str, Table],
+    training: Sequence[Source] = (),
+    events: Source | None = None,
 ) -> Dataset:
     """Prove that `{"challenger": ..., "champion": ...}` share their rows, and split them."""
-    return pair(tables, policy, training)
+    return pair(tables, policy, training, events)
 
 
 @stage
@@ -73,14 +77,14 @@ def judge_models(
     standing: Standing | None = None,
 ) -> Result:
     """Measure each model's decision on the test rows and, given a champion's, give the verdict."""
-    return assess(pipeline.kind_of(policy), data, decisions, standing or Standing())
+    return assess(kind_of(policy, data), data, decisions, standing or Standing())
 
 
 @reading_stage
 def judge_threshold(
     policy: Policy, data: Dataset, derived: Derived, standing: Standing, cause: str
 ) -> Result:
-    return assess_rethreshold(pipeline.kind_of(policy), data, derived, standing, cause)
+    return assess_rethreshold(kind_of(policy, data), data, derived, standing, cause)
 
 
 @reading_stage

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from opmetrics import evaluate
+from tests.support.data import cmapss_policy, nab_policy
 
 SCANIA = {"costs": {"false_positive": 10, "false_negative": 500}, "calibration": "none"}
 CELLS = ("tp", "fp", "fn", "tn")
@@ -118,3 +119,64 @@ def test_german_credit_published_costs(real_data, threshold, cost):
     }
     result = run(policy, real_data / "german_credit" / "test_predictions.csv")
     assert result.challenger.metrics["cost_total"] == cost
+
+
+def test_nab_episodes(real_data):
+    rows = pd.read_parquet(real_data / "nab" / "scores.parquet").query("not probation")
+    for row in pd.read_csv(real_data / "nab" / "reference_metrics.csv").itertuples():
+        policy = nab_policy(real_data, row.detector) | {"threshold": {"value": row.threshold}}
+        policy["events"]["realert_after"] = "never"
+        metrics = run(policy, rows).challenger.metrics
+        expected = {
+            cell: getattr(row, cell) for cell in (*CELLS, "auroc", "brier", "false_episodes")
+        } | {
+            "events": 110,
+            "average_precision": row.ap,
+            "events_detected": row.events_hit,
+            "false_alarms_per_entity_week": row.fp_rows_per_week,
+            "false_episodes_per_entity_week": row.false_episodes_per_week,
+            "median_delay": row.median_delay_min * 60,
+            "median_lead": row.median_lead_min * 60,
+        }
+        assert {key: metrics[key] for key in expected} == pytest.approx(expected), row.detector
+
+
+def test_cmapss_alarms(real_data):
+    for row in pd.read_csv(real_data / "cmapss_fd001" / "reference_alarms.csv").itertuples():
+        policy = cmapss_policy(real_data, f"score_{row.model}") | {
+            "threshold": {"value": row.threshold}
+        }
+        policy["events"] |= {"realert_after": "never", "min_lead": 25}
+        metrics = run(
+            policy, real_data / "cmapss_fd001" / "run_to_failure.parquet"
+        ).challenger.metrics
+        expected = {
+            cell: getattr(row, cell) for cell in (*CELLS, "auroc", "brier", "false_episodes")
+        } | {
+            "events_detected": row.units_hit,
+            "median_lead": row.in_window_lead_median,
+            "events_in_time": row.units_in_window_lead_ge_25,
+        }
+        assert {key: metrics[key] for key in expected} == pytest.approx(expected), row
+
+
+def test_cmapss_regression(real_data):
+    engines = pd.read_parquet(real_data / "cmapss_fd001" / "run_to_failure.parquet")
+    for row in pd.read_csv(real_data / "cmapss_fd001" / "reference_regression.csv").itertuples():
+        bands = (
+            (10, row.within_10),
+            ({"under": 13, "over": 10}, row.within_m13_p10),
+            ("20%", row.within_20pct),
+        )
+        for tolerance, within in bands:
+            policy = {
+                "kind": "regression",
+                "columns": {"label": row.truth, "score": f"rul_{row.model}"},
+                "costs": {"under": 40, "over": 100},
+                "tolerance": tolerance,
+                "regions": {"edges": [30]},
+            }
+            model = run(policy, engines).challenger
+            metrics = model.metrics if row.rows == "test" else model.regions[0].metrics
+            found = metrics["mae"], metrics["rmse"], metrics["within_tolerance"]
+            assert found == pytest.approx((row.mae, row.rmse, within)), (row, tolerance)

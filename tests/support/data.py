@@ -42,3 +42,39 @@ def table(scores, labels, **columns):
 def fixed(threshold, **keys):
     """A policy that fits nothing."""
     return {"costs": COSTS, "calibration": "none", "threshold": {"value": threshold}} | keys
+
+
+def fleet(separation, entities=60, hours=1000, spikes=0.0):
+    """Hourly streams with 10-hour events. Those of one shape share their events."""
+    rng = np.random.default_rng(1)
+    begins = (rng.random((entities, hours // 20)) < 0.08)[:, :, None]
+    label = (begins & (np.arange(20) < 10)).ravel()
+    z = rng.normal(size=len(label)) + separation * label + 9 * (rng.random(len(label)) < spikes)
+    entity = np.repeat(np.arange(entities), hours)
+    time = np.tile(pd.date_range("2026-01-01", periods=hours, freq="h"), entities)
+    split = np.where(entity % 2, "test", "calibration")
+    return pd.DataFrame({"e": entity, "t": time, "label": label, "score": expit(z), "split": split})
+
+
+def nab_policy(real_data, score="score"):
+    return {
+        "kind": "events",
+        "costs": {"false_positive": 1, "false_negative": 9},
+        "calibration": "none",
+        "columns": {"entity": "stream", "time": "timestamp", "score": score},
+        "events": {
+            "table": str(real_data / "nab" / "events.csv"),
+            "columns": {"at": "anomaly_time"},
+        },
+    }
+
+
+def cmapss_policy(real_data, score="score"):
+    window = {"start": "window_start", "end": "failure_cycle"}
+    return {
+        "kind": "events",
+        "costs": {"false_positive": 1, "false_negative": 9},
+        "calibration": "none",
+        "columns": {"entity": "unit", "time": "cycle", "score": score},
+        "events": {"table": str(real_data / "cmapss_fd001" / "events.csv"), "columns": window},
+    }

@@ -57,3 +57,30 @@ def bounds(rows, margin, base_rate=None, confidence=0.95):
     mean, cubes = w[0] * total[0] + w[1] * total[1], sum(x**3 for x in u)
     reach, skew = worst + z * math.sqrt(variance), (z * z - 1) / 3 / variance
     return mean, mean - reach + skew * (cubes - worst**3), mean + reach + skew * (cubes + worst**3)
+
+
+def persistent(scores, threshold, k, n):
+    """The alarms of one entity under a k-of-n rule."""
+    return [
+        sum(s >= threshold for s in scores[max(i + 1 - n, 0) : i + 1]) >= k
+        for i in range(len(scores))
+    ]
+
+
+def episodes(times, alarms, merge_within, realert_after):
+    """One entity's episodes, each as the list of its rows."""
+    found, began = [], None
+    for row, time in enumerate(times):
+        if not alarms[row]:
+            continue
+        last = found[-1][-1] if found else None
+        if last is None or (last != row - 1 and time - times[last] > merge_within):
+            began = time
+            found.append([])
+        elif (
+            realert_after
+            and (time - began) // realert_after > (times[last] - began) // realert_after
+        ):
+            found.append([])
+        found[-1].append(row)
+    return found

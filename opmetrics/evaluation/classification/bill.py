@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from opmetrics.evaluation.decision import Decision
 from opmetrics.evaluation.prices import Price, Prices
 from opmetrics.evaluation.result import Metrics
 from opmetrics.metrics.arrays import Bools, Floats, ratio
 from opmetrics.metrics.counts import Counts, class_weights
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import DAY, WEEK
-from opmetrics.policy.sections import CellCosts
 from opmetrics.tables.rows import Rows
 
 
@@ -21,10 +21,13 @@ class Bill:
 
     weight: Floats
     cost: Floats
+    escalated: Floats
+    escalation_cost: Floats
+    """These two by label alone."""
 
     @classmethod
-    def of(cls, rows: Rows, alarms: Bools, costs: CellCosts) -> Self:
-        prices = Prices.of(costs, rows.numbers)
+    def of(cls, rows: Rows, alarms: Bools, decision: Decision, policy: Policy) -> Self:
+        prices = Prices.of(policy.cell_costs, rows.numbers)
         weight, cost = np.zeros((2, 2, 2))
         for cell, price, chosen in (
             ((0, 0), prices.true_negative, ~(rows.label | alarms)),
@@ -33,10 +36,15 @@ class Bill:
             ((1, 1), prices.true_positive, rows.label & alarms),
         ):
             weight[cell], cost[cell] = _weigh(chosen, price, rows.weight)
-        return cls(weight, cost)
+        escalated, spent = np.zeros((2, 2))
+        if policy.cascade and decision.cascade:
+            chosen, each = decision.escalated(rows.score), policy.cascade.escalation_cost
+            for k in (0, 1):
+                escalated[k], spent[k] = _weigh(chosen & (rows.label == k), each, rows.weight)
+        return cls(weight, cost, escalated, spent)
 
     def __add__(self, other: Self) -> "Bill":
-        return Bill(self.weight + other.weight, self.cost + other.cost)
+        return Bill(**{name: mine + vars(other)[name] for name, mine in vars(self).items()})
 
     @property
     def counts(self) -> Counts:
@@ -69,7 +77,10 @@ def paired_metrics(bill: Bill, policy: Policy) -> Metrics:
     counts, sizes = bill.counts, bill.weight.sum(axis=1)
     weights = class_weights(float(sizes[0]), float(sizes[1]), policy.base_rate)
     deployed = counts.per_row(policy.base_rate)
-    metrics = cost_metrics(float(bill.cost.sum()), float(bill.cost.sum(axis=1) @ weights), policy)
+    costs = bill.cost.sum(axis=1) + bill.escalation_cost
+    metrics = cost_metrics(float(costs.sum()), float(costs @ weights), policy)
+    if policy.cascade:
+        metrics["escalated_share"] = float(bill.escalated @ weights)
     metrics |= count_metrics(counts)
     metrics["deployed_precision"] = deployed.precision
     metrics["false_alarms_per_event"] = ratio(deployed.fp, deployed.tp)

@@ -1,0 +1,148 @@
+"""Where the task metric and the cost disagree, saying so, and measuring what would help."""
+
+from collections.abc import Iterator, Mapping
+
+from opmetrics.errors import InputError
+from opmetrics.evaluation.catalog import METRICS
+from opmetrics.evaluation.kind import Kind
+from opmetrics.evaluation.kinds import kind_of
+from opmetrics.evaluation.phrases import Money, cut_text, number, percent, threshold_text
+from opmetrics.evaluation.result import Metrics, ModelResult
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+
+WORTH_SAYING = 0.05
+"""The least share of a cost that a difference must be."""
+
+_TASK = ("auroc", "f1", "average_precision", "mae", "rmse")
+
+
+def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tuple[str, ...]:
+    """Sentences with this data's numbers; none where task and operation agree."""
+    money, sentences, patient = Money.of(kind.policy), [], CHALLENGER
+    by_cost = sorted(models, key=lambda model: _cost(models[model].metrics))
+    cheap, dear = models[by_cost[0]].metrics, models[by_cost[-1]].metrics
+    if flattering := _flattering(dear, cheap):
+        patient = by_cost[-1]
+        sentences.append(
+            f"The {patient} has the better {flattering}, yet costs {money(_cost(dear))} "
+            f"against {money.bare(_cost(cheap))}{_why(dear, cheap)}."
+        )
+    name, model = f"the {patient}" if len(models) > 1 else "the model", models[patient]
+    if model.regions:
+        return (*sentences, *_region(name, model, models[by_cost[0]] if sentences else None))
+    remedy = _remedy(kind, data, patient, model)
+    if remedy and not sentences:
+        auroc = METRICS["auroc"].text(model.metrics["auroc"])
+        sentences.append(
+            f"At threshold {threshold_text(model.decision)} {name} costs "
+            f"{money(_cost(model.metrics))}, which its AUROC of {auroc} cannot show."
+        )
+    elif sentences and not remedy:
+        remedy = f"No other threshold or rule that was tried saves it {percent(WORTH_SAYING)}."
+    return (*sentences, *filter(None, [remedy]), *_best_f1(models[CHALLENGER], money))
+
+
+def _cost(metrics: Metrics) -> float:
+    return metrics["cost_per_row"] or 0.0
+
+
+def _clearly_less(cost: float, than: float) -> bool:
+    return than - cost > WORTH_SAYING * abs(than)
+
+
+def _against(key: str, one: Metrics, other: Metrics) -> str:
+    return f"{METRICS[key].text(one[key])} against {METRICS[key].text(other[key])}"
+
+
+def _flattering(dear: Metrics, cheap: Metrics) -> str | None:
+    """The task metrics by which the dearer model looks the better one."""
+    better = [
+        f"{METRICS[key].label} ({_against(key, dear, cheap)})"
+        for key in _TASK
+        if (ours := dear.get(key)) is not None
+        and (theirs := cheap.get(key)) is not None
+        and METRICS[key].text(ours) != METRICS[key].text(theirs)
+        and (ours > theirs) == (METRICS[key].better == "higher")
+    ]
+    return " and ".join(better[:2]) if _clearly_less(_cost(cheap), _cost(dear)) else None
+
+
+def _why(dear: Metrics, cheap: Metrics) -> str:
+    keys = ["fp", "fn"]
+    if "events" in dear:
+        keys = ["false_episodes", "events_in_time"]
+    elif "mae" in dear:
+        keys = ["under_tolerance", "over_tolerance"]
+    return ": " + ", ".join(f"{METRICS[k].label.lower()} {_against(k, dear, cheap)}" for k in keys)
+
+
+def _remedy(kind: Kind, data: Dataset, patient: str, model: ModelResult) -> str | None:
+    """What the same scores cost under a policy that is free to choose, if that is clearly less."""
+    if (freer := kind.freer_policy()) is None:
+        return None
+    test, hindsight = data.sample(patient), not data.calibration_rows
+    try:
+        found = kind_of(freer, data).derive(
+            test.excerpt() if hindsight else data.calibration[patient]
+        )
+    except InputError:  # too few rows to fit on, which the policy itself did not ask for
+        return None
+    old, new = model.decision, found.decision
+    metrics = kind.metrics(test, new)
+    if found.unmet or not _clearly_less(_cost(metrics), _cost(model.metrics)):
+        return None
+    remedy = (
+        f"Recalibration (calibration: auto), which puts the threshold at {threshold_text(new)},"
+    )
+    if kind.policy.cascade:
+        remedy = f"Dropping the second stage, with threshold {threshold_text(new)},"
+    elif new.persistence != old.persistence:
+        remedy = f"A persistence rule, at threshold {threshold_text(new)},"
+    elif old.rule == "fixed" or old.kind == "events":
+        lower = (
+            new.threshold is not None
+            and old.threshold is not None
+            and new.threshold < old.threshold
+        )
+        remedy = f"A {'lower' if lower else 'higher'} threshold, {threshold_text(new)},"
+        remedy = (
+            remedy
+            if new.alarm in ("at_threshold", "never")
+            else "A threshold for each row's own costs"
+        )
+    caveat = " It was chosen on these same rows, so expect less." if hindsight else ""
+    cost = Money.of(kind.policy)(_cost(metrics))
+    return f"{remedy} brings that to {cost}{_why(metrics, model.metrics)}.{caveat}"
+
+
+def _best_f1(model: ModelResult, money: Money) -> Iterator[str]:
+    for other in model.alternatives:
+        higher = (other.metrics["f1"] or 0) > (model.metrics["f1"] or 0)
+        if (
+            other.name == "best F1"
+            and higher
+            and _clearly_less(_cost(model.metrics), _cost(other.metrics))
+        ):
+            yield (
+                f"Threshold {cut_text(other.threshold)} would give the better F1 "
+                f"({_against('f1', other.metrics, model.metrics)}), but cost "
+                f"{money(_cost(other.metrics))} against {money.bare(_cost(model.metrics))}."
+            )
+
+
+def _region(name: str, model: ModelResult, cheaper: ModelResult | None) -> Iterator[str]:
+    """Where the cost sits: beyond a cheaper model's, or beyond the region's share of the rows."""
+    rows, total = sum(r.rows or 0 for r in model.regions), model.metrics["cost_total"] or 0
+    usual = [total * (region.rows or 0) / rows for region in model.regions]
+    if cheaper is not None:
+        usual = [region.metrics["cost_total"] or 0 for region in cheaper.regions]
+    excess = [(r.metrics["cost_total"] or 0) - u for r, u in zip(model.regions, usual, strict=True)]
+    worst = model.regions[excess.index(max(excess))]
+    if cheaper is not None or max(excess) > 2 * WORTH_SAYING * total:
+        inside, there = (percent(part.metrics["within_tolerance"]) for part in (model, worst))
+        yield (
+            f"Over all rows {name} has an MAE of {number(model.metrics['mae'])}, with {inside} in "
+            f"tolerance. The place to mend is {worst.name}, where that is {there}: it holds "
+            f"{percent((worst.rows or 0) / rows)} of the rows and "
+            f"{percent((worst.metrics['cost_total'] or 0) / total)} of the cost."
+        )

@@ -1,0 +1,1 @@
+"""Streams: what is counted and priced is pages, and events caught in time."""

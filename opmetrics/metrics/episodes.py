@@ -1,0 +1,139 @@
+"""Alarms on streams: persistence, episodes and the events that they catch.
+
+Rows are in order of entity and then time, and `starts` holds each entity's first row.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from scipy.ndimage import rank_filter
+
+from opmetrics.metrics.arrays import Bools, Floats, Ints
+
+Time = TypeVar("Time", float, Floats)
+
+
+def stream_order(entity: Ints, time: Floats) -> Ints | None:
+    """The order by entity and then time, stable for equal times; None if rows are in it."""
+    same = entity[1:] == entity[:-1]
+    if ((entity[1:] > entity[:-1]) | (same & (time[1:] >= time[:-1]))).all():
+        return None
+    if (time[1:] >= time[:-1]).all():
+        return np.argsort(entity, kind="stable")
+    return np.lexsort((time, entity))
+
+
+def stream_starts(entity: Ints) -> Ints:
+    return np.flatnonzero(np.diff(entity, prepend=-1))
+
+
+def persist(score: Floats, starts: Ints, k: int, n: int) -> Floats:
+    """The k-th largest of each entity's last n scores, which reaches a threshold when k do."""
+    if n == 1 or not len(score):
+        return score
+    padding = np.repeat(starts, n - 1)
+    rolled = rank_filter(np.insert(score, padding, -np.inf), n - k, size=n, origin=(n - 1) // 2)
+    return np.delete(rolled, padding + np.arange(len(padding)))
+
+
+def elapsed(since: Time, until: Time) -> tuple[Time, Time]:
+    """The least and the most time that may have passed, given that both were rounded."""
+    rounding = abs(until) * 1e-15
+    return until - since - rounding, until - since + rounding
+
+
+@dataclass(frozen=True)
+class Paging:
+    """How alarm rows become episodes, each of which pages someone once."""
+
+    merge_within: float = 0.0
+    realert_after: float | None = None
+    """None is never, and 0 is at each new time."""
+
+    def __post_init__(self) -> None:
+        if self.merge_within < 0 or (self.realert_after or 0) < 0:
+            raise ValueError("durations are not negative")
+
+    def joins(self, last_alarm: Time, time: Time) -> Bools:
+        """Whether an alarm is near enough to the last to belong to its run."""
+        return np.asarray(elapsed(last_alarm, time)[0] <= self.merge_within)
+
+    def repeat(self, run_began: Time, time: Time) -> Floats:
+        """A number that changes each time that a run pages again."""
+        if self.realert_after == 0:
+            return np.asarray(time)
+        return np.asarray(np.floor(elapsed(run_began, time)[1] / (self.realert_after or math.inf)))
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """What some alarms amount to."""
+
+    first_row: Ints
+    is_false: Bools
+    first_alarm: Floats
+    """For each event, the time of the first alarm in its window; NaN if there is none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Streams, and for each event the rows `first` up to `beyond` that lie in its window."""
+
+    time: Floats
+    starts: Ints
+    first: Ints
+    beyond: Ints
+
+    @cached_property
+    def in_window(self) -> Bools:
+        depth = np.zeros(len(self.time) + 1, dtype=np.int32)
+        np.add.at(depth, self.first, 1)
+        np.add.at(depth, self.beyond, -1)
+        return np.cumsum(depth[:-1], dtype=np.int32) > 0
+
+    def observed(self, max_gap: float = math.inf) -> float:
+        """The time from each entity's first row to its last, summed, with gaps capped."""
+        gaps = np.diff(self.time)
+        gaps[self.starts[1:] - 1] = 0
+        return float(np.minimum(gaps, max_gap).sum())
+
+    def episodes(self, alarms: Ints, paging: Paging) -> Episodes:
+        """Group the ascending rows that alarm, and credit each event with its first."""
+        time = self.time[alarms]
+        begins = np.ones(len(alarms) + 1, dtype=bool)  # one spare, for streams after the last alarm
+        begins[1:-1] = (np.diff(alarms) > 1) & ~paging.joins(time[:-1], time[1:])
+        begins[np.searchsorted(alarms, self.starts)] = True
+        begins = begins[:-1]
+        if paging.realert_after is not None:
+            runs = np.flatnonzero(begins)
+            repeat = paging.repeat(np.repeat(time[runs], np.diff(runs, append=len(time))), time)
+            begins[1:] |= repeat[1:] != repeat[:-1]
+        firsts = np.flatnonzero(begins)
+        is_true = np.logical_or.reduceat(self.in_window[alarms], firsts)
+
+        hit = np.searchsorted(alarms, self.first)
+        caught = np.append(alarms, len(self.time))[hit] < self.beyond
+        return Episodes(alarms[firsts], ~is_true, np.where(caught, np.append(time, 0)[hit], np.nan))
+
+
+def first_reaching(time: Floats, low: Ints, high: Ints, target: Floats, *, strictly: bool) -> Ints:
+    """In each range of rows, the first whose time reaches (or passes) its target; else its end."""
+    low, high = low.copy(), high.copy()
+    while len(searching := np.flatnonzero(low < high)):
+        middle = (low[searching] + high[searching]) // 2
+        before = (np.less_equal if strictly else np.less)(time[middle], target[searching])
+        low[searching[before]] = middle[before] + 1
+        high[searching[~before]] = middle[~before]
+    return low
+
+
+def range_maxima(values: Floats, first: Ints, beyond: Ints) -> Floats:
+    """The largest value in each range of rows; `-inf` for an empty one."""
+    order = np.argsort(first)  # so that the stretches between ranges are read once
+    edges = np.column_stack([first[order], beyond[order]]).ravel()
+    maxima = np.empty(len(first))
+    maxima[order] = np.maximum.reduceat(np.append(values, -np.inf), edges)[::2]
+    return np.where(first < beyond, maxima, -np.inf)

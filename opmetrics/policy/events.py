@@ -1,0 +1,90 @@
+"""The section of a policy for `kind: events`."""
+
+import re
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import PlainValidator, WithJsonSchema
+
+from opmetrics.policy.quantities import (
+    NUMBER_OR_TEXT,
+    WRITTEN,
+    Duration,
+    Frequency,
+    Span,
+    parse_duration,
+)
+from opmetrics.policy.section import Name, Section, keyword_or
+from opmetrics.policy.sources import Location
+
+MAX_PERSISTENCE = 1_000
+
+
+class Persistence(NamedTuple):
+    """A row alarms when `k` of its entity's last `n` rows reach the threshold."""
+
+    k: int
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.k}/{self.n}"
+
+
+AT_ONCE = Persistence(1, 1)
+
+
+def parse_persistence(value: object) -> Persistence:
+    match = re.fullmatch(r"(\d+)\s*(?:/|of)\s*(\d+)", str(value).strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_PERSISTENCE:
+        raise ValueError(
+            f'"{value}" is not k of the last n rows. Write 2/3, with n up to {MAX_PERSISTENCE:,}'
+        )
+    return Persistence(int(match[1]), int(match[2]))
+
+
+_TEXT = WithJsonSchema({"type": "string"})
+Rule = Annotated[Persistence, PlainValidator(parse_persistence), _TEXT, WRITTEN]
+RuleOrAuto = Annotated[
+    Persistence | Literal["auto"],
+    PlainValidator(keyword_or("auto", parse_persistence)),
+    _TEXT,
+    WRITTEN,
+]
+SpanOrNever = Annotated[
+    Duration | Literal["never"],
+    PlainValidator(keyword_or("never", parse_duration)),
+    NUMBER_OR_TEXT,
+    WRITTEN,
+]
+
+
+class EventColumns(Section):
+    """What the columns of the events table are called."""
+
+    entity: Name | None = None
+    """Default: as in the predictions."""
+    start: Name = "start"
+    """When an alarm begins to count for the event."""
+    end: Name = "end"
+    """When it no longer does. Windows include both ends."""
+    at: Name | None = None
+    """The moment that lead time is counted to. Default, and where empty: the window's end."""
+
+
+class Events(Section):
+    """What an event is, and how alarms become pages."""
+
+    table: Location | None = None
+    """One row for each event. Default: each run of positive labels is one."""
+    columns: EventColumns = EventColumns()
+    persistence: RuleOrAuto = AT_ONCE
+    """`k/n` alarms when k of the last n rows reach the threshold; `auto` chooses k and n too."""
+    merge_within: Span = parse_duration(0)
+    """Runs of alarms at most this far apart are one episode."""
+    realert_after: SpanOrNever | None = None
+    """A run counts again this often, or `never`. Default: the median length of a window."""
+    min_lead: Span | None = None
+    """The action deadline: an alarm later than this before `at` is priced as a miss."""
+    rate: Frequency | None = None
+    """Events for each entity in deployment, such as `1 per 30d`. Default: the sample's."""
+    max_gap: Span | None = None
+    """The most that a gap between two rows adds to the observed time."""

@@ -1,0 +1,142 @@
+"""The events of some streams: from a table of their own, or from runs of positive labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Floats
+from opmetrics.policy import Policy
+from opmetrics.tables.cells import Cells
+from opmetrics.tables.columns import Column
+from opmetrics.tables.reading import Source, read_sheets
+from opmetrics.tables.rows import Rows, Windows, seconds
+from opmetrics.tables.sheet import Sheet
+from opmetrics.tables.table import frame_digest
+
+
+@dataclass(frozen=True, eq=False)
+class EventTable:
+    name: str
+    frame: pd.DataFrame
+    """`entity` as text, and `start`, `end` and `at` as numbers."""
+    dated: bool | None
+    """None if there is no event to tell by."""
+
+    @property
+    def sha256(self) -> str:
+        return frame_digest(self.frame)
+
+    def windows_of(self, rows: Rows) -> Windows:
+        """The events whose window meets the period in which their entity was scored."""
+        assert rows.entity is not None and rows.time is not None
+        if self.dated not in (None, rows.dated):
+            kinds = ("plain numbers", "dates")
+            raise InputError(
+                f"{self.name}: its times are {kinds[not rows.dated]}, but those of the predictions "
+                f"are {kinds[rows.dated]}. Use the same clock for both."
+            )
+        stream_of = np.full(len(rows.entity.names) + 1, -1)  # the spare is for unknown names
+        stream_of[rows.entity.codes[rows.starts]] = np.arange(len(rows.starts))
+        stream = stream_of[rows.entity.names.get_indexer(pd.Index(self.frame["entity"]))]
+        first = np.append(rows.time[rows.starts], np.inf)[stream]
+        last = np.append(rows.time[rows.ends - 1], -np.inf)[stream]
+        start, end, at = (self.frame[key].to_numpy() for key in ("start", "end", "at"))
+        met = np.flatnonzero((start <= last) & (end >= first))
+        return Windows(stream[met], start[met], end[met], at[met], met)
+
+    def unscored(self, scored: frozenset[int]) -> Iterator[str]:
+        """A warning about the events that no model had the chance to catch."""
+        left_out = self.frame.drop(index=list(scored))
+        if len(left_out) and not scored:
+            raise InputError(
+                f"{self.name}: none of its {len(left_out):,} events lies in the scored period of "
+                f'its entity, such as "{left_out["entity"].iloc[0]}". Check that both tables name '
+                "entities alike, and use the same clock."
+            )
+        if len(left_out):
+            yield (
+                f"{self.name}: {len(left_out):,} of {len(self.frame):,} events are left out, as "
+                "their entity was not scored then, or at all. The first is on row "
+                f'{left_out.index[0] + 1}, of "{left_out["entity"].iloc[0]}".'
+            )
+
+
+def label_windows(rows: Rows) -> Windows:
+    """Each run of positive rows within an entity, from its first row to its last."""
+    assert rows.time is not None
+    begins = rows.label & ~np.roll(rows.label, 1)
+    begins[rows.starts] = rows.label[rows.starts]
+    ends = rows.label & ~np.roll(rows.label, -1)
+    ends[rows.ends - 1] = rows.label[rows.ends - 1]
+    first, end = np.flatnonzero(begins), rows.time[ends]
+    stream = np.searchsorted(rows.starts, first, "right") - 1
+    return Windows(
+        stream, rows.time[first], end, end, first, rows=(first, np.flatnonzero(ends) + 1)
+    )
+
+
+def read_events(source: Source, policy: Policy) -> EventTable:
+    """Read and check the events table. All its problems are reported together."""
+    named = policy.events.columns
+    names = {
+        "entity": named.entity or policy.columns.entity,
+        "start": named.start,
+        "end": named.end,
+    }
+    columns = [
+        Column(key, name, "group" if key == "entity" else "time", f"events.columns.{key}")
+        for key, name in (names | {"at": named.at}).items()
+        if name
+    ]
+    sheets = read_sheets(source, [column.name for column in columns], "the events table")
+    problems = [
+        c.missing_from(sheet) for sheet in sheets for c in columns if not c.header_in(sheet)
+    ]
+    parts = [] if problems else [_typed(sheet, columns, problems) for sheet in sheets]
+    if problems:
+        raise InputError(*problems)
+    name = sheets[0].origin.name
+    clocks = {dated for _, found in parts for dated in found}
+    if len(clocks) > 1:
+        raise InputError(
+            f"{name}: mixes dates with plain numbers. Use one clock for all its times."
+        )
+    frame = pd.concat([frame for frame, _ in parts], ignore_index=True)
+    for bad, rule in (
+        (frame["end"] < frame["start"], "ends before it starts. Correct its window"),
+        (frame["at"] < frame["start"], "happens before its window starts. Correct it"),
+        (frame.duplicated(), "repeats an earlier one, and would count twice. Remove it"),
+    ):
+        if bad.any():
+            problems.append(
+                f"{name}, row {bad.argmax() + 1}: the event {rule} ({bad.sum():,} in all)."
+            )
+    if problems:
+        raise InputError(*problems)
+    return EventTable(name, frame, clocks.pop() if clocks else None)
+
+
+def _typed(
+    sheet: Sheet, columns: list[Column], problems: list[str]
+) -> tuple[pd.DataFrame, set[bool]]:
+    frame: dict[str, Floats | pd.Series[str]] = {}
+    clocks = set()
+    for column in columns:
+        cells = Cells(sheet, column.header_in(sheet) or column.name)
+        if column.key == "entity":
+            frame["entity"] = pd.Series(cells.groups()).astype("str")
+        else:
+            known = np.ones(sheet.origin.rows, dtype=bool)
+            if column.key == "at" and (known := (cells.text() != "").to_numpy()).any():
+                # An empty cell borrows another's value to be read, and then gets the window's end.
+                filled = cells.raw.where(known, cells.raw[known].iloc[0])
+                cells = Cells(replace(sheet, frame=filled.to_frame(cells.header)), cells.header)
+            if column.key != "at" or known.any():
+                times = cells.times()
+                frame[column.key] = np.where(known, seconds(times), frame.get("end", np.nan))
+                clocks |= {times.dtype.kind == "M"} if len(times) else set()
+        problems += cells.problems
+    return pd.DataFrame({"at": frame["end"]} | frame), clocks

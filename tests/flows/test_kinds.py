@@ -1,0 +1,48 @@
+"""Events and regression through the same flows."""
+
+import pandas as pd
+
+from opmetrics import load_decision
+from tests.support.data import cmapss_policy, nab_policy
+
+
+def test_on_nab_the_best_auroc_does_not_replace_the_worst(project, real_data):
+    rows = pd.read_parquet(real_data / "nab" / "scores.parquet").query("not probation")
+    project.set(**nab_policy(real_data), score_type="score")
+    project.promote(1, rows.assign(score=rows.contextOSE))
+    project.write(2, rows.assign(score=rows.randomCutForest))
+    result = project.gate(2)
+    assert result.challenger.metrics["auroc"] > result.champion.metrics["auroc"]
+    assert result.comparison.difference > 0 and project.champion == 1
+    assert "has the better AUROC" in result.diagnosis[0]
+
+
+def test_cmapss_as_events_with_a_rethreshold(project, real_data):
+    rows = pd.read_parquet(real_data / "cmapss_fd001" / "run_to_failure.parquet")
+    policy = cmapss_policy(real_data)
+    project.set(**policy)
+    project.promote(1, rows.assign(score=rows.score_challenger))
+    before = load_decision(project.uri)
+    project.set(events=policy["events"] | {"min_lead": 25, "persistence": "auto"})
+    result = project.rethreshold()
+    assert result.action == "rethresholded" and project.live[1] < before.threshold
+    alarms = load_decision(project.uri).decide(
+        rows.query("split == 'test'").assign(score=rows.score_challenger)
+    )
+    assert alarms.sum() == result.challenger.metrics["tp"] + result.challenger.metrics["fp"]
+
+
+def test_cmapss_as_regression(project, real_data):
+    rows = pd.read_parquet(real_data / "cmapss_fd001" / "run_to_failure.parquet")
+    project.set(
+        kind="regression",
+        columns={"label": "rul_true_capped", "entity": "unit"},
+        tolerance={"under": 13, "over": 10},
+        costs={"under": 40, "over": 100},
+    )
+    first = project.promote(1, rows.assign(score=rows.rul_challenger))
+    assert first.decided_by.startswith("always ")
+    project.write(2, rows.assign(score=rows.rul_champion))
+    assert (project.gate(2).verdict, project.champion) == ("block", 1)
+    project.set(costs={"under": 40, "over": 200})
+    assert project.rethreshold().action == "none"
