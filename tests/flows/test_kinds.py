@@ -2,14 +2,16 @@
 
 import pandas as pd
 
-from opmetrics import load_decision
+from opmetrics import Policy, load_decision
+from opmetrics.registry.adoption import adopt
 from tests.support.data import cmapss_policy, nab_policy
 
 
 def test_on_nab_the_best_auroc_does_not_replace_the_worst(project, real_data):
     rows = pd.read_parquet(real_data / "nab" / "scores.parquet").query("not probation")
     project.set(**nab_policy(real_data), score_type="score")
-    project.promote(1, rows.assign(score=rows.contextOSE))
+    project.write(1, rows.assign(score=rows.contextOSE))
+    adopt(Policy.load(project.path), threshold=0.7655273437500002, version=1)
     project.write(2, rows.assign(score=rows.randomCutForest))
     result = project.gate(2)
     assert result.challenger.metrics["auroc"] > result.champion.metrics["auroc"]
