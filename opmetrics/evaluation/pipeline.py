@@ -11,6 +11,7 @@ from opmetrics.evaluation.kind import Derived
 from opmetrics.evaluation.kinds import kind_of
 from opmetrics.evaluation.result import Result
 from opmetrics.policy import Policy
+from opmetrics.policy.sources import varies_by
 from opmetrics.tables import validation
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset, pair
 from opmetrics.tables.locating import locate
@@ -42,7 +43,8 @@ def evaluate(
         raise InputError(*dict.fromkeys(problems))
 
     training = policy.leakage.training
-    checkable = [locate(training, policy)] if training and "{" not in training else []
+    is_fixed = training and not (varies_by(training, "version") or varies_by(training, "batch"))
+    checkable = [locate(training, policy)] if training and is_fixed else []
     data = pair(tables, policy, checkable)
     skipped = {
         "leakage.training": training and not checkable,

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from opmetrics.errors import InputError
 from opmetrics.evaluation.decision import Decision
 from opmetrics.policy import Policy
+from opmetrics.policy.sources import varies_by
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
-from opmetrics.tables.locating import locate, locate_predictions, templates
-from opmetrics.tasks import pair_predictions, pull_predictions, validate_predictions
+from opmetrics.tables.locating import locate, locate_events, locate_predictions, templates
+from opmetrics.tasks import pair_predictions, pull_predictions, score_features, validate_predictions
 
 
 def load_dataset(
@@ -21,20 +22,23 @@ def load_dataset(
         )
     shares_table = bool(policy.columns.champion_score) and CHAMPION in versions
     own_table = [model for model in versions if not (shares_table and model == CHAMPION)]
-    if len(own_table) > 1 and not all("{version}" in t for t in templates(policy).values()):
+    by_version = [varies_by(template, "version") for template in templates(policy).values()]
+    if len(own_table) > 1 and not (policy.features or all(by_version)):
         raise InputError(
             f"{policy.name}: predictions has no {{version}}, so every model would be read from "
             "the same table. Add {version}, or set columns.champion_score."
         )
+    cost_columns = live.cost_columns if live else ()
+    scored = score_features(policy, versions, batch, cost_columns) if policy.features else {}
     tables = {}
     problems: list[str] = []
     for model in own_table:
         try:
-            pulled = pull_predictions(
+            pulled = scored.get(model) or pull_predictions(
                 policy,
                 locate_predictions(policy, versions[model], batch),
                 with_champion=shares_table and model == CHALLENGER,
-                cost_columns=live.cost_columns if live else (),
+                cost_columns=cost_columns,
             )
             tables[model] = validate_predictions(policy, pulled)
         except InputError as error:
@@ -42,8 +46,7 @@ def load_dataset(
     if problems:
         raise InputError(*dict.fromkeys(problems))
     training = policy.leakage.training
-    trained = {locate(training, policy, v, batch) for v in versions.values()} if training else set()
-    events = policy.events.table and locate(
-        policy.events.table, policy, versions[CHALLENGER], batch
-    )
-    return pair_predictions(policy, tables, sorted(trained), events)
+    each = list(versions.values())[: None if training and varies_by(training, "version") else 1]
+    trained = [locate(training, policy, version, batch) for version in each] if training else []
+    events = locate_events(policy, versions[CHALLENGER], batch)
+    return pair_predictions(policy, tables, trained, events)

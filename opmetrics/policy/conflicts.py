@@ -8,6 +8,7 @@ from opmetrics.policy.events import Events
 from opmetrics.policy.quantities import Duration, Rate
 from opmetrics.policy.regression import BandCosts, Regions
 from opmetrics.policy.sections import CellCosts, Threshold
+from opmetrics.policy.sources import varies_by
 
 if TYPE_CHECKING:
     from opmetrics.policy.policy import Policy
@@ -17,6 +18,7 @@ def conflicts(policy: "Policy") -> Iterator[str]:
     """A sentence for each, which starts with the key to look at."""
     yield from _foreign_keys(policy)
     yield from _columns(policy)
+    yield from _sources(policy)
     yield from _serving(policy)
     if policy.kind == "regression":
         if not isinstance(policy.costs, BandCosts):
@@ -64,6 +66,20 @@ def _columns(policy: "Policy") -> Iterator[str]:
         others = [other for other, its in named if its == name and other != key]
         if key.endswith("score") and {"label", "score"} & set(others):
             yield f"columns.{key}: is the same column as columns.{others[0]}. Name another."
+
+
+def _sources(policy: "Policy") -> Iterator[str]:
+    if policy.features and policy.predictions:
+        yield "features: stands in for predictions. Remove one of the two."
+    for key in ("champion_score", "second_score", "latency"):
+        if policy.features and getattr(policy.columns, key):
+            yield f"columns.{key}: is a model's own, so it needs predictions, not features."
+    if policy.labels and not policy.columns.id:
+        yield "labels: needs columns.id, by which they are joined."
+    if policy.labels and policy.events.table:
+        yield "labels: has no use where events.table says what happened. Remove one of the two."
+    if policy.labels and varies_by(policy.labels, "version"):
+        yield "labels: must be the same for every model. Remove the version."
 
 
 def _serving(policy: "Policy") -> Iterator[str]:

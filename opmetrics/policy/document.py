@@ -5,6 +5,7 @@ the label `no` into false, `007` into 7 and `1e-6` into text.
 """
 
 import codecs
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,16 +39,18 @@ class Document:
 
 def read_document(path: Path) -> Document:
     """Parse a YAML file, refusing repeated keys and anything past the limits."""
-    empty, text = Document(path.name, None), _read_text(path)
+    empty, text = Document(path.name, None), _as_typed(_read_text(path))
     try:
         _check_depth(text, empty)
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(
-            f"{empty.at(line)}: not valid YAML ({error.problem}). Indent with spaces, and put "
-            'quotes around a value that starts with { or holds ": ".'
-        ) from None
+        fix = 'Check the indentation, and quote a value that starts with { or holds ": ".'
+        if "\t" in "".join(text.splitlines()[line - 1 : line]):
+            fix = "The line has a tab. Indent with spaces only."
+        elif "escape" in str(error.problem):
+            fix = "Put a Windows path in single quotes."
+        raise InputError(f"{empty.at(line)}: not valid YAML ({error.problem}). {fix}") from None
     except yaml.YAMLError:
         raise InputError(f"{path.name}: is not text. Save the policy as YAML in UTF-8.") from None
     if root is None:
@@ -68,6 +71,18 @@ def _read_text(path: Path) -> str:
         return raw.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError:
         return raw.decode("cp1252", errors="replace")
+
+
+def _as_typed(text: str) -> str:
+    """Undo what web pages, word processors and editors do to YAML. Every line stays in place."""
+    text = re.sub(r"\r\n?", "\n", text).replace("\u00a0", " ").replace("\u200b", "")
+    text = re.sub(r"(?m)^```\w*$", "", text)
+    text = re.sub(r"([:,\[-] *)[\u201c\u201e]([^'\n\u201c\u201d]*)[\u201c\u201d]", r"\1'\2'", text)
+    text = re.sub(r"([:,\[-] *)\u2018([^'\n\u2019]*)\u2019", r"\1'\2'", text)
+    text = re.sub(r"(?m)(?<=:)\t+|(?<!\t)\t+(?=#|$)", " ", text)
+    if not re.search(r"(?m)^\t* +[^\s#]", text):  # beside spaces, a tab has no certain width
+        text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
+    return text
 
 
 def _check_depth(text: str, document: Document) -> None:
@@ -100,11 +115,17 @@ def _plain(node: yaml.Node, keys: Keys, document: Document) -> Any:
         line = key_node.start_mark.line + 1
         if not isinstance(key_node, yaml.ScalarNode):
             raise InputError(f"{document.at(line)}: a key must be a plain word.")
-        if (key := key_node.value.strip()) in mapping:
+        if (key := re.sub(r"[ -]", "_", key_node.value.strip().lower())) in mapping:
             raise InputError(
                 f'{document.at(line)}: "{key}" is repeated from line '
                 f"{document.lines[*keys, key]}. Keep one of them."
             )
+        if value_node.tag.endswith(":null") and value_node.value == "":
+            # Read as null, a forgotten limit would switch its check off.
+            hint = "Give it one, or remove the key."
+            if key[:1].isdigit():
+                hint = "Inside { }, put quotes around a number that holds a comma."
+            raise InputError(f'{document.at(line)}: "{key}" has no value. {hint}')
         document.lines[*keys, key] = line
         mapping[key] = _plain(value_node, (*keys, key), document)
     return mapping

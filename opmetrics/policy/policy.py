@@ -13,6 +13,7 @@ from pydantic import (
     PrivateAttr,
     Tag,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -23,14 +24,16 @@ from opmetrics.policy.conflicts import conflicts
 from opmetrics.policy.document import Document, read_document
 from opmetrics.policy.events import Events
 from opmetrics.policy.explain import explain
-from opmetrics.policy.quantities import NUMBER_OR_TEXT, Duration, Fraction, Frequency
+from opmetrics.policy.quantities import Duration, Fraction, Frequency
 from opmetrics.policy.regression import BandCosts, Regions, Tolerance
 from opmetrics.policy.section import ANY_CASE, Name, Section
 from opmetrics.policy.sections import CellCosts, Columns, Gate, Leakage, Threshold, Watch
 from opmetrics.policy.serving import Cascade, Latency
-from opmetrics.policy.sources import Location, Predictions
+from opmetrics.policy.sources import Location, Predictions, Reading, Uri
 
-Label = Annotated[Name, BeforeValidator(str), NUMBER_OR_TEXT]
+Label = Annotated[
+    Name, BeforeValidator(str), WithJsonSchema({"type": ["boolean", "number", "string"]})
+]
 
 
 def _model_name(name: str) -> str:
@@ -72,6 +75,11 @@ class Policy(Section):
     """The alias that production loads."""
     predictions: Predictions | None = None
     """Where each version's predictions are, with `{version}` and optionally `{batch}`."""
+    features: Predictions | None = None
+    """Instead of predictions: a table on which the gate scores each registered version."""
+    labels: Location | None = None
+    """A table of ids and labels, if those arrive apart. Rows with no label yet are left out."""
+    reading: Reading = Reading()
     kind: Annotated[Literal["classification", "events", "regression"], ANY_CASE] = "classification"
     """The kind of problem."""
     columns: Columns = Columns()
@@ -102,7 +110,7 @@ class Policy(Section):
     gate: Gate = Gate()
     leakage: Leakage = Leakage()
     watch: Watch = Watch()
-    expectations: Location | None = None
+    expectations: Uri | None = None
     """Your own Great Expectations suite, as JSON."""
 
     _path: Path | None = PrivateAttr(default=None)

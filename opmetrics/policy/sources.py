@@ -1,35 +1,99 @@
-"""The policy's word on where tables are kept."""
+"""The policy's word on where tables are kept, and on how to read what is ambiguous in them."""
 
 import os
-from typing import Annotated, Any
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Tag
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag, model_validator
 
-from opmetrics.policy.section import Name, Section
+from opmetrics.policy.section import ANY_CASE, Name, Section
 
 
 def _as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-Location = Annotated[Name, BeforeValidator(_as_text)]
+def _block(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", name):
+        raise ValueError("must be a block's type and name, such as aws-credentials/production")
+    return name
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f'"{name}" is not an encoding. Use one such as cp1251 or cp932') from None
+    return name
+
+
+Uri = Annotated[Name, BeforeValidator(_as_text)]
 """A path or URI, in which `{version}` and `{batch}` are filled in."""
+
+
+class Stored(Section):
+    """A table that takes more than a path or URI to find."""
+
+    uri: Uri | None = None
+    """A file, folder, glob or SQLAlchemy URI. A database's may come from the block instead."""
+    table: Name | None = None
+    """The table of a database, or the sheet of a workbook. `URI#name` says the same."""
+    query: Name | None = None
+    """Instead of a table: SQL, in which `:version` and `:batch` are bound parameters."""
+    block: Annotated[Name, AfterValidator(_block)] | None = None
+    """The Prefect block that holds the credentials, as `type/name`."""
+
+    @model_validator(mode="after")
+    def _names_one_table(self) -> Self:
+        if self.table and self.query:
+            raise ValueError("has both a table and a query. Remove one")
+        if not self.uri and not (self.block and (self.table or self.query)):
+            raise ValueError("needs a uri, or a block with a table or a query")
+        return self
 
 
 class SplitLocations(Section):
     """Calibration and test rows that are kept apart."""
 
-    calibration: Location
+    calibration: "Location"
     """The rows on which the calibrator and the threshold are fitted."""
-    test: Location
+    test: "Location"
     """The rows on which the models are judged."""
 
 
 def _form(value: Any) -> str:
-    return "<split>" if isinstance(value, dict | SplitLocations) else "<whole>"
+    return "<stored>" if isinstance(value, dict | Section) else "<uri>"
 
 
+def _form_or_split(value: Any) -> str:
+    has_splits = isinstance(value, dict) and value.keys() & SplitLocations.model_fields
+    return "<split>" if has_splits or isinstance(value, SplitLocations) else _form(value)
+
+
+_Uri = Annotated[Uri, Tag("<uri>")]
+_Stored = Annotated[Stored, Tag("<stored>")]
+Location = Annotated[_Uri | _Stored, Discriminator(_form)]
+SplitLocations.model_rebuild()
 Predictions = Annotated[
-    Annotated[Location, Tag("<whole>")] | Annotated[SplitLocations, Tag("<split>")],
-    Discriminator(_form),
+    _Uri | _Stored | Annotated[SplitLocations, Tag("<split>")], Discriminator(_form_or_split)
 ]
+
+
+def varies_by(location: Location, key: Literal["version", "batch"]) -> bool:
+    """Whether each version, or each batch, has rows of its own there."""
+    stored = Stored(uri=location) if isinstance(location, str) else location
+    text = f"{stored.uri} {stored.table} {stored.query}"
+    if key == "version" and "{run_id}" in text:
+        return True
+    return f"{{{key}}}" in text or bool(re.search(rf"(?<![:\w]):{key}\b", stored.query or ""))
+
+
+class Reading(Section):
+    """How to read text that could mean two things. Each is needed only when a message asks."""
+
+    decimal: Annotated[Literal["point", "comma"], ANY_CASE] | None = None
+    """The decimal mark: `1,234` is 1234 with `point`, and 1.234 with `comma`."""
+    dates: Annotated[Literal["day_first", "month_first", "spreadsheet"], ANY_CASE] | None = None
+    """What 03/04/2026 means; or `spreadsheet`, where times are serial numbers such as 46085.5."""
+    encoding: Annotated[Name, AfterValidator(_encoding)] | None = None
+    """Of text files that are not UTF-8 or UTF-16. Default: Western European Windows, cp1252."""

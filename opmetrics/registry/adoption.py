@@ -9,10 +9,11 @@ from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.records import Record
+from opmetrics.registry.scoring import score_versions
 from opmetrics.registry.versions import needs_stand_in, register_stand_ins
 from opmetrics.tables import validation
 from opmetrics.tables.dataset import CHALLENGER, pair
-from opmetrics.tables.locating import choose_batch, locate, locate_predictions
+from opmetrics.tables.locating import choose_batch, locate_events, locate_predictions
 
 
 def adopt(policy: Policy, threshold: float | None = None, version: int | None = None) -> Record:
@@ -85,9 +86,13 @@ def _derived(policy: Policy, version: int) -> Decision:
     if not policy.fits_anything and policy.kind != "events":
         return kind_of(policy, None).fixed()
     batch = choose_batch(policy, version, None)
-    sources = locate_predictions(policy, version, batch)
-    events = policy.events.table and locate(policy.events.table, policy, version, batch)
-    table = validation.validate(validation.pull(sources, policy, name=f"v{version}"), policy)
+    if policy.features:
+        pulled = score_versions(policy, {CHALLENGER: version}, batch)[CHALLENGER]
+    else:
+        sources = locate_predictions(policy, version, batch)
+        pulled = validation.pull(sources, policy, name=f"v{version}")
+    table = validation.validate(pulled, policy)
+    events = locate_events(policy, version, batch)
     derived = derive(pair({CHALLENGER: table}, policy, events=events), CHALLENGER, policy)
     if derived.unmet:
         raise InputError(f"{policy.name}: {derived.unmet} Or pass the live --threshold.")

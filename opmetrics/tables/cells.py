@@ -1,19 +1,20 @@
 """Giving the cells of one column their type. A cell that has none is reported, never dropped."""
 
+import unicodedata
 from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from pandas.api import types
 
 from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.tables import dates
+from opmetrics.tables.numerals import parse_numbers
 from opmetrics.tables.sheet import Sheet, fold
 
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_ZONE = r"\d:\d\d(?::\d\d(?:\.\d+)?)?\s*(?:Z|[+-]\d\d:?(?:\d\d)?)$"
 _TRUTH = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 
@@ -37,7 +38,8 @@ class Cells:
         rows = np.flatnonzero(bad)
         value = self.raw.iloc[int(rows[0])]
         shown = "the cell" if pd.isna(value) or not str(value).strip() else _shown(value)
-        others = ", ".join(str(row + 1) for row in rows[1:4]) + (", ..." if len(rows) > 4 else "")
+        others = ", ".join(str(self.sheet.origin.number(row)) for row in rows[1:4])
+        others += ", ..." if len(rows) > 4 else ""
         more = f" (and {len(rows) - 1:,} more: row {others})" if len(rows) > 1 else ""
         place = self.sheet.origin.place(int(rows[0]))
         self.problems.append(f'{place}, column "{self.header}": {shown} {rule}{more}. {fix}')
@@ -46,8 +48,11 @@ class Cells:
         self.refuse(empty, "is empty", "Fill it in, or remove the row from every model's table.")
 
     def text(self) -> "pd.Series[str]":
-        """The cells as trimmed text, with "" for a missing one."""
-        return self.raw.astype("str").fillna("").str.strip()
+        """The cells as trimmed text with composed accents, and "" for a missing one."""
+        text = self.raw.astype("str").fillna("").str.strip()
+        if (accented := ~text.str.isascii()).any():
+            text = text.mask(accented, text[accented].str.normalize("NFC"))
+        return text
 
     def numbers(self) -> Floats:
         """Finite float64 numbers, with NaN for each refused cell."""
@@ -56,12 +61,56 @@ class Cells:
             empty = np.isnan(values)
         else:
             text = self.text()
-            values, empty = parse_numbers(text, self.sheet.decimal_comma), (text == "").to_numpy()
+            values, empty = self.written_numbers(text), (text == "").to_numpy()
         if (finite := np.isfinite(values)).all():
             return values
         self.refuse_empty(empty)
-        self.refuse(~finite & ~empty, "is not a finite number", "Correct it at its source.")
+        mark = self.sheet.reading.decimal
+        rule = "is not a finite number" + (f" with reading.decimal: {mark}" if mark else "")
+        self.refuse(~finite & ~empty, rule, "Write it like the column's other numbers.")
         return np.where(finite, values, np.nan)
+
+    def written_numbers(self, text: "pd.Series[str]") -> Floats:
+        """What each cell spells, or NaN. One decimal mark holds for the whole column."""
+        if self.raw.dtype != object:
+            return self._by_decimal_mark(text)
+        stored = np.array([isinstance(cell, Real | Decimal) for cell in self.raw], dtype=bool)
+        spelt = self._by_decimal_mark(text.mask(stored, ""))
+        return np.where(stored, parse_numbers(text, "point"), spelt)
+
+    def _by_decimal_mark(self, text: "pd.Series[str]") -> Floats:
+        if mark := self.sheet.reading.decimal:
+            return parse_numbers(text, mark)
+        point = parse_numbers(text, "point")
+        if not text.str.contains(",", regex=False).any() and not self._may_group_with_points(text):
+            return point
+        comma = parse_numbers(text, "comma")
+        if lead := int(np.isfinite(comma).sum() - np.isfinite(point).sum()):
+            return comma if lead > 0 else point
+        if (differ := np.isfinite(point) & np.isfinite(comma) & (point != comma)).any():
+            first = differ.argmax()
+            rule = f"could be {point[first]:g} or {comma[first]:g}"
+            self.refuse(differ, rule, "Set reading.decimal to point or comma.")
+        return point
+
+    def _may_group_with_points(self, text: "pd.Series[str]") -> bool:
+        """Whether 1.234 may be a thousand and more: only in a table that looks continental."""
+        if not text.str.fullmatch(r"[^.]*|[^0-9]*[1-9][0-9]{0,2}(\.[0-9]{3})+[^0-9]*").all():
+            return False
+        columns = (column.head(1000).astype("str") for _, column in self.sheet.frame.items())
+        return self.sheet.delimiter == ";" or any(
+            column.str.fullmatch(r"\s*-?[0-9.]+,[0-9]+\s*%?\s*").any() for column in columns
+        )
+
+    def inferred(self, keep_zeros: bool = False) -> "pd.Series[Any]":
+        """A text column as numbers or truth values, if that is all it holds."""
+        text = self.text()
+        if text.str.fullmatch("true|false", case=False).all():
+            return text.str.lower() == "true"
+        numbers = pd.Series(self.written_numbers(text))
+        if (keep_zeros and text.str.match(r"0\d").any()) or (numbers.isna() & (text != "")).any():
+            return text.where(text != "")
+        return numbers.astype("int64") if text.str.fullmatch(r"-?\d{1,15}").all() else numbers
 
     def groups(self) -> pd.Categorical:
         """Text categories, in which 7, 7.0 and "7" are one and "007" is another."""
@@ -91,36 +140,25 @@ class Cells:
             return raw.astype(np.int64)
         text = self.text()
         self.refuse_empty((text == "").to_numpy())
+        if text.head(100).str.fullmatch(rf"{_WHOLE}\.0").all():  # once floats, in pandas
+            text = text.str.removesuffix(".0") if text.str.endswith(".0").all() else text
         if text.head(100).str.fullmatch(_WHOLE).all() and whole_numbers(text).all():
             return text.astype("int64[pyarrow]").astype(np.int64)
         return text
 
     def times(self) -> "pd.Series[Any]":
         """Dates as UTC, where one with no zone is taken for UTC, or else plain numbers."""
-        raw = self.raw
-        if not types.is_datetime64_any_dtype(raw):
-            text = self.text()
-            if types.is_numeric_dtype(raw) or text.str.fullmatch(f"({_NUMBER})?").all():
-                return pd.Series(self.numbers())
-            raw = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-            unread, zoned = raw.isna().to_numpy(), text.str.contains(_ZONE).to_numpy()
-            self.refuse(
-                unread & (text != "").to_numpy(), "is not a date", "Write 2026-03-04 14:30."
-            )
-            if zoned.any():
-                self.refuse(~zoned & ~unread, "has no time zone, unlike others", "Give all one.")
-            self.refuse_empty((text == "").to_numpy())
-        else:
+        raw, order = self.raw, self.sheet.reading.dates
+        if types.is_datetime64_any_dtype(raw):
             self.refuse_empty(raw.isna().to_numpy())
+        elif types.is_numeric_dtype(raw) or not dates.are_dates(text := self.text()):
+            if order != "spreadsheet":
+                return pd.Series(self.numbers())
+            raw = dates.from_serial_numbers(self.numbers(), self.refuse)
+        else:
+            raw = dates.parse_dates(text, order, self.refuse)
+            self.refuse_empty((text == "").to_numpy())
         return pd.to_datetime(raw, utc=True).astype("datetime64[us, UTC]")
-
-
-def parse_numbers(text: "pd.Series[str]", decimal_comma: bool) -> Floats:
-    """The nearest float64 to each cell, or NaN."""
-    if decimal_comma:
-        text = text.str.replace(",", ".", regex=False)
-    readable = pa.array(text.where(text.str.fullmatch(_NUMBER)))
-    return np.asarray(pc.cast(readable, pa.float64()).to_numpy(zero_copy_only=False))
 
 
 def whole_numbers(text: "pd.Series[str]") -> Bools:
@@ -140,7 +178,7 @@ def label_key(label: object) -> str:
 def _spelling(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value).strip()
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def _shown(value: object) -> str:

@@ -1,18 +1,18 @@
 """Great Expectations: the built-in contract on typed columns, and the user's own suite."""
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, replace
 from typing import Any
 
-import fsspec
 import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
-from opmetrics.tables.cells import Cells, parse_numbers
+from opmetrics.tables.cells import Cells
 from opmetrics.tables.locating import locate
-from opmetrics.tables.sheet import Sheet
+from opmetrics.tables.sheet import Origin, Sheet, joint_name
+from opmetrics.tables.storage.files import list_files
 from opmetrics.tables.table import Table
 
 Expectation = dict[str, Any]
@@ -68,14 +68,14 @@ def load_suite(policy: Policy) -> Suite | None:
     """Read the suite that the policy names, if any."""
     if policy.expectations is None:
         return None
-    uri = locate(policy.expectations, policy)
+    file, *others = list_files(locate(policy.expectations, policy))
+    uri, content = file.address.name, file.content()
+    if others:
+        raise InputError(f"{uri}: is several files. Set expectations to one suite.")
     try:
-        with fsspec.open(uri, "rb", expand=False) as file:
-            expectations = tuple(dict(entry) for entry in json.load(file)["expectations"])
+        expectations = tuple(dict(entry) for entry in json.loads(content)["expectations"])
         suite = Suite(policy.expectations, expectations)
         _ = suite.columns
-    except (FileNotFoundError, IsADirectoryError):
-        raise InputError(f"{uri}: no such file. Check expectations in the policy.") from None
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{uri}: not an expectation suite ({error!r}). Save suite.to_json_dict() as JSON."
@@ -105,23 +105,16 @@ def check_contract(table: Table, faulty: set[str], policy: Policy) -> list[Findi
     return list(_run(checked, table.name, Suite("the built-in contract", tuple(expectations))))
 
 
-def check_suite(sheet: Sheet, suite: Suite, text_columns: Iterable[str]) -> list[Finding]:
-    """Hold the table, as the user stored it, against the user's suite."""
-    wanted, as_text = suite.columns, set(text_columns)
-    frame = sheet.frame[[name for name in sheet.frame if wanted is None or name in wanted]]
-    if sheet.origin.first_line is not None:
-        frame = pd.DataFrame({n: _inferred(Cells(sheet, n), n in as_text) for n in frame.columns})
-    return list(_run(frame, sheet.origin.name, suite))
-
-
-def _inferred(cells: Cells, keep_text: bool) -> "pd.Series[Any]":
-    """A text file's column as numbers, if that is all it holds."""
-    text = cells.text()
-    numbers = pd.Series(parse_numbers(text, cells.sheet.decimal_comma))
-    zero_padded = keep_text and text.str.match(r"0\d").any()
-    if zero_padded or (numbers.isna() & (text != "")).any():
-        return text.where(text != "")
-    return numbers.astype("int64") if text.str.fullmatch(r"-?\d{1,15}").all() else numbers
+def check_suite(sheets: Sequence[Sheet], suite: Suite, text_columns: Set[str]) -> list[Finding]:
+    """Hold one table's files, as the user stored them, against the user's suite."""
+    wanted = suite.columns
+    names = [name for name in sheets[0].frame.columns if wanted is None or name in wanted]
+    frame = pd.concat([sheet.frame.filter(names) for sheet in sheets], ignore_index=True)
+    origin = Origin(joint_name(sheet.origin for sheet in sheets), len(frame))
+    whole = replace(sheets[0], frame=frame, origin=origin)
+    if whole.delimiter is not None:
+        frame = pd.DataFrame({n: Cells(whole, n).inferred(n in text_columns) for n in names})
+    return list(_run(frame, origin.name, suite))
 
 
 def _expect(name: str, **arguments: Any) -> Expectation:

@@ -17,6 +17,7 @@ def align(reference: Table, other: Table) -> pd.DataFrame:
     """The other model's own columns, in the order of the reference's rows."""
     require_same_columns(reference, other, ignore=MODEL_KEYS)
     order = _order(reference, other)
+    _require_same_unlabelled(reference, other)
     frame = other.frame.drop(columns="id", errors="ignore")
     frame = frame if order is None else frame.take(order).reset_index(drop=True)
     if problems := list(_disagreements(reference, other, frame)):
@@ -52,6 +53,18 @@ def _order(reference: Table, other: Table) -> Ints | None:
             if len(ids)
         )
     )
+
+
+def _require_same_unlabelled(reference: Table, other: Table) -> None:
+    if reference.unlabelled is None or other.unlabelled is None:
+        return
+    ours, theirs = reference.unlabelled, other.unlabelled
+    lone = pd.concat([ours[positions(ours, theirs) < 0], theirs[positions(theirs, ours) < 0]])
+    if len(lone):
+        raise InputError(
+            f"Of {reference.name} and {other.name}, only one has the unlabelled ids "
+            f"{examples(lone)} ({len(lone):,} in all). Score both models on the same rows."
+        )
 
 
 def _disagreements(reference: Table, other: Table, aligned: pd.DataFrame) -> Iterator[str]:

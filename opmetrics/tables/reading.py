@@ -1,81 +1,79 @@
-"""Reading a file or a DataFrame into a sheet."""
+"""Reading any source into sheets: one for each file, frame or query."""
 
-import csv
-import io
 import os
-from collections.abc import Collection
-from typing import IO
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 
-import fsspec
+import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
-from opmetrics.errors import InputError, ServiceError, redact
-from opmetrics.tables.sheet import Origin, Sheet, fold
+from opmetrics.errors import InputError
+from opmetrics.policy import Policy
+from opmetrics.tables.formats.delimited import read_delimited
+from opmetrics.tables.formats.jsonlines import read_json
+from opmetrics.tables.formats.parquet import read_parquet
+from opmetrics.tables.formats.unpacking import as_utf8, decompress, is_workbook
+from opmetrics.tables.formats.workbook import read_workbook
+from opmetrics.tables.locating import address_of
+from opmetrics.tables.sheet import Origin, Sheet, Wanted, choose_headers, fold
+from opmetrics.tables.storage.address import Address
+from opmetrics.tables.storage.files import StoredFile, list_files
+from opmetrics.tables.storage.memory import require_fits
 
-Source = pd.DataFrame | str | os.PathLike[str]
+Source = pd.DataFrame | str | os.PathLike[str] | Address
 
 
-def read_sheets(source: Source, wanted: Collection[str] | None, name: str) -> list[Sheet]:
-    """Read the `wanted` columns (None: all) that the source has. `name` is for a DataFrame."""
+def read_sheets(
+    source: Source, wanted: Wanted, name: str, policy: Policy | None = None
+) -> list[Sheet]:
+    """Read the `wanted` columns that the source has. `name` is for a DataFrame.
+
+    What `locate` returns carries the policy's settings. Any other source takes `policy`'s.
+    """
     if isinstance(source, pd.DataFrame):
-        return [_from_frame(source, wanted, name)]
-    if not isinstance(source, str | os.PathLike):
+        sheet = _from_frame(source, wanted, name)
+        return [sheet if policy is None else replace(sheet, reading=policy.reading)]
+    if not isinstance(source, str | os.PathLike | Address):
         raise InputError(f"{name}: pass a DataFrame, a path or a URI, not {type(source).__name__}.")
-    uri = os.fspath(source)
-    name = redact(uri)
-    try:
-        with fsspec.open(uri, "rb", expand=False) as file:
-            is_parquet = file.read(4) == b"PAR1" or uri.endswith(".parquet")
-            file.seek(0)
-            return [(_read_parquet if is_parquet else _read_csv)(file, wanted, name)]
-    except (FileNotFoundError, IsADirectoryError):
-        raise InputError(f"{name}: no such file. Check the path, or write the file.") from None
-    except (pa.ArrowInvalid, UnicodeDecodeError) as error:
-        raise InputError(f"{name}: not a whole CSV or Parquet file ({error}).") from None
-    except OSError as error:
-        raise ServiceError(f"Storage failed while reading {name}: {error}") from None
+    address = source if isinstance(source, Address) else address_of(os.fspath(source), policy)
+    address = address.resolved()
+    if address.is_database:
+        from opmetrics.tables.storage.sql import read_sql
+
+        return [replace(read_sql(address, wanted), reading=address.reading)]
+    files = list_files(address)
+    require_fits(files, wanted)
+    # Spark and Dask write a Parquet file even for a partition with no rows.
+    filled = [file for file in files if file.footer is None or file.footer.num_rows]
+    return [read_file(file, wanted) for file in filled or files[:1]]
 
 
-def _chosen(headers: Collection[str], wanted: Collection[str] | None, name: str) -> list[str]:
-    folded = None if wanted is None else {fold(column) for column in wanted}
-    chosen = [header for header in headers if folded is None or fold(header) in folded]
-    if repeated := [header for header in chosen if chosen.count(header) > 1]:
-        raise InputError(f'{name}: two columns are called "{repeated[0]}". Rename one.')
-    return chosen
+def read_file(file: StoredFile, wanted: Wanted, row_groups: Sequence[int] | None = None) -> Sheet:
+    """One file, or some row groups of a Parquet file, with the columns that its folders give."""
+    sheet = read_parquet(file, wanted, row_groups) if file.footer else _read_other(file, wanted)
+    stored = set(map(fold, sheet.headers))
+    given = [key for key in file.partitions if fold(key) not in stored]
+    for key in choose_headers(given, wanted, file.name):
+        value = file.partitions[key]
+        codes = np.full(sheet.origin.rows, -1 if value is None else 0, dtype=np.int8)
+        sheet.frame[key] = pd.Categorical.from_codes(codes, pd.Index([value or ""]))
+    return replace(sheet, headers=(*sheet.headers, *given), reading=file.address.reading)
 
 
-def _from_frame(frame: pd.DataFrame, wanted: Collection[str] | None, name: str) -> Sheet:
+def _read_other(file: StoredFile, wanted: Wanted) -> Sheet:
+    content = decompress(file.content(), file.name)
+    if is_workbook(content):
+        return read_workbook(content, wanted, file.name, file.address.table)
+    if file.address.table:
+        raise InputError(f"{file.name}: is no workbook or database, so it has no table to name.")
+    text = as_utf8(content, file.address.reading.encoding, file.name)
+    is_json = re.match(rb'\s*(\[\s*)?\{\s*"', text) or re.search(r"(?i)\.(nd)?jsonl?$", file.path)
+    return (read_json if is_json else read_delimited)(text, wanted, file.name)
+
+
+def _from_frame(frame: pd.DataFrame, wanted: Wanted, name: str) -> Sheet:
     levels = [level for level in frame.index.names if level and level not in frame.columns]
     frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
-    chosen = frame[_chosen(frame.columns, wanted, name)].reset_index(drop=True)
+    chosen = frame[choose_headers(frame.columns, wanted, name)].reset_index(drop=True)
     return Sheet(chosen, Origin(name, len(frame)), tuple(frame.columns))
-
-
-def _read_parquet(file: IO[bytes], wanted: Collection[str] | None, name: str) -> Sheet:
-    parquet = pyarrow.parquet.ParquetFile(file)
-    headers = tuple(parquet.schema_arrow.names)
-    table = parquet.read(_chosen(headers, wanted, name))
-    frame = table.to_pandas(ignore_metadata=True, split_blocks=True)
-    return Sheet(frame, Origin(name, parquet.metadata.num_rows), headers)
-
-
-def _read_csv(file: IO[bytes], wanted: Collection[str] | None, name: str) -> Sheet:
-    raw = file.read()
-    header = raw.partition(b"\n")[0].decode("utf-8-sig")
-    if not header.strip():
-        raise InputError(f"{name}: is empty. Write a header line and the rows.")
-    delimiter = max(",;\t", key=header.count)
-    headers = tuple(next(csv.reader([header], delimiter=delimiter)))
-    table = pyarrow.csv.read_csv(
-        io.BytesIO(raw),
-        parse_options=pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
-        convert_options=pyarrow.csv.ConvertOptions(
-            include_columns=_chosen(headers, wanted, name),
-            column_types=dict.fromkeys(headers, pa.string()),
-        ),
-    )
-    origin = Origin(name, table.num_rows, first_line=2)
-    return Sheet(table.to_pandas(), origin, headers, decimal_comma=delimiter == ";")

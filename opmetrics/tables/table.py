@@ -13,7 +13,7 @@ from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Ints
 from opmetrics.tables.columns import Column
 from opmetrics.tables.hashing import stable_hash
-from opmetrics.tables.sheet import Origin
+from opmetrics.tables.sheet import Origin, joint_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +29,12 @@ class Table:
     warnings: tuple[str, ...] = ()
     order: Ints | None = None
     """Where each row was as it was read, if the frame has been sorted since."""
+    unlabelled: "pd.Series[str] | None" = None
+    """The ids of the rows that were left out for want of a label."""
 
     @property
     def name(self) -> str:
-        first, *rest = (origin.name for origin in self.origins)
-        if len(rest) > 1:
-            return f"{first} and {len(rest):,} more files"
-        return " and ".join([first, *rest])
+        return joint_name(self.origins)
 
     def place(self, row: int) -> str:
         """The file and row that a position in the frame came from."""

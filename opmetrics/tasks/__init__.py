@@ -7,6 +7,7 @@ from opmetrics.tasks.stages import (
     log_result,
     pair_predictions,
     pull_predictions,
+    score_features,
     validate_predictions,
 )
 
@@ -17,5 +18,6 @@ __all__ = [
     "log_result",
     "pair_predictions",
     "pull_predictions",
+    "score_features",
     "validate_predictions",
 ]

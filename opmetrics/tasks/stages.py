@@ -9,7 +9,7 @@ from opmetrics.evaluation.kinds import kind_of
 from opmetrics.evaluation.result import Result
 from opmetrics.evaluation.rethreshold import assess_rethreshold
 from opmetrics.policy import Policy
-from opmetrics.registry import runs
+from opmetrics.registry import runs, scoring
 from opmetrics.registry.live import Live
 from opmetrics.tables import validation
 from opmetrics.tables.dataset import Dataset, pair
@@ -44,6 +44,17 @@ def pull_predictions(
     return validation.pull(
         sources, policy, name="the table", champion=with_champion, numbers=cost_columns
     )
+
+
+@reading_stage
+def score_features(
+    policy: Policy,
+    versions: Mapping[str, int],
+    batch: str | None = None,
+    cost_columns: Sequence[str] = (),
+) -> dict[str, validation.Pulled]:
+    """In place of `pull_predictions`: score registered versions on the policy's features."""
+    return scoring.score_versions(policy, versions, batch, cost_columns)
 
 
 @reading_stage

@@ -56,6 +56,20 @@ def test_encodings_and_line_ends(load, encoding):
     assert load(f"{COSTS}cost_unit: €\n".replace("\n", "\r\n"), encoding).cost_unit == "€"
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gate:\n\tmargin:\t2%\t# agreed\n\tslices: [shift]\ncost_unit: USD",
+        "Gate:\n  MARGIN: 2%\n  slices: shift\nCost-Unit: USD",
+        "gate: {margin: \u201c2%\u201d, slices: [\u2018shift\u2019]}\ncost_unit: \u201eUSD\u201c",
+        "gate:\r\u00a0\u00a0margin:\u00a02%\r\u00a0\u00a0slices: shift\rcost_unit: USD\r```",
+    ],
+)
+def test_a_policy_as_people_paste_and_type_it(load, text):
+    policy = load(COSTS + text)
+    assert (policy.gate.margin, policy.gate.slices, policy.cost_unit) == (0.02, ("shift",), "USD")
+
+
 def test_a_policy_survives_its_dict(load):
     policy = load(
         f"{COSTS}volume: 10/h\ngate: {{margin: 150%, unit: 1d}}\ncolumns: {{time: t}}\n"
@@ -96,6 +110,16 @@ def test_a_policy_survives_its_dict(load):
         ("alias: latest", "MLflow does not allow"),
         ("predictions: {test: a.csv}", "predictions.calibration: is required"),
         ("predictions: {version}.csv", "not valid YAML"),
+        ("threshold:\n  min_recall:\n", 'line 3: "min_recall" has no value'),
+        ("threshold: {value: 0,5}", "put quotes around a number that holds a comma"),
+        ("base_rate: 0.1\nBase_Rate: 0.2", "is repeated from line 2"),
+        ("gate:\n  margin: 1%\n\tslices: a", "The line has a tab"),
+        ('predictions: "C:\\preds\\v7.csv"', "Put a Windows path in single quotes"),
+        ("predictions: {uri: a.db, tabel: t}", 'Did you mean "table"?'),
+        ("predictions: {query: SELECT 1}", "needs a uri, or a block"),
+        ("predictions: a.csv\nfeatures: b.csv", "Remove one of the two"),
+        ("labels: v{version}.csv", "must be the same for every model"),
+        ("reading: {encoding: ansi-ish}", "is not an encoding"),
         ("a: " + "[" * 5000, "nested 12 deep"),
         ("a: &a [*a]", "nested 12 deep"),
         (

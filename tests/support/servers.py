@@ -1,6 +1,7 @@
 """Real servers on loopback, one of each for a test run."""
 
 import importlib.util
+import json
 import os
 import shutil
 import signal
@@ -16,7 +17,7 @@ import httpx
 import pytest
 
 BIN = Path(sys.executable).parent
-SERVER_FIXTURES = {"prefect_api", "postgres"}
+SERVER_FIXTURES = {"prefect_api", "postgres", "s3"}
 
 
 def pytest_collection_modifyitems(items):
@@ -97,6 +98,38 @@ def prefect_api(tmp_path_factory):
         yield url
         APILogWorker.drain_all(timeout=20)
         EventsWorker.drain_all(timeout=20)
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """SeaweedFS with the bucket `preds`, as the options that fsspec needs to reach it."""
+    if (weed := shutil.which("weed")) is None:
+        missing("SeaweedFS (weed)")
+    if importlib.util.find_spec("s3fs") is None:
+        missing("s3fs (uv sync --all-extras)")
+    import s3fs
+
+    folder, ports = tmp_path_factory.mktemp("s3"), set()
+    while len(ports) < 8:
+        ports.add(free_port())
+    names = [f"{p}.port{g}" for p in ("s3", "master", "volume", "filer") for g in ("", ".grpc")]
+    port = dict(zip(names, ports, strict=True))
+    url = f"http://127.0.0.1:{port['s3.port']}"
+    options = {"key": "tester", "secret": "s3-s3cret", "endpoint_url": url}
+    keys = {"accessKey": options["key"], "secretKey": options["secret"]}
+    identity = {"name": "tester", "credentials": [keys], "actions": ["Admin", "Read", "Write"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    command = [weed, "server", "-s3", f"-dir={folder}", f"-s3.config={folder / 's3.json'}"]
+    command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1"]
+    command += ["-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=16"]
+    command += ["-volume.max=32", *(f"-{name}={number}" for name, number in port.items())]
+    with (
+        running(command, folder / "log", cwd=folder, ready=lambda: answers(url)),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        s3fs.S3FileSystem(**options).mkdir("preds")
+        yield options
 
 
 @pytest.fixture(scope="session")

@@ -5,21 +5,8 @@ import pandas as pd
 import pytest
 
 from opmetrics import InputError, Policy, evaluate
-from opmetrics.tables import validation
 from tests.support.data import fixed, table
-
-
-def typed(source, **keys):
-    policy = Policy.model_validate(fixed(0.5, **keys))
-    return validation.validate(
-        validation.pull({None: source}, policy, name="t"), policy, expectations=False
-    )
-
-
-def problems(source, **keys):
-    with pytest.raises(InputError) as error:
-        typed(source, **keys)
-    return error.value.problems
+from tests.support.reading import problems, typed
 
 
 @pytest.fixture

@@ -1,0 +1,128 @@
+"""One registered version, made to give the positive class's score and never a hard label."""
+
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+import mlflow
+import numpy as np
+import pandas as pd
+
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Floats
+from opmetrics.policy import Policy
+from opmetrics.registry.connection import Connection
+from opmetrics.tables.cells import label_key
+
+
+class Scorer:
+    """A version, loaded by its own number: an alias could move while two models are loaded."""
+
+    def __init__(self, policy: Policy, version: int) -> None:
+        self.policy, self.version = policy, version
+        self.uri = f"models:/{policy.model}/{version}"
+        self._folder = tempfile.TemporaryDirectory(prefix="opmetrics-")
+        self._model = self._load()
+        try:
+            self._estimator = self._model.get_raw_model()
+        except NotImplementedError:
+            self._estimator = None
+        schema = self._model.metadata.get_input_schema()
+        is_named = schema is not None and not schema.is_tensor_spec() and schema.has_input_names()
+        self._takes_tensor = schema is not None and schema.is_tensor_spec()
+        self.types: dict[str, str] = {
+            str(column.name): getattr(column.type, "name", "")
+            for column in (schema.inputs if is_named else ())
+        }
+        """MLflow's name for the type of each input, if the model has a signature."""
+
+    @property
+    def inputs(self) -> list[str] | None:
+        """The columns that it takes, in order, if it says."""
+        return list(self.types) or list(getattr(self._estimator, "feature_names_in_", ())) or None
+
+    def score(self, features: pd.DataFrame) -> Floats:
+        """One score for each row."""
+        try:
+            scores = self._score(features)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # the model is the user's own code
+            reason = " ".join(str(error).split())[-300:]
+            raise InputError(
+                f"{self.uri} failed on the features ({reason}). Give it what it was trained on."
+            ) from None
+        if scores.shape != (len(features),):
+            raise InputError(
+                f"{self.uri} gave an array of shape {scores.shape} for {len(features):,} rows. "
+                "Make it return one score for each row."
+            )
+        return scores
+
+    def _load(self) -> Any:
+        connection, model, number = Connection(), self.policy.model or "", str(self.version)
+        if connection.find(lambda client: client.get_model_version(model, number)) is None:
+            raise InputError(f"{self.uri} is not registered, so it cannot be scored. Register it.")
+        path = connection.call(
+            lambda _: mlflow.artifacts.download_artifacts(self.uri, dst_path=self._folder.name)
+        )
+        try:
+            return mlflow.pyfunc.load_model(path, suppress_warnings=True)
+        except Exception as error:  # loading runs the model's own code
+            raise InputError(
+                f"{self.uri} cannot be loaded ({error}). Install its requirements here, or give "
+                "predictions in place of features."
+            ) from None
+
+    def _score(self, features: pd.DataFrame) -> Floats:
+        numeric = {"double": "float64", "float": "float32"}
+        features = features.astype({n: numeric[t] for n, t in self.types.items() if t in numeric})
+        is_unnamed = self._estimator is not None and self.inputs is None
+        given = features.to_numpy() if self._takes_tensor or is_unnamed else features
+        is_regression = self.policy.kind == "regression"
+        if hasattr(self._estimator, "classes_"):
+            if is_regression:
+                raise InputError(f"{self.uri} is a classifier, but kind is regression.")
+            return self._classifier_score(given)
+        output = self._model.predict(given)
+        if isinstance(output, pd.DataFrame) and self.policy.columns.score in output:
+            output = output[self.policy.columns.score]
+        values = np.asarray(output)
+        if values.shape[1:] == (2,) and not is_regression:
+            classes = output.columns if isinstance(output, pd.DataFrame) else (0, 1)
+            values = values[:, self._positive_among(list(classes))]
+        values = values.ravel() if values.shape[1:] == (1,) else values
+        is_hard = values.dtype.kind not in "iuf" or (
+            len(distinct := np.unique(values)) <= 2 and (distinct % 1 == 0).all()
+        )
+        if is_hard and not is_regression:
+            raise self._gives_no("scores, only hard labels")
+        return values.astype(np.float64)
+
+    def _classifier_score(self, features: Any) -> Floats:
+        estimator, score_type = self._estimator, self.policy.score_type
+        classes = list(estimator.classes_)
+        positive = self._positive_among(classes)
+        if score_type != "logit" and hasattr(estimator, "predict_proba"):
+            return np.asarray(estimator.predict_proba(features), dtype=np.float64)[:, positive]
+        if score_type != "probability" and hasattr(estimator, "decision_function"):
+            margins = np.asarray(estimator.decision_function(features), dtype=np.float64)
+            if len(classes) > 2:
+                return margins[:, positive]
+            return margins if positive else -margins
+        raise self._gives_no(score_type)
+
+    def _positive_among(self, classes: Sequence[Any]) -> int:
+        keys, positive = list(map(label_key, classes)), self.policy.positive_label or "1"
+        if label_key(positive) not in keys:
+            raise InputError(
+                f"{self.uri} has the classes {', '.join(map(str, classes))}, and none is "
+                f'"{positive}". Correct positive_label, or make it return that class\'s score.'
+            )
+        return keys.index(label_key(positive))
+
+    def _gives_no(self, what: str) -> InputError:
+        return InputError(
+            f"{self.uri} gives no {what}. Check score_type, or log a model whose predict returns "
+            "the positive class's probability."
+        )

@@ -1,0 +1,113 @@
+"""Labels that arrive in a table of their own, joined to the predictions by id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from opmetrics.errors import InputError
+from opmetrics.policy import Policy
+from opmetrics.tables.cells import Cells
+from opmetrics.tables.columns import Column
+from opmetrics.tables.ids import examples, positions, repeated_rows
+from opmetrics.tables.reading import Source, read_sheets
+from opmetrics.tables.sheet import Sheet
+from opmetrics.tables.table import concatenate
+from opmetrics.tables.typed import type_sheet
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """The rows that have a label, and the ids of those that have none yet."""
+
+    sheets: list[Sheet]
+    unlabelled: "pd.Series[Any]"
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The labels that are known, as they were written, each checked in its own file."""
+
+    name: str
+    id: Column
+    label: Column
+    ids: "pd.Series[Any]"
+    cells: "pd.Series[Any]"
+
+    @classmethod
+    def read(cls, source: Source, columns: Sequence[Column], policy: Policy) -> Self:
+        """A row whose label is empty is not labelled yet."""
+        id_, label = (next(c for c in columns if c.key == key) for key in ("id", "label"))
+        sheets = read_sheets(source, [id_.name, label.name], "the labels", policy)
+        parts, cells = [], []
+        for sheet in sheets:
+            _header(id_, sheet)
+            header = _header(label, sheet)
+            known = sheet.take((Cells(sheet, header).text() != "").to_numpy())
+            if known.origin.rows:
+                parts.append(type_sheet(known, [id_, label], policy))
+                cells.append(known.frame[header])
+        if not parts:
+            raise InputError(f"{sheets[0].origin.name}: has no labels yet. Wait for some.")
+        if problems := [problem for part in parts for problem in part.problems]:
+            raise InputError(*problems)
+        table = concatenate([part.table for part in parts])
+        ids = table.frame["id"]
+        if len(rows := repeated_rows(ids)):
+            raise InputError(
+                f'{table.place(int(rows[-1]))}, column "{id_.name}": ids are repeated: '
+                f"{examples(ids.iloc[rows])}. Keep one label for each id."
+            )
+        return cls(table.name, id_, label, ids, pd.concat(cells, ignore_index=True))
+
+    def join(self, sheets: Sequence[Sheet]) -> Joined:
+        """Give each row its label, in place of any that the sheet has."""
+        labelled, waiting = [], []
+        for sheet in sheets:
+            cells = Cells(sheet, _header(self.id, sheet))
+            ids = cells.ids()
+            if cells.problems:
+                raise InputError(*cells.problems)
+            found = positions(ids, self.ids)
+            waiting.append(ids[found < 0].astype("str"))
+            if (found >= 0).any() or not sheet.origin.rows:
+                values = self.cells.take(found[found >= 0]).reset_index(drop=True)
+                labelled.append(sheet.take(found >= 0).with_column(self.label.name, values))
+        unlabelled, name = pd.concat(waiting, ignore_index=True), sheets[0].origin.name
+        if unlabelled.empty:
+            return Joined(labelled, unlabelled, ())
+        self._refuse_respelt(unlabelled, name)
+        if not labelled:
+            raise InputError(
+                f"{name}: none of its ids ({examples(unlabelled)}) is in {self.name}, which has "
+                f"{examples(self.ids)}. Wait for the labels, or correct columns.id."
+            )
+        rows = sum(sheet.origin.rows for sheet in sheets)
+        warning = (
+            f"{len(unlabelled):,} of {rows:,} rows have no label in {self.name} yet, and are left "
+            "out. If some outcomes are labelled sooner than others, the rest are a biased sample."
+        )
+        return Joined(labelled, unlabelled, (warning,))
+
+    def _refuse_respelt(self, unlabelled: "pd.Series[str]", name: str) -> None:
+        """An id that lost its zeros or changed its case has a label, which would go unused."""
+        found = positions(_loosely(unlabelled), _loosely(self.ids))
+        if len(near := np.flatnonzero(found >= 0)):
+            raise InputError(
+                f'{name}: the id "{unlabelled.iloc[near[0]]}" has no label, but {self.name} has '
+                f'"{self.ids.iloc[found[near[0]]]}" ({len(near):,} such ids). Spell ids alike in '
+                "both; a spreadsheet drops leading zeros unless the column is text."
+            )
+
+
+def _loosely(ids: "pd.Series[Any]") -> "pd.Series[str]":
+    return ids.astype("str").str.lower().str.lstrip("0").str.removesuffix(".0")
+
+
+def _header(column: Column, sheet: Sheet) -> str:
+    if (header := column.header_in(sheet)) is None:
+        raise InputError(column.missing_from(sheet))
+    return header

@@ -1,0 +1,1 @@
+"""Where tables are kept: files on any store, and databases."""
