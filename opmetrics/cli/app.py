@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli import judging, operating, records, starting
+from opmetrics.cli import drafting, judging, operating, records, starting
 from opmetrics.cli.environment import quieten_libraries
 from opmetrics.cli.output import BAD_INPUT, FAILED, complain
 from opmetrics.errors import InputError, ServiceError
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (
     starting.demo,
+    drafting.init,
     judging.evaluate,
     judging.gate,
     starting.adopt,

@@ -34,6 +34,8 @@ def parse_numbers(text: "pd.Series[str]", mark: Mark) -> Floats:
 
 def _undecorated(text: "pd.Series[str]") -> "pd.Series[str]":
     """Without the column's currency sign. Two different signs stay, and so are refused."""
+    if (wide := text.str.contains("[\uff10-\uff19]")).any():  # digits from an East Asian keyboard
+        text = text.mask(wide, text[wide].str.normalize("NFKC"))
     signs = [sign for sign in _CURRENCIES if text.str.contains(sign, regex=False).any()]
     if len(signs) == 1:
         sign = f"[{_SPACES}]?[{signs[0]}][{_SPACES}]?"

@@ -109,9 +109,9 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(way):
     ("content", "message"),
     [
         ("", "t.csv: is empty"),
-        (CLEAN[:-12], "line 4: has 2 cells where the table has 4"),
-        (CLEAN.replace("0.25", "0,25"), "line 3: has 5 cells"),
-        (CLEAN.replace(".", ","), "line 2: has 5 cells"),
+        (CLEAN[:-12], "line 4: the table has 4 cells a row, but this has 2"),
+        (CLEAN.replace("0.25", "0,25"), "line 3: the table has 4 cells a row, but this has 5"),
+        (CLEAN.replace(".", ","), "line 2: the table has 4 cells"),
         (CLEAN.replace("Köln", '"Köln'), "line 3: a quote is not closed"),
         (CLEAN + '010,0,0.1,"Bas', "line 5: a quote is not closed"),
         (CLEAN + "Total,1,0.9,\n", 'line 5: "Total" looks like a row of totals'),

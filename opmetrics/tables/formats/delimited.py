@@ -114,7 +114,7 @@ def _of_one_width(
                 else "Put quotes around a cell that holds the delimiter, as a decimal comma may."
             )
             raise InputError(
-                f"{name}, line {line}: has {len(row)} cells where the table has {width}: "
+                f"{name}, line {line}: the table has {width} cells a row, but this has {len(row)}: "
                 f'"{", ".join(row)[:60]}". {fix}'
             )
         yield line, row

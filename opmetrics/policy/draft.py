@@ -1,0 +1,68 @@
+"""A first policy as text, with a comment on each key."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_COMMENTS = {
+    "model": "the registered model in MLflow, which the gate needs",
+    "predictions": "where the gate finds each version's table",
+    "id": "pairs the two models' rows",
+    "label": "what really happened",
+    "score": "the model's raw output",
+    "split": "calibration or test",
+    "entity": "the unit of splits and bounds",
+    "time": "dates, or numbers such as a cycle count",
+    "weight": "multiplies each row's counts and costs",
+    "positive_label": "the label that an alarm is for",
+    "score_type": "probability, logit or score; higher means likelier positive",
+    "false_positive": "a false alarm: a number, or a column's name",
+    "false_negative": "a miss",
+    "cost_unit": "a label only",
+    "base_rate": "the share of positives in deployment, if not the table's",
+    "volume": "rows scored in deployment",
+    "alert_budget": "true and false alerts together; needs volume",
+    "min_recall": "the least share of positives to catch",
+    "margin": "how much dearer a challenger may be, at worst",
+    "slices": "columns in none of whose groups it may be worse",
+}
+
+
+class Example(str):
+    """A value that is written as a comment, since only the user can know the real one."""
+
+
+def stated(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that are not examples."""
+    inner = {k: stated(v) if isinstance(v, Mapping) else v for k, v in keys.items()}
+    return {k: v for k, v in inner.items() if v != {} and not isinstance(v, Example)}
+
+
+def draft_text(keys: Mapping[str, Any]) -> str:
+    """YAML that holds `keys`, in their order."""
+    blocks = ["\n".join(_lines({key: value}, "")) for key, value in keys.items()]
+    text = "\n".join(f"\n{block}\n" if "\n" in block else block for block in blocks)
+    intro = "# An opmetrics policy. The lines that are commented out are examples: set your own."
+    return re.sub(r"\n{3,}", "\n\n", f"{intro}\n\n{text}").rstrip() + "\n"
+
+
+def _lines(keys: Mapping[str, Any], indent: str) -> Iterator[str]:
+    for key, value in keys.items():
+        if isinstance(value, Mapping):
+            is_unset = all(isinstance(inner, Example) for inner in value.values())
+            yield f"{'# ' * is_unset}{key}:"
+            yield from _lines(value, "#   " if is_unset else "  ")
+            continue
+        if isinstance(value, Example):
+            line = f"{indent}{'' if '#' in indent else '# '}{key}: {value}"
+        else:
+            line = f"{indent}{key}: {_scalar(value)}"
+        yield f"{line:<36} # {_COMMENTS[key]}" if key in _COMMENTS else line
+
+
+def _scalar(value: str) -> str:
+    """Quoted unless it is plainly one word, so that a column's name can add no key."""
+    is_plain = re.fullmatch(r"[\w./][\w./{}%-]*", value) and value.lower() != "null"
+    quoted = json.dumps(value, ensure_ascii=not value.isprintable())
+    return value if is_plain else quoted

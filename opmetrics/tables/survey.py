@@ -1,0 +1,89 @@
+"""Which of a table's columns look like the ones that a policy names."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from opmetrics.errors import InputError
+from opmetrics.tables.cells import Cells, label_key
+from opmetrics.tables.reading import Source, read_sheets
+from opmetrics.tables.sheet import Origin, Sheet, fold, joint_name
+
+_USUAL_NAMES = {
+    "id": r"id|uuid|(row|record|sample)_?id",
+    "label": r"labels?|y|y_true|target|truth|ground_truth|actual|outcome|class|true_\w+",
+    "score": r"(\w+_)?(scores?|proba?|probability|logit)|y_(pred|hat)|predict(ion|ed)|p|p_\w+",
+    "split": r"split",
+    "entity": r"(entity|device|machine|patient|unit|engine|asset|stream|customer|user)(_?id)?",
+    "time": r"time|timestamp|date|datetime|ts|cycle|\w+_at",
+    "weight": r"(sampl(e|ing)_)?weight",
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A whole table, of which nothing is known yet."""
+
+    sheet: Sheet
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        sheets = read_sheets(source, None, "the table")
+        frame = pd.concat([sheet.frame for sheet in sheets], ignore_index=True)
+        origin = Origin(joint_name(sheet.origin for sheet in sheets), len(frame))
+        if frame.empty:
+            raise InputError(f"{origin.name}: has no rows. Write the predictions to it.")
+        return cls(replace(sheets[0], frame=frame, origin=origin))
+
+    @property
+    def headers(self) -> list[str]:
+        return list(self.sheet.frame.columns)
+
+    def candidates(self, key: str) -> list[str]:
+        """The column called `key`; else those that fit it by name and cells; else by cells."""
+        if exact := [header for header in self.headers if fold(header) == key]:
+            return exact
+        named = [h for h in self.headers if re.fullmatch(_USUAL_NAMES[key], _word(h))]
+        if fitting := [header for header in named if self._fits(header, key)]:
+            return fitting
+        if key == "id":
+            ids = [h for h in self.headers if re.search(r"_(id|no|number)$|serial", _word(h))]
+            return [header for header in ids if self._fits(header, key)]
+        if key in ("label", "score", "split"):
+            others = [h for h in self.headers if not _is_usual(h) or h in named]
+            return [header for header in others if self._fits(header, key)]
+        return []
+
+    def values(self, header: str) -> list[str]:
+        """Its first few distinct cells, of which `TRUE` and `yes` are one."""
+        distinct = Cells(self.sheet, header).text().unique()[:50]
+        return sorted({label_key(cell): cell for cell in distinct if cell}.values())
+
+    def numbers(self, header: str) -> "pd.Series[float]":
+        return pd.Series(Cells(self.sheet, header).numbers())
+
+    def _fits(self, header: str, key: str) -> bool:
+        match key:
+            case "id":
+                return self.sheet.frame[header].is_unique
+            case "entity":
+                return not self.sheet.frame[header].is_unique
+            case "split":
+                return set(map(fold, self.values(header))) == {"calibration", "test"}
+            case "label":
+                return len(self.values(header)) == 2 and not self._fits(header, "split")
+            case "score":
+                numbers = self.numbers(header)
+                return bool(numbers.notna().mean() > 0.5 and np.any(numbers.dropna() % 1))
+        return True
+
+
+def _word(header: str) -> str:
+    return re.sub(r"\W+", "_", fold(header))
+
+
+def _is_usual(header: str) -> bool:
+    return any(re.fullmatch(names, _word(header)) for names in _USUAL_NAMES.values())
