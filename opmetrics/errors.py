@@ -9,7 +9,7 @@ _USERINFO = re.compile(
     r"(?P<scheme>\b[a-zA-Z][\w+.-]*://)(?P<user>[^\s/:@]*)(?P<password>:(?!\d+/)\S*)?@"
 )
 _SECRET_PARAMETER = re.compile(
-    r"(?i)([?&;][\w.-]*(?:password|passwd|pwd|secret|token|key|sig|signature|credential|auth)"
+    r"(?i)([?&;][\w.-]*(?:password|passwd|pwd|secret|token|key|sig|signature|credential|auth|odbc)"
     r"[\w.-]*=)[^\s&;\"']+"
 )
 # In these schemes the part before "@" names a container, not a person.

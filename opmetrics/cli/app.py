@@ -1,5 +1,6 @@
 """The list of commands, and what an error looks like from the shell."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -52,6 +53,8 @@ def _options(
 
 def main() -> None:
     quieten_libraries()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a table
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="opmetrics")
     except InputError as error:

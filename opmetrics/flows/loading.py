@@ -45,6 +45,11 @@ def load_dataset(
             problems += error.problems
     if problems:
         raise InputError(*dict.fromkeys(problems))
+    if len({table.name for table in tables.values()}) < len({versions[model] for model in tables}):
+        raise InputError(
+            f"{policy.name}: two versions have the one table {tables[CHALLENGER].name}, so a model "
+            "would be compared with itself. Add {version} to predictions."
+        )
     training = policy.leakage.training
     each = list(versions.values())[: None if training and varies_by(training, "version") else 1]
     trained = [locate(training, policy, version, batch) for version in each] if training else []

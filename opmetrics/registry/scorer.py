@@ -77,6 +77,8 @@ class Scorer:
     def _score(self, features: pd.DataFrame) -> Floats:
         numeric = {"double": "float64", "float": "float32"}
         features = features.astype({n: numeric[t] for n, t in self.types.items() if t in numeric})
+        for name in (name for name, kind in self.types.items() if kind == "integer"):
+            features[name] = pd.to_numeric(features[name], downcast="integer")  # never lossy
         is_unnamed = self._estimator is not None and self.inputs is None
         given = features.to_numpy() if self._takes_tensor or is_unnamed else features
         is_regression = self.policy.kind == "regression"

@@ -74,13 +74,18 @@ def _feature(sheets: Sequence[Sheet], name: str, scorer: Scorer) -> "pd.Series[A
             )
         columns.append(sheet.frame[name if name in alike else alike[0]])
     column, kind = pd.concat(columns, ignore_index=True), scorer.types.get(name)
-    is_written = sheets[0].delimiter is not None or column.dtype == object
-    if not is_written or kind == "string":
+    if sheets[0].delimiter is None:
         return column
     origin = replace(sheets[0].origin, rows=len(column), lines=None, positions=None)
     whole = replace(sheets[0], frame=column.to_frame(name), origin=origin)
     cells = Cells(whole, name)
-    typed = cells.times().dt.tz_localize(None) if kind == "datetime" else cells.inferred()
+    typed: pd.Series[Any]
+    if kind == "string":
+        typed = cells.text().where(lambda text: text != "")
+    elif kind == "datetime" and (typed := cells.times()).dtype.kind == "M":
+        typed = typed.dt.tz_localize(None)
+    else:
+        typed = cells.inferred(keep_zeros=kind is None)
     if cells.problems:
         raise InputError(*cells.problems)
     return typed

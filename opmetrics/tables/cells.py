@@ -104,6 +104,8 @@ class Cells:
 
     def inferred(self, keep_zeros: bool = False) -> "pd.Series[Any]":
         """A text column as numbers or truth values, if that is all it holds."""
+        if types.is_numeric_dtype(self.raw):
+            return self.raw
         text = self.text()
         if text.str.fullmatch("true|false", case=False).all():
             return text.str.lower() == "true"

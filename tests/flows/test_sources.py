@@ -108,4 +108,7 @@ def test_predictions_from_the_run_that_made_each_version(project):
     alone = evaluate(fixed(0.5), uri, validate=False)
     assert alone.data.tables["challenger"].sha256 == result.data.tables["challenger"].sha256
     assert "no such artifact, but has rows.csv there" in problems(uri.replace("rows", "row"))[0]
+    client.create_model_version(project.model, str(project.folder), run)
+    with pytest.raises(InputError, match="would be compared with itself"):
+        project.gate(3)
     assert "has no such run" in problems("runs:/0123/rows.csv")[0]

@@ -41,6 +41,12 @@ def test_a_partitioned_folder_gives_its_columns(source):
     assert by_id(located(source)) == by_id(typed(source)) == by_id(typed(ROWS))
 
 
+def test_an_underscore_does_not_hide_a_table():
+    write("v7/a.csv", ROWS[:100])
+    write("v7/_late.csv", ROWS[100:])
+    assert by_id(typed("v7")) == by_id(typed("v7/*.csv")) == by_id(typed(ROWS))
+
+
 def test_a_fault_is_placed_in_its_own_file():
     write("a.csv", ROWS[:100])
     write("b.csv", ROWS[99:])

@@ -94,6 +94,7 @@ SAVED = {
     "a delimiter after each row": CLEAN.replace("h\n", "h,\n").replace("d\n", "d,\n"),
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
     "a note of two lines": CLEAN.replace("\n", ',"a\nb"\n'),
+    "a header of two lines": '"row\nnumber",' + CLEAN.replace("\n0", "\n1,0"),
     "json lines": JSONL,
     "json lines, spaced": "\ufeff" + JSONL.replace("\n", "\r\n \r\n"),
     "json array": f"[{JSONL.strip().replace(chr(10), ',')}]",
@@ -119,6 +120,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(way):
         ("006,1,0.9,Basel\n" + CLEAN, "has a row of data above its header"),
         (CLEAN + "\0" * 50, "line 5: has a NUL byte"),
         (CLEAN.encode("utf-16")[:-1], "is cut short"),
+        (CLEAN.encode() + "010,0,0.1,Zürich".encode("cp1252"), "neither UTF-8 nor cp1252"),
         (CLEAN.replace("site", "score"), 'two columns are called "score"'),
         ("Title\n\n" + CLEAN.replace("\n008,0,0.25", "\n\n008,0,"), "row 2 (line 6), column"),
         (CLEAN.replace("008,0,0.25", ",,"), 'row 2 (line 3), column "id": the cell is empty'),
@@ -144,6 +146,12 @@ def test_a_truncated_file_is_refused(suffix, kept):
     assert len(typed(saved(file.getvalue(), f"t.{suffix}")).frame) == 300
     [problem] = problems(saved(file.getvalue()[: int(file.tell() * kept)], f"t.{suffix}"))
     assert re.search("is cut short or damaged|is not a whole", problem)
+
+
+def test_json_lines_with_nothing_in_them():
+    assert problems(saved("\n", "t.jsonl")) == (
+        "t.jsonl: is empty. Write one object for each row.",
+    )
 
 
 def test_another_script_needs_its_encoding_named():

@@ -25,7 +25,8 @@ def read_delimited(text: bytes, wanted: Wanted, name: str) -> Sheet:
     delimiter, head = _dialect(text, wanted)
     at = grid.find_header(head, wanted)
     headers = grid.header_of(head, at, name)
-    sheet = _read_tidy(text, delimiter, headers, wanted, name) if at == 0 else None
+    is_first_line = at == 0 and not any("\n" in cell for cell in head[0])
+    sheet = _read_tidy(text, delimiter, headers, wanted, name) if is_first_line else None
     if sheet is None:
         rows = islice(_rows(text, delimiter, name), at + 1, None)
         sheet = grid.sheet_of(headers, _of_one_width(rows, headers, name), wanted, name)
@@ -54,7 +55,8 @@ def _read_tidy(
 ) -> Sheet | None:
     """The sheet, if each line is one whole row. Arrow alone would let an open quote eat rows."""
     chosen = choose_headers(headers, wanted, name)
-    last_lines = text[-_HEAD_BYTES:].decode(errors="ignore").rstrip("\n").rsplit("\n", 2)[-2:]
+    end = text[-_HEAD_BYTES:].decode(errors="ignore")
+    last_lines = end.rstrip("\n").rsplit("\n", 2)[-2:]
     if not chosen or last_lines[-1].count('"') % 2 or f'{delimiter} "'.encode() in text:
         return None
     names = [str(at) for at in range(len(headers))]
@@ -70,7 +72,7 @@ def _read_tidy(
         ).rename_columns(chosen)
     except pa.ArrowInvalid:
         return None
-    rows = text.count(b"\n") - text.endswith(b"\n")
+    rows = text.count(b"\n") - (len(end) - len(end.rstrip("\n")))
     always_filled = (pc.all(pc.not_equal(pc.utf8_trim_whitespace(c), "")) for c in table.columns)
     if table.num_rows != rows or not any(filled.as_py() for filled in always_filled):
         return None

@@ -31,6 +31,8 @@ def read_json(text: bytes, wanted: Wanted, name: str) -> Sheet:
             cell = record.get(header)
             cells.append(json.dumps(cell) if isinstance(cell, list | dict) else cell)
         lines.append(line)
+    if not lines:
+        raise InputError(f"{name}: is empty. Write one object for each row.")
     frame = pd.DataFrame(
         {header: column_of(cells) for header, cells in columns.items()}, pd.RangeIndex(len(lines))
     )

@@ -16,7 +16,10 @@ def read_parquet(file: StoredFile, wanted: Wanted, groups: Sequence[int] | None 
     assert footer is not None
     with file.opened() as stream:
         parquet = pyarrow.parquet.ParquetFile(
-            stream, metadata=footer, page_checksum_verification=True
+            stream,
+            metadata=footer,
+            pre_buffer=not file.is_local,  # fewer requests, for more memory
+            page_checksum_verification=True,
         )
         headers = tuple(parquet.schema_arrow.names)
         chosen = choose_headers(headers, wanted, file.name)

@@ -79,6 +79,11 @@ def as_utf8(content: bytes, encoding: str | None, name: str) -> bytes:
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
+def _looks_western(content: bytes) -> bool:
+    """Other scripts have many high bytes in a row, and a file of mixed origin has some UTF-8."""
+    return not re.search(rb"[\x80-\xff]{4}", content) and content.decode(errors="ignore").isascii()
+
+
 def _decoded(content: bytes, declared: str | None, name: str) -> str:
     marked = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), None)
     if marked is None and content[:2].count(0) == 1:
@@ -88,8 +93,7 @@ def _decoded(content: bytes, declared: str | None, name: str) -> str:
             text = content.decode(encoding)
         except UnicodeError:
             continue
-        # Western words have few accents in a row; other scripts, misread as Western, have many.
-        if encoding == "cp1252" and not declared and re.search(r"[^\x00-\x7f]{4}", text):
+        if encoding == "cp1252" and not declared and not _looks_western(content):
             break
         return text
     if marked:

@@ -27,7 +27,7 @@ from opmetrics.tables.storage.failures import (
 Entry = Mapping[str, Any]
 """What fsspec knows of a file or folder: its name, type and size."""
 
-_HIDDEN = ("_", ".", "~$")
+_NOT_PARQUET = r"\.(csv|tsv|jsonl|xlsx)(\.\w+)?$"
 _NOT_PLAIN_FOLDERS = {
     "_delta_log": "is a Delta table, whose files include deleted rows. Export it as Parquet",
     ".hoodie": "is a Hudi table, whose files include deleted rows. Export it as Parquet",
@@ -47,17 +47,20 @@ class StoredFile:
     partitions: Mapping[str, str | None] = field(default_factory=dict)
     """The columns that its folders give it, as in `site=north/`."""
 
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, LocalFileSystem)
+
     @contextmanager
     def opened(self) -> Iterator[Any]:
         """The open file. A failure within the block is an `InputError` or a `ServiceError`."""
-        with storage_failures(self.address, self.name):
-            is_local = isinstance(self.filesystem, LocalFileSystem)
-            with (
-                pa.OSFile(self.path)
-                if is_local
-                else self.filesystem.open(self.path, "rb", cache_type="none")
-            ) as stream:
-                yield stream
+        with storage_failures(self.address, self.name), self._open() as stream:
+            yield stream
+
+    def _open(self) -> Any:
+        if self.is_local:
+            return pa.OSFile(self.path)
+        return self.filesystem.open(self.path, "rb", cache_type="none")
 
     def content(self) -> bytes:
         with storage_failures(self.address, self.name):
@@ -72,7 +75,7 @@ class StoredFile:
     @cached_property
     def footer(self) -> pyarrow.parquet.FileMetaData | None:
         """The metadata of a Parquet file, and None for any other."""
-        if re.search(r"(?i)\.(csv|tsv|jsonl|xlsx)(\.\w+)?$", self.path):
+        if re.search(_NOT_PARQUET, self.path.lower()):
             return None
         with self.opened() as stream:
             is_parquet = self.path.lower().endswith(".parquet") or stream.read(4) == b"PAR1"
@@ -156,7 +159,7 @@ def matching(
         if pattern[0] == "**":
             yield from matching(filesystem, entry, pattern[1:])
         for name, child in _children(filesystem, entry):
-            if name.startswith(_HIDDEN) and not pattern[0].startswith(_HIDDEN):
+            if _is_bookkeeping(name) and name[0] != pattern[0][:1]:
                 continue
             if pattern[0] == "**":
                 yield from matching(filesystem, child, pattern)
@@ -169,8 +172,14 @@ def _files_in(filesystem: fsspec.AbstractFileSystem, entry: Entry) -> Iterator[E
         yield entry
         return
     for name, child in _children(filesystem, entry):
-        if not name.startswith(_HIDDEN) or "=" in name:
+        if not _is_bookkeeping(name):
             yield from _files_in(filesystem, child)
+
+
+def _is_bookkeeping(name: str) -> bool:
+    """Such as `_SUCCESS`, a checksum or Excel's lock file; but `_late.csv` holds rows."""
+    holds_rows = re.search(rf"=|\.parquet$|{_NOT_PARQUET}", name.lower())
+    return name.startswith((".", "~$")) or (name.startswith("_") and not holds_rows)
 
 
 def _children(filesystem: fsspec.AbstractFileSystem, folder: Entry) -> Iterator[tuple[str, Entry]]:
