@@ -1,11 +1,12 @@
 """The list of commands, and what an error looks like from the shell."""
 
+import io
 import sys
 from typing import Annotated
 
 import typer
 
-from opmetrics.cli import judging, operating, records, starting
+from opmetrics.cli import drafting, judging, operating, records, starting
 from opmetrics.cli.environment import quieten_libraries
 from opmetrics.cli.output import BAD_INPUT, FAILED, complain
 from opmetrics.errors import InputError, ServiceError
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 for command in (
     starting.demo,
+    drafting.init,
     judging.evaluate,
     judging.gate,
     starting.adopt,
@@ -51,6 +53,8 @@ def _options(
 
 def main() -> None:
     quieten_libraries()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a table
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="opmetrics")
     except InputError as error:
