@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from opmetrics.metrics.counts import Counts
     from opmetrics.metrics.curve import Curve
     from opmetrics.policy import Policy
+    from opmetrics.registry.pyfunc import log_serving_model
     from opmetrics.registry.serving import load_decision
 
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "evaluate": "evaluation.pipeline",
     "fit_calibrator": "metrics.calibration",
     "load_decision": "registry.serving",
+    "log_serving_model": "registry.pyfunc",
 }
 
 __all__ = [
@@ -45,6 +47,7 @@ __all__ = [
     "evaluate",
     "fit_calibrator",
     "load_decision",
+    "log_serving_model",
 ]
 
 

@@ -2,7 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # A password may hold "/" and "@", so only digits before a slash are taken for a port instead.
 _USERINFO = re.compile(
@@ -55,3 +58,17 @@ class ServiceError(RuntimeError):
 
     def __init__(self, message: str) -> None:
         super().__init__(redact(message))
+
+
+def for_each(names: Iterable[str], attempt: Callable[[str], T]) -> dict[str, T]:
+    """What `attempt` gives for each name. The problems of all are raised together."""
+    found: dict[str, T] = {}
+    problems: list[str] = []
+    for name in names:
+        try:
+            found[name] = attempt(name)
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+    return found

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def choose_stages(rows: Rows, policy: Policy, search: Callable[[Rows], Choice]) 
     candidates = np.append(np.unique(rows.score[rows.label]), math.inf)
     if cascade.escalate_at is not None:
         candidates = np.array([cascade.escalate_at])
-    best = cheapest(candidates, cost, int(np.clip(_ROW_VISITS / len(rows), 12, 256)))
+    best = cheapest(candidates, partial(map, cost), int(np.clip(_ROW_VISITS / len(rows), 12, 256)))
     if best is None:
         raise unmet[0]
     return found[best]

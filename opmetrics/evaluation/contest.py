@@ -1,18 +1,17 @@
 """Pricing the challenger and one rival on the same test rows."""
 
-import operator
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import Self
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from opmetrics.errors import InputError
+from opmetrics.evaluation.books import Books, Question
 from opmetrics.evaluation.decision import Decision
 from opmetrics.evaluation.kind import Kind
 from opmetrics.evaluation.result import Slice
-from opmetrics.metrics.bound import Mean, Weighting, estimate_mean
+from opmetrics.metrics.bound import Mean, Weighting
 from opmetrics.metrics.ledger import Ledger, Totals
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.rows import Paired
@@ -32,69 +31,59 @@ class Contender:
     """False for the rule that stands in where there is no champion yet."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Books:
-    """One partition's ledgers, or the sum of several."""
-
-    whole: Ledger
-    disagreements: int
-    slices: dict[tuple[str, str], Ledger] = field(default_factory=dict)
-
-    def __add__(self, other: Self) -> "_Books":
-        slices = self.slices | other.slices
-        for key in self.slices.keys() & other.slices.keys():
-            slices[key] = self.slices[key] + other.slices[key]
-        _require_few(slices)
-        return _Books(self.whole + other.whole, self.disagreements + other.disagreements, slices)
-
-
 class Contest:
     """The cost difference between two decisions, at any margin."""
 
     def __init__(self, kind: Kind, data: Dataset, ours: Decision, rival: Contender) -> None:
-        def books(paired: Paired) -> _Books:
-            return _price(kind, paired, ours, rival)
-
-        self._books = reduce(operator.add, data.test.map(books))
-        self.totals: Totals = self._books.whole.totals
+        self._books = Books(data.test, partial(_price, kind, ours, rival))
+        _require_few(key for key in self._books.totals if key)
+        self.totals: Totals = self._books.totals[None]
         self.weighting = kind.weighting(data.sample(CHALLENGER), self.totals)
-        self.alike = self._books.disagreements == 0
+        self.alike = self._books.count == 0
         self.rival_loss = float(self.weighting.per_class @ self.totals.theirs)
+        self._means: dict[float, Mean] = {}
 
     def mean(self, margin: float) -> Mean:
         """Of the challenger's loss minus the rival's, with the margin added to the rival's."""
-        return estimate_mean([self._books.whole], self.weighting, margin)
+        if margin not in self._means:
+            self._means[margin] = self._books.means({None: Question(self.weighting, margin)})[None]
+        return self._means[margin]
 
     def slices(self, margin: float, confidence: float) -> list[Slice]:
         """Each slice, with the confidence corrected for their number (Bonferroni)."""
-        ledgers = self._books.slices
-        corrected = 1 - (1 - confidence) / max(len(ledgers), 1)
+        scale = self.weighting.per_class
+        sums = {key: totals.scaled(scale) for key, totals in self._books.totals.items() if key}
+        sums = {key: sums[key] for key in sorted(sums) if sums[key].size.sum() > 0}
+        corrected = 1 - (1 - confidence) / max(len(sums), 1)
         # A slice may have no positive of its own, and could still have met one.
-        one_error = np.max(self.weighting.per_class * self.totals.typical_stake)
-        found = []
-        for (column, value), ledger in sorted(ledgers.items()):
-            ledger = ledger.scaled(self.weighting.per_class)
-            totals = ledger.totals
-            if not (size := totals.size.sum()):
-                continue
-            weighting = replace(Weighting.at(totals.size, None), worst_case=one_error / size)
-            lower = estimate_mean([ledger], weighting, margin).lower(corrected)
-            found.append(
-                Slice(
-                    column=column,
-                    value=value,
-                    rows=int(totals.rows.sum()),
-                    positives=int(totals.rows[1]),
-                    challenger_loss=totals.ours.sum() / size,
-                    rival_loss=totals.theirs.sum() / size,
-                    lower_beyond_margin=lower,
-                    blocks=lower > 0,
-                )
+        one_error = np.max(scale * self.totals.typical_stake)
+
+        def question(totals: Totals) -> Question:
+            weighting = Weighting.at(totals.size, None)
+            return Question(
+                replace(weighting, worst_case=one_error / totals.size.sum()), margin, scale
             )
-        return found
+
+        means = self._books.means({key: question(totals) for key, totals in sums.items()})
+        return [
+            Slice(
+                column=key[0],
+                value=key[1],
+                rows=int(totals.rows.sum()),
+                positives=int(totals.rows[1]),
+                challenger_loss=totals.ours.sum() / totals.size.sum(),
+                rival_loss=totals.theirs.sum() / totals.size.sum(),
+                lower_beyond_margin=means[key].lower(corrected),
+                blocks=means[key].lower(corrected) > 0,
+            )
+            for key, totals in sums.items()
+        ]
 
 
-def _price(kind: Kind, paired: Paired, decision: Decision, rival: Contender) -> _Books:
+def _price(
+    kind: Kind, decision: Decision, rival: Contender, paired: Paired
+) -> tuple[dict[tuple[str, str] | None, Ledger], int]:
+    """The ledger of each slice and (under None) of all rows, and on how many the two differ."""
     rows = paired[CHALLENGER]
     stakes = kind.stakes(rows)
     ours = kind.losses(rows, stakes, decision)
@@ -108,7 +97,7 @@ def _price(kind: Kind, paired: Paired, decision: Decision, rival: Contender) -> 
             exposure = stakes.exposure.take(chosen)
             slices[column, value] = Ledger.of(exposure, ours.loss[chosen], theirs.loss[chosen])
     whole = Ledger.of(stakes.exposure, ours.loss, theirs.loss)
-    return _Books(whole, int(np.count_nonzero(ours.choices != theirs.choices)), slices)
+    return {None: whole} | slices, int(np.count_nonzero(ours.choices != theirs.choices))
 
 
 def _require_few(slices: Iterable[tuple[str, str]]) -> None:

@@ -9,6 +9,7 @@ from opmetrics.evaluation.kinds import kind_of
 from opmetrics.evaluation.phrases import Money, cut_text, number, percent, threshold_text
 from opmetrics.evaluation.result import Metrics, ModelResult
 from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.rows import Sample
 
 WORTH_SAYING = 0.05
 """The least share of a cost that a difference must be."""
@@ -82,8 +83,9 @@ def _remedy(kind: Kind, data: Dataset, patient: str, model: ModelResult) -> str 
         return None
     test, hindsight = data.sample(patient), not data.calibration_rows
     try:
+        rows = test if hindsight else data.fitting(patient)
         found = kind_of(freer, data).derive(
-            test.excerpt() if hindsight else data.calibration[patient]
+            rows if len(rows.partitions) == 1 else Sample.of(rows.excerpt())
         )
     except InputError:  # too few rows to fit on, which the policy itself did not ask for
         return None

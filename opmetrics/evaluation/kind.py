@@ -57,7 +57,7 @@ class Kind(ABC):
         self.policy = policy
 
     @abstractmethod
-    def derive(self, calibration: Rows) -> Derived:
+    def derive(self, calibration: Sample) -> Derived:
         """Fit a decision."""
 
     @abstractmethod

@@ -4,18 +4,19 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from opmetrics.evaluation.books import Books, Question
 from opmetrics.evaluation.limits import Confirmed, Limit, confirm
 from opmetrics.evaluation.phrases import duration
 from opmetrics.evaluation.result import Metrics
 from opmetrics.evaluation.units import units_of
 from opmetrics.metrics.arrays import Floats, ratio
-from opmetrics.metrics.bound import Weighting, estimate_mean
+from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.intervals import Interval, bounded, proportion
 from opmetrics.metrics.ledger import Exposure, Ledger
 from opmetrics.metrics.quantiles import Sketch, quantiles
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import Duration
-from opmetrics.tables.rows import Rows, Sample
+from opmetrics.tables.rows import Paired, Rows, Sample
 
 _LEVELS = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 
@@ -82,12 +83,15 @@ def _share_over(ceiling: Duration, test: Sample, policy: Policy) -> Interval:
 
 
 def _mean(test: Sample, policy: Policy, value: Callable[[Rows], Floats]) -> Interval:
-    def ledger(rows: Rows) -> Ledger:
+    model = test.model
+
+    def enter(paired: Paired) -> tuple[dict[None, Ledger], int]:
+        rows = paired[model]
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight
         values, one_class = value(rows) * weight, np.zeros(len(rows), dtype=bool)
         exposure = Exposure(one_class, values, rows.weight, units_of(rows, policy))
-        return Ledger.of(exposure, values, np.zeros(len(rows)))
+        return {None: Ledger.of(exposure, values, np.zeros(len(rows)))}, 0
 
-    summed = test.sum(ledger)
-    mean = estimate_mean([summed], Weighting.at(summed.totals.size, None), margin=0.0)
-    return bounded(mean, policy.gate.confidence)
+    books = Books(test.partitions, enter)
+    question = Question(Weighting.at(books.totals[None].size, None), margin=0.0)
+    return bounded(books.means({None: question})[None], policy.gate.confidence)

@@ -39,7 +39,7 @@ class _Sums:
 class Regression(Kind):
     classes = {0: "rows"}
 
-    def derive(self, calibration: Rows) -> Derived:
+    def derive(self, calibration: Sample) -> Derived:
         return Derived(self.fixed())
 
     def fixed(self) -> Decision:

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 
-from opmetrics.errors import InputError
+from opmetrics.errors import InputError, for_each
 from opmetrics.evaluation.decision import Decision
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
 from opmetrics.tables.locating import locate, locate_events, locate_predictions, templates
+from opmetrics.tables.table import Table
 from opmetrics.tasks import pair_predictions, pull_predictions, score_features, validate_predictions
+from opmetrics.tasks.stages import find_large_files, stream_predictions
 
 
 def load_dataset(
@@ -29,29 +31,38 @@ def load_dataset(
             "the same table. Add {version}, or set columns.champion_score."
         )
     cost_columns = live.cost_columns if live else ()
-    scored = score_features(policy, versions, batch, cost_columns) if policy.features else {}
-    tables = {}
-    problems: list[str] = []
-    for model in own_table:
-        try:
-            pulled = scored.get(model) or pull_predictions(
-                policy,
-                locate_predictions(policy, versions[model], batch),
-                with_champion=shares_table and model == CHALLENGER,
-                cost_columns=cost_columns,
-            )
-            tables[model] = validate_predictions(policy, pulled)
-        except InputError as error:
-            problems += error.problems
-    if problems:
-        raise InputError(*dict.fromkeys(problems))
-    if len({table.name for table in tables.values()}) < len({versions[model] for model in tables}):
-        raise InputError(
-            f"{policy.name}: two versions have the one table {tables[CHALLENGER].name}, so a model "
-            "would be compared with itself. Add {version} to predictions."
-        )
     training = policy.leakage.training
     each = list(versions.values())[: None if training and varies_by(training, "version") else 1]
     trained = [locate(training, policy, version, batch) for version in each] if training else []
     events = locate_events(policy, versions[CHALLENGER], batch)
-    return pair_predictions(policy, tables, trained, events)
+    sources = {model: locate_predictions(policy, versions[model], batch) for model in own_table}
+
+    may_stream = policy.scale or not policy.features
+    if may_stream and (files := find_large_files(sources, policy)):
+        data = stream_predictions(
+            files,
+            policy,
+            champion=shares_table,
+            numbers=cost_columns,
+            training=trained,
+            events=events,
+        )
+    else:
+        scored = score_features(policy, versions, batch, cost_columns) if policy.features else {}
+
+        def table_of(model: str) -> Table:
+            pulled = scored.get(model) or pull_predictions(
+                policy,
+                sources[model],
+                with_champion=shares_table and model == CHALLENGER,
+                cost_columns=cost_columns,
+            )
+            return validate_predictions(policy, pulled)
+
+        data = pair_predictions(policy, for_each(own_table, table_of), trained, events)
+    if len({data.provenance[model].source for model in own_table}) < len(own_table):
+        raise InputError(
+            f"{policy.name}: two versions have the one table {data.name}, so a model would be "
+            "compared with itself. Add {version} to predictions."
+        )
+    return data

@@ -77,10 +77,7 @@ def _measure(policy: Policy, state: State) -> Reading | None:
         return None
     recent = pull_recent(policy, locate(policy.watch.recent, policy, state.version))
     data, _ = load_champion(policy, state, None)
-    if data.calibration_rows:
-        reference = data.calibration[CHALLENGER].curve()
-    else:
-        reference = data.sample(CHALLENGER).curve()
+    reference = (data.fitting if data.calibration_rows else data.sample)(CHALLENGER).curve()
     return read_base_rate(reference, recent, policy.base_rate)
 
 

@@ -11,10 +11,7 @@ further unit:
 """
 
 import math
-import operator
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -82,11 +79,10 @@ class Mean:
         return self.value + extra + sign * z * math.sqrt(variance) + skew
 
 
-def estimate_mean(ledgers: Sequence[Ledger], weighting: Weighting, margin: float) -> Mean:
-    """The mean of `ours - (1 + margin) theirs` over ledgers that share no unit."""
-    totals = reduce(operator.add, (ledger.totals for ledger in ledgers))
-    spreads = (spread_of(ledger, totals, weighting, margin) for ledger in ledgers)
-    return mean_of(totals, spreads, weighting, margin)
+def estimate_mean(ledger: Ledger, weighting: Weighting, margin: float) -> Mean:
+    """The mean of `ours - (1 + margin) theirs`."""
+    spread = spread_of(ledger, ledger.totals, weighting, margin)
+    return mean_of(ledger.totals, spread, weighting, margin)
 
 
 def spread_of(ledger: Ledger, totals: Totals, weighting: Weighting, margin: float) -> Spread:
@@ -106,8 +102,8 @@ def spread_of(ledger: Ledger, totals: Totals, weighting: Weighting, margin: floa
     return Spread(float(squares.sum()), float(squares @ shares), float(largest))
 
 
-def mean_of(totals: Totals, spreads: Iterable[Spread], weighting: Weighting, margin: float) -> Mean:
-    """Combine the totals and spreads of a table's ledgers."""
+def mean_of(totals: Totals, spread: Spread, weighting: Weighting, margin: float) -> Mean:
+    """The mean of a whole table, from the sums of its ledgers' totals and spreads."""
     one_error = np.max([*(weighting.per_class * totals.typical_stake), weighting.worst_case])
-    spread = reduce(operator.add, spreads, Spread(0.0, 0.0, float(one_error)))
+    spread += Spread(0.0, 0.0, float(one_error))
     return Mean(float(weighting.per_class @ (totals.ours - (1 + margin) * totals.theirs)), spread)

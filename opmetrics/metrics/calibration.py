@@ -24,7 +24,7 @@ from opmetrics.metrics.ranked import Ranked
 NEED_ODDS: tuple[Method, ...] = ("beta", "temperature", "none")
 """The methods that read a score as a probability or a logit."""
 
-_EXACT_ROWS = 100_000  # a class with more is pooled into narrow bins for the smooth fits
+_EXACT_ROWS = 20_000  # a class with more is pooled into narrow bins for the smooth fits
 _BINS = 8_192
 
 
@@ -94,7 +94,7 @@ def _pooled(ranked: Ranked, score_type: ScoreType) -> tuple[Floats, Floats]:
     """Scores and weights; of many, the means of bins that are narrow in rank and in log-odds."""
     values = ranked.values
     if len(values) <= _EXACT_ROWS:
-        return values, np.ones(len(values)) if ranked.weights is None else ranked.weights
+        return values[ranked.distinct_starts], ranked.run_weights(ranked.distinct_starts)
     ends = features(values[[0, -1]], score_type, 1)[0]
     edges = np.linspace(ends[0], ends[1], _BINS)
     if score_type == "probability":

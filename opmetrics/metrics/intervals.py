@@ -131,7 +131,7 @@ def unit_interval(
             scale, among = np.array(class_weights(size[0], size[1], base_rate)), alarms.ours
         ledger = alarms.share_of(alarms.ours * [[0.0], [1.0]], among).scaled(scale)
         weighting = Weighting.at(ledger.totals.size, None)
-    return bounded(estimate_mean([ledger], weighting, margin=0.0), confidence)
+    return bounded(estimate_mean(ledger, weighting, margin=0.0), confidence)
 
 
 def bounded(mean: Mean, confidence: float) -> Interval:

@@ -57,6 +57,15 @@ class Totals:
     def __add__(self, other: Self) -> "Totals":
         return Totals(**{name: mine + vars(other)[name] for name, mine in vars(self).items()})
 
+    def scaled(self, factors: Floats | None) -> Self:
+        """The totals of `Ledger.scaled`."""
+        if factors is None:
+            return self
+        linear = {
+            name: getattr(self, name) * factors for name in ("size", "ours", "theirs", "most")
+        }
+        return replace(self, **linear, most_squared=self.most_squared * factors**2)
+
     @property
     def typical_stake(self) -> Floats:
         """`sum(c^2)/sum(c)`: the stake of the row on which a unit of stake typically lies."""
@@ -143,8 +152,10 @@ class Ledger:
             most_squared=self.most_squared,
         )
 
-    def scaled(self, factors: Floats) -> Self:
+    def scaled(self, factors: Floats | None) -> Self:
         """The ledger if the weights of each class were multiplied by its factor."""
+        if factors is None:
+            return self
         column = factors[:, None]
         return replace(
             self,

@@ -16,6 +16,8 @@ class Ranked:
 
     values: Floats
     weights: Floats | None = None
+    pooled_squares: float | None = None
+    """Where each value stands for several rows, the sum of those rows' squared weights."""
 
     @classmethod
     def sort(cls, values: Floats, weights: Floats | None) -> Self:
@@ -34,6 +36,8 @@ class Ranked:
     @cached_property
     def squares(self) -> float:
         """The sum of squared weights, from which Kish's effective size follows."""
+        if self.pooled_squares is not None:
+            return self.pooled_squares
         return len(self.values) if self.weights is None else float(self.weights @ self.weights)
 
     @cached_property

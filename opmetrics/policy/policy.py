@@ -26,6 +26,7 @@ from opmetrics.policy.events import Events
 from opmetrics.policy.explain import explain
 from opmetrics.policy.quantities import Duration, Fraction, Frequency
 from opmetrics.policy.regression import BandCosts, Regions, Tolerance
+from opmetrics.policy.scale import Scale
 from opmetrics.policy.section import ANY_CASE, Name, Section
 from opmetrics.policy.sections import CellCosts, Columns, Gate, Leakage, Threshold, Watch
 from opmetrics.policy.serving import Cascade, Latency
@@ -109,6 +110,7 @@ class Policy(Section):
     latency: Latency | None = None
     gate: Gate = Gate()
     leakage: Leakage = Leakage()
+    scale: Scale | None = None
     watch: Watch = Watch()
     expectations: Uri | None = None
     """Your own Great Expectations suite, as JSON."""

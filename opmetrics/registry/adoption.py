@@ -3,7 +3,7 @@
 from opmetrics.errors import InputError
 from opmetrics.evaluation.decision import Decision
 from opmetrics.evaluation.kinds import kind_of
-from opmetrics.evaluation.pipeline import derive
+from opmetrics.evaluation.pipeline import derive, load
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
@@ -86,14 +86,16 @@ def _derived(policy: Policy, version: int) -> Decision:
     if not policy.fits_anything and policy.kind != "events":
         return kind_of(policy, None).fixed()
     batch = choose_batch(policy, version, None)
+    events = locate_events(policy, version, batch)
     if policy.features:
         pulled = score_versions(policy, {CHALLENGER: version}, batch)[CHALLENGER]
+        data = pair({CHALLENGER: validation.validate(pulled, policy)}, policy, events=events)
     else:
-        sources = locate_predictions(policy, version, batch)
-        pulled = validation.pull(sources, policy, name=f"v{version}")
-    table = validation.validate(pulled, policy)
-    events = locate_events(policy, version, batch)
-    derived = derive(pair({CHALLENGER: table}, policy, events=events), CHALLENGER, policy)
+        alone = policy.changed(
+            columns=policy.to_dict().get("columns", {}) | {"champion_score": None}
+        )
+        data = load({CHALLENGER: locate_predictions(policy, version, batch)}, alone, events=events)
+    derived = derive(data, CHALLENGER, policy)
     if derived.unmet:
         raise InputError(f"{policy.name}: {derived.unmet} Or pass the live --threshold.")
     return derived.decision

@@ -33,6 +33,10 @@ _FINAL_CODES = {
 }
 
 
+class UnavailableError(ServiceError):
+    """MLflow failed, and may answer if asked again."""
+
+
 class NotFoundError(ServiceError):
     """MLflow itself answered that the thing does not exist."""
 
@@ -67,7 +71,7 @@ class Connection:
     def call(self, request: Callable[[MlflowClient], T]) -> T:
         """Make a request, with backoff."""
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: type(error) is ServiceError),
+            retry=tenacity.retry_if_exception_type(UnavailableError),
             wait=tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25),
             stop=tenacity.stop_before_delay(PATIENCE_SECONDS),
             reraise=True,
@@ -111,7 +115,7 @@ class Connection:
             raise
         except Exception as error:  # its stores and artifact repositories share no base class
             code = error.error_code if isinstance(error, MlflowException) else None
-            kind = RefusedError if code in _FINAL_CODES else ServiceError
+            kind = RefusedError if code in _FINAL_CODES else UnavailableError
             kind = NotFoundError if code == "RESOURCE_DOES_NOT_EXIST" else kind
             reason = " ".join(redact(str(error)).split())[:500]
             # Not chained: the original message may hold the URI's password.

@@ -2,7 +2,8 @@
 
 import tempfile
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import mlflow
 import numpy as np
@@ -10,17 +11,32 @@ import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.calibrator import ScoreType
 from opmetrics.policy import Policy
 from opmetrics.registry.connection import Connection
 from opmetrics.tables.cells import label_key
 
 
+@dataclass(frozen=True)
+class Output:
+    """What a model is to give."""
+
+    kind: str
+    score_type: ScoreType
+    column: str
+    positive_label: str | None
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        return cls(policy.kind, policy.score_type, policy.columns.score, policy.positive_label)
+
+
 class Scorer:
     """A version, loaded by its own number: an alias could move while two models are loaded."""
 
-    def __init__(self, policy: Policy, version: int) -> None:
-        self.policy, self.version = policy, version
-        self.uri = f"models:/{policy.model}/{version}"
+    def __init__(self, model: str, version: int, output: Output) -> None:
+        self.name, self.version, self.output = model, version, output
+        self.uri = f"models:/{model}/{version}"
         self._folder = tempfile.TemporaryDirectory(prefix="opmetrics-")
         self._model = self._load()
         try:
@@ -41,10 +57,10 @@ class Scorer:
         """The columns that it takes, in order, if it says."""
         return list(self.types) or list(getattr(self._estimator, "feature_names_in_", ())) or None
 
-    def score(self, features: pd.DataFrame) -> Floats:
-        """One score for each row."""
+    def score(self, features: pd.DataFrame, *, may_look_hard: bool = False) -> Floats:
+        """One score for each row. Those of a few live rows may all be 0 or 1 by chance."""
         try:
-            scores = self._score(features)
+            scores = self._score(features, may_look_hard)
         except (InputError, MemoryError):
             raise
         except Exception as error:  # the model is the user's own code
@@ -60,7 +76,7 @@ class Scorer:
         return scores
 
     def _load(self) -> Any:
-        connection, model, number = Connection(), self.policy.model or "", str(self.version)
+        connection, model, number = Connection(), self.name, str(self.version)
         if connection.find(lambda client: client.get_model_version(model, number)) is None:
             raise InputError(f"{self.uri} is not registered, so it cannot be scored. Register it.")
         path = connection.call(
@@ -74,35 +90,37 @@ class Scorer:
                 "predictions in place of features."
             ) from None
 
-    def _score(self, features: pd.DataFrame) -> Floats:
+    def _score(self, features: pd.DataFrame, may_look_hard: bool) -> Floats:
         numeric = {"double": "float64", "float": "float32"}
         features = features.astype({n: numeric[t] for n, t in self.types.items() if t in numeric})
         for name in (name for name, kind in self.types.items() if kind == "integer"):
             features[name] = pd.to_numeric(features[name], downcast="integer")  # never lossy
         is_unnamed = self._estimator is not None and self.inputs is None
         given = features.to_numpy() if self._takes_tensor or is_unnamed else features
-        is_regression = self.policy.kind == "regression"
+        is_regression = self.output.kind == "regression"
         if hasattr(self._estimator, "classes_"):
             if is_regression:
                 raise InputError(f"{self.uri} is a classifier, but kind is regression.")
             return self._classifier_score(given)
         output = self._model.predict(given)
-        if isinstance(output, pd.DataFrame) and self.policy.columns.score in output:
-            output = output[self.policy.columns.score]
+        if isinstance(output, pd.DataFrame) and self.output.column in output:
+            output = output[self.output.column]
         values = np.asarray(output)
         if values.shape[1:] == (2,) and not is_regression:
             classes = output.columns if isinstance(output, pd.DataFrame) else (0, 1)
             values = values[:, self._positive_among(list(classes))]
         values = values.ravel() if values.shape[1:] == (1,) else values
-        is_hard = values.dtype.kind not in "iuf" or (
-            len(distinct := np.unique(values)) <= 2 and (distinct % 1 == 0).all()
+        is_hard = values.dtype.kind not in ("f" if may_look_hard else "iuf") or (
+            not may_look_hard
+            and len(distinct := np.unique(values)) <= 2
+            and (distinct % 1 == 0).all()
         )
         if is_hard and not is_regression:
             raise self._gives_no("scores, only hard labels")
         return values.astype(np.float64)
 
     def _classifier_score(self, features: Any) -> Floats:
-        estimator, score_type = self._estimator, self.policy.score_type
+        estimator, score_type = self._estimator, self.output.score_type
         classes = list(estimator.classes_)
         positive = self._positive_among(classes)
         if score_type != "logit" and hasattr(estimator, "predict_proba"):
@@ -115,7 +133,7 @@ class Scorer:
         raise self._gives_no(score_type)
 
     def _positive_among(self, classes: Sequence[Any]) -> int:
-        keys, positive = list(map(label_key, classes)), self.policy.positive_label or "1"
+        keys, positive = list(map(label_key, classes)), self.output.positive_label or "1"
         if label_key(positive) not in keys:
             raise InputError(
                 f"{self.uri} has the classes {', '.join(map(str, classes))}, and none is "

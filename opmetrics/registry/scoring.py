@@ -9,7 +9,7 @@ import pandas as pd
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
-from opmetrics.registry.scorer import Scorer
+from opmetrics.registry.scorer import Output, Scorer
 from opmetrics.tables.cells import Cells
 from opmetrics.tables.locating import locate_predictions, templates
 from opmetrics.tables.sheet import Sheet, fold
@@ -28,11 +28,14 @@ def score_versions(
         )
     sources = locate_predictions(policy, next(iter(versions.values())), batch)
     pulled = pull(sources, policy, name="the features", numbers=numbers, every_column=True)
-    return {model: _scored(pulled, Scorer(policy, version)) for model, version in versions.items()}
+    return {
+        model: _scored(pulled, Scorer(policy.model or "", version, Output.of(policy)), policy)
+        for model, version in versions.items()
+    }
 
 
-def _scored(pulled: Pulled, scorer: Scorer) -> Pulled:
-    first, policy, warnings = pulled.sheets[0], scorer.policy, pulled.warnings
+def _scored(pulled: Pulled, scorer: Scorer, policy: Policy) -> Pulled:
+    first, warnings = pulled.sheets[0], pulled.warnings
     if not first.origin.rows:
         raise InputError(f"{first.origin.name}: has no rows. Write the features to it.")
     if (inputs := scorer.inputs) is None:

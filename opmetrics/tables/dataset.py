@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from opmetrics.tables.locating import locate
 from opmetrics.tables.pairing import align
 from opmetrics.tables.reading import Source
 from opmetrics.tables.rows import InMemory, Paired, Partitions, Rows, Sample
-from opmetrics.tables.splitting import empty_splits, split_rows, trained_on
+from opmetrics.tables.splitting import entity_count, mark_test_rows, split_problems, training_leaks
 from opmetrics.tables.streams import Census, Fleet, in_stream_order, with_events
 from opmetrics.tables.table import Table
 from opmetrics.tables.windows import EventTable, read_events
@@ -34,7 +34,7 @@ class Provenance:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    calibration: Paired
+    calibration: Partitions
     test: Partitions
     calibration_rows: int
     test_rows: int
@@ -50,10 +50,23 @@ class Dataset:
 
     @property
     def models(self) -> list[str]:
-        return list(self.calibration)
+        return [model for model in self.provenance if model != "events"]
 
     def sample(self, model: str) -> Sample:
         return Sample(self.test, model)
+
+    def fitting(self, model: str) -> Sample:
+        """The rows that a model's decision may be fitted on."""
+        return Sample(self.calibration, model)
+
+    def of_streams(self, census: Census, events: EventTable | None, *, dated: bool) -> Self:
+        """This dataset, with what `kind: events` adds."""
+        data = replace(self, fleet=census.fleet(dated))
+        if events is None:
+            return data
+        source = {"events": Provenance(events.name, len(events.frame), events.sha256)}
+        warnings = (*self.warnings, *events.unscored(census.events))
+        return replace(data, provenance={**self.provenance, **source}, warnings=warnings)
 
 
 def pair(
@@ -66,11 +79,9 @@ def pair(
     provenance = {model: _provenance(table) for model, table in tables.items()}
     event_table = load_events(policy, events)
     reference, own = paired_columns(tables, policy)
-    is_test, problems = split_rows(reference, policy)
-    problems += empty_splits(reference, is_test, policy)
-    problems += [
-        problem for source in training for problem in trained_on(reference, is_test, source)
-    ]
+    is_test = mark_test_rows(reference, policy, entity_count(reference))
+    problems = split_problems(reference, is_test, policy)
+    problems += [p for source in training for p in training_leaks(reference, is_test, source)]
     if problems:
         raise InputError(*problems)
 
@@ -80,24 +91,18 @@ def pair(
     )
     warnings = [*reference.warnings, *(w for table in tables.values() for w in table.warnings)]
     provenance |= {model: provenance.get(model, provenance[CHALLENGER]) for model in own}
-    fleet = None
-    if policy.kind == "events":
-        census = Census.of(calibration[CHALLENGER], test[CHALLENGER])
-        fleet = census.fleet(whole.dated)
-        if event_table is not None:
-            warnings += event_table.unscored(census.events)
-            provenance["events"] = Provenance(
-                event_table.name, len(event_table.frame), event_table.sha256
-            )
-    return Dataset(
-        calibration=calibration,
+    data = Dataset(
+        calibration=InMemory(calibration),
         test=InMemory(test),
         calibration_rows=len(calibration[CHALLENGER]),
         test_rows=len(test[CHALLENGER]),
         provenance=provenance,
         warnings=tuple(dict.fromkeys(warnings)),
-        fleet=fleet,
     )
+    if policy.kind != "events":
+        return data
+    census = Census.of(calibration[CHALLENGER], test[CHALLENGER])
+    return data.of_streams(census, event_table, dated=whole.dated)
 
 
 def load_events(policy: Policy, source: Source | None) -> EventTable | None:

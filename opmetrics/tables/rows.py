@@ -11,7 +11,7 @@ import pandas as pd
 
 from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.episodes import Timeline, first_reaching, stream_starts
+from opmetrics.metrics.episodes import Timeline, first_reaching, persist, stream_starts
 from opmetrics.metrics.ledger import Units
 from opmetrics.tables.columns import GROUP, NUMBER
 from opmetrics.tables.hashing import stable_hash
@@ -137,6 +137,17 @@ class Rows:
         """The row after the last of each stream."""
         return np.append(self.starts, len(self))[1:]
 
+    def persisted(self, k: int, n: int) -> Floats:
+        """The score under a persistence rule. A search asks for the same one many times."""
+        if (k, n) not in self._persisted:
+            self._persisted.clear()
+            self._persisted[k, n] = persist(self.score, self.starts, k, n)
+        return self._persisted[k, n]
+
+    @cached_property
+    def _persisted(self) -> dict[tuple[int, int], Floats]:
+        return {}
+
     @cached_property
     def timeline(self) -> Timeline:
         windows, time = self.windows, self.time
@@ -167,6 +178,8 @@ Paired = Mapping[str, Rows]
 class Partitions(Protocol):
     """Paired rows that are read a partition at a time."""
 
+    def __len__(self) -> int: ...
+
     def map(self, function: Callable[[Paired], T]) -> Iterable[T]: ...
 
     def curve(self, model: str) -> Curve: ...
@@ -183,6 +196,9 @@ class InMemory:
     paired: Paired
     _curves: dict[str, Curve] = field(default_factory=dict)
 
+    def __len__(self) -> int:
+        return 1
+
     def map(self, function: Callable[[Paired], T]) -> Iterable[T]:
         return [function(self.paired)]
 
@@ -197,10 +213,14 @@ class InMemory:
 
 @dataclass(frozen=True)
 class Sample:
-    """One model's test rows."""
+    """One model's rows of one split."""
 
     partitions: Partitions
     model: str
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        return cls(InMemory({"": rows}), "")
 
     def map(self, function: Callable[[Rows], T]) -> Iterable[T]:
         model = self.model
@@ -212,8 +232,7 @@ class Sample:
 
     def sums(self, function: Callable[[Rows], Parts]) -> Parts:
         """The same, for several things in one pass."""
-        columns = zip(*self.map(function), strict=True)
-        return cast(Parts, tuple(reduce(operator.add, column) for column in columns))
+        return reduce(lambda a, b: cast(Parts, tuple(map(operator.add, a, b))), self.map(function))
 
     def curve(self) -> Curve:
         return self.partitions.curve(self.model)

@@ -1,6 +1,7 @@
 """Which rows are test rows, and proof that nothing was fitted on them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,38 +10,51 @@ from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools
 from opmetrics.policy import Policy
 from opmetrics.tables.cells import Cells
-from opmetrics.tables.columns import GROUP
+from opmetrics.tables.columns import GROUP, Column
 from opmetrics.tables.hashing import stable_hash
 from opmetrics.tables.ids import examples, positions
 from opmetrics.tables.reading import Source, read_sheets
+from opmetrics.tables.sheet import Sheet
 from opmetrics.tables.streams import FEW_ENTITIES, later_halves
 from opmetrics.tables.table import Table
 
 
-def split_rows(table: Table, policy: Policy) -> tuple[Bools, list[str]]:
-    """Which rows are test rows, and a problem for each column that leaks across the splits."""
-    frame, leakage = table.frame, policy.leakage
-    unsplit = policy.kind == "events" and "split" not in frame and policy.fits_anything
-    if unsplit and len(frame["entity"].cat.categories) < FEW_ENTITIES:
-        is_test, by_entity = later_halves(table), False
-    else:
-        is_test, by_entity = mark_test_rows(table, policy), not leakage.allow_shared_entities
-    keys = [GROUP + name for name in leakage.columns] + ["entity"] * (
-        by_entity and "entity" in frame
-    )
-    return is_test, list(shared_groups(table, is_test, keys))
+def mark_test_rows(table: Table, policy: Policy, entities: int | None) -> Bools:
+    """The split column; else half, by a stable hash; or all, where nothing is fitted.
 
-
-def mark_test_rows(table: Table, policy: Policy) -> Bools:
-    """The split column; else half, by a stable hash; or all, where nothing is fitted."""
+    `entities` counts those of the whole table. With a few streams, each is halved in time.
+    """
     frame = table.frame
     if "split" in frame:
         return frame["split"].to_numpy()
     if not policy.fits_anything:
         return np.ones(len(frame), dtype=bool)
+    if _halves_streams(table, policy, entities):
+        if "time" not in frame:  # only a streamed table's ids are at hand, so any may be tested
+            return np.ones(len(frame), dtype=bool)
+        return later_halves(table)
     by = next((frame[key] for key in ("entity", "id") if key in frame), None)
-    hashes = stable_hash(pd.Series(np.arange(len(frame))) if by is None else by)
-    return np.asarray(hashes >= np.uint64(1 << 63))
+    if by is None:
+        by = pd.Series(np.arange(len(frame)) if table.order is None else table.order)
+    return np.asarray(stable_hash(by) >= np.uint64(1 << 63))
+
+
+def entity_count(table: Table) -> int | None:
+    return len(table.frame["entity"].cat.categories) if "entity" in table.frame else None
+
+
+def split_problems(table: Table, is_test: Bools, policy: Policy) -> list[str]:
+    """A split that is empty, and each column that leaks across the two."""
+    keys, entities = [GROUP + name for name in policy.leakage.columns], entity_count(table)
+    if entities and not (
+        policy.leakage.allow_shared_entities or _halves_streams(table, policy, entities)
+    ):
+        keys.append("entity")
+    return [*shared_groups(table, is_test, keys), *empty_splits(table, is_test, policy)]
+
+
+def _halves_streams(table: Table, policy: Policy, entities: int | None) -> bool:
+    return policy.kind == "events" and "split" not in table.frame and (entities or 0) < FEW_ENTITIES
 
 
 def shared_groups(table: Table, is_test: Bools, keys: list[str]) -> Iterator[str]:
@@ -68,24 +82,38 @@ def shared_groups(table: Table, is_test: Bools, keys: list[str]) -> Iterator[str
             )
 
 
-def trained_on(table: Table, is_test: Bools, training: Source) -> Iterator[str]:
-    """A problem for each training table that holds test ids."""
+def id_column(table: Table) -> Column:
     if "id" not in table.columns:
         raise InputError(f"{table.name}: leakage.training needs an id column. Set columns.id.")
-    column, test_ids = table.columns["id"], table.frame["id"][is_test]
+    return table.columns["id"]
+
+
+def training_ids(sheet: Sheet, column: Column) -> "pd.Series[Any]":
+    if (header := column.header_in(sheet)) is None:
+        raise InputError(column.missing_from(sheet))
+    if not sheet.origin.rows:
+        raise InputError(f"{sheet.origin.name}: has no rows. Write the training ids to it.")
+    cells = Cells(sheet, header)
+    ids = cells.ids()
+    if cells.problems:
+        raise InputError(*cells.problems)
+    return ids
+
+
+def training_leaks(table: Table, is_test: Bools, training: Source) -> Iterator[str]:
+    """A problem for each file of a training table that holds test ids."""
+    column = id_column(table)
     for sheet in read_sheets(training, [column.name], "the training table"):
-        if (header := column.header_in(sheet)) is None:
-            raise InputError(column.missing_from(sheet))
-        if not sheet.origin.rows:
-            raise InputError(f"{sheet.origin.name}: has no rows. Write the training ids to it.")
-        cells = Cells(sheet, header)
-        leaked = test_ids[positions(test_ids, cells.ids()) >= 0]
-        yield from cells.problems
-        if len(leaked):
-            yield (
-                f"{table.name}: {len(leaked):,} test rows were trained on, according to "
-                f"{sheet.origin.name}: ids {examples(leaked)}. Test on rows that no model has seen."
-            )
+        yield from trained_on(table, is_test, training_ids(sheet, column), sheet.origin.name)
+
+
+def trained_on(table: Table, is_test: Bools, ids: "pd.Series[Any]", name: str) -> Iterator[str]:
+    test_ids = table.frame["id"][is_test]
+    if len(leaked := test_ids[positions(test_ids, ids) >= 0]):
+        yield (
+            f"{table.name}: {len(leaked):,} test rows were trained on, according to {name}: "
+            f"ids {examples(leaked)}. Test on rows that no model has seen."
+        )
 
 
 def empty_splits(table: Table, is_test: Bools, policy: Policy) -> list[str]:

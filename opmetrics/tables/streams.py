@@ -70,7 +70,8 @@ def in_stream_order(table: Table) -> Table:
     warnings = []
     if (order := stream_order(entity, time)) is not None:
         entity, time = entity[order], time[order]
-        table = replace(table, frame=table.frame.take(order).reset_index(drop=True), order=order)
+        as_read = order if table.order is None else table.order[order]
+        table = replace(table, frame=table.frame.take(order).reset_index(drop=True), order=as_read)
         if len(back := np.flatnonzero((entity[1:] == entity[:-1]) & (order[1:] < order[:-1]))):
             warnings.append(
                 f"{table.place(int(back[0]) + 1)}: rows are out of time order, or a clock steps "

@@ -31,10 +31,12 @@ class Table:
     """Where each row was as it was read, if the frame has been sorted since."""
     unlabelled: "pd.Series[str] | None" = None
     """The ids of the rows that were left out for want of a label."""
+    shown: str | None = None
+    """What messages call it, where that is not its files."""
 
     @property
     def name(self) -> str:
-        return joint_name(self.origins)
+        return self.shown or joint_name(self.origins)
 
     def place(self, row: int) -> str:
         """The file and row that a position in the frame came from."""

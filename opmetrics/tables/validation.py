@@ -76,14 +76,14 @@ def validate(pulled: Pulled, policy: Policy, *, expectations: bool = True) -> Ta
     parts = [validate_sheet(s, pulled, policy, expectations and alone) for s in pulled.sheets]
     problems = [problem for part in parts for problem in part.problems]
     if problems:
-        problems += [p for part in parts if "id" not in part.faulty for p in _repeats(part.table)]
+        problems += [p for part in parts if "id" not in part.faulty for p in repeats(part.table)]
         if (more := len(problems) - MAX_PROBLEMS) > 0:
             problems[MAX_PROBLEMS:] = [f"And {more:,} more."]
         raise InputError(*problems)
     whole = Typed(concatenate([part.table for part in parts]), [], set())
     if expectations and not alone:  # once for all the files: each run is slow to start
         whole = _expect(whole, pulled.sheets, pulled, policy)
-    if problems := [*whole.problems, *_repeats(whole.table)]:
+    if problems := [*whole.problems, *repeats(whole.table)]:
         raise InputError(*problems)
     warnings = (*pulled.warnings, *whole.table.warnings, *_undated(whole.table))
     return replace(whole.table, warnings=warnings, unlabelled=pulled.unlabelled)
@@ -119,7 +119,7 @@ def _undated(table: Table) -> Iterator[str]:
         )
 
 
-def _repeats(table: Table) -> Iterator[str]:
+def repeats(table: Table) -> Iterator[str]:
     if "id" not in table.columns or not len(rows := repeated_rows(table.frame["id"])):
         return
     repeated = table.frame.iloc[rows]

@@ -11,6 +11,8 @@ from opmetrics.evaluation.rethreshold import assess_rethreshold
 from opmetrics.policy import Policy
 from opmetrics.registry import runs, scoring
 from opmetrics.registry.live import Live
+from opmetrics.scale.chunks import files_to_stream
+from opmetrics.scale.streaming import stream
 from opmetrics.tables import validation
 from opmetrics.tables.dataset import Dataset, pair
 from opmetrics.tables.reading import Source
@@ -72,6 +74,10 @@ def pair_predictions(
 ) -> Dataset:
     """Prove that `{"challenger": ..., "champion": ...}` share their rows, and split them."""
     return pair(tables, policy, training, events)
+
+
+find_large_files = reading_stage(files_to_stream)
+stream_predictions = reading_stage(stream)
 
 
 @stage

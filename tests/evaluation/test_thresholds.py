@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 
 from opmetrics import InputError, Policy, evaluate
 from opmetrics.evaluation.kinds import kind_of
-from opmetrics.tables.rows import Groups, Rows
+from opmetrics.tables.rows import Groups, Rows, Sample
 from tests.support.data import COSTS, simulated
 from tests.support.oracles import confusion, every_threshold, samples
 
@@ -19,7 +19,7 @@ def derived(y, s, threshold, **keys):
     policy = {"costs": COSTS, "calibration": "none", "threshold": threshold} | keys
     numbers, entity = policy.pop("numbers", {}), policy.pop("entity", None)
     rows = Rows(np.array(y, dtype=bool), np.array(s, dtype=float), numbers=numbers, entity=entity)
-    return kind_of(Policy.model_validate(policy), None).derive(rows)
+    return kind_of(Policy.model_validate(policy), None).derive(Sample.of(rows))
 
 
 def cut(outcome):

@@ -13,19 +13,19 @@ from opmetrics.metrics.calibration import calibrate
 from opmetrics.metrics.calibrator import Calibrator
 from opmetrics.metrics.curve import Curve
 from opmetrics.policy import Policy
-from opmetrics.tables.rows import Rows
+from opmetrics.tables.rows import Rows, Sample
 
 
 class Alarming(Kind):
     """A kind whose decision is whether to alarm."""
 
     @abstractmethod
-    def search(self, rows: Rows, curve: Curve | None, blank: Decision, *, limited: bool) -> Choice:
-        """The best threshold on `rows.score`, whose `curve` may be at hand."""
+    def search(self, sample: Sample, blank: Decision, *, limited: bool) -> Choice:
+        """The best threshold on the sample's score."""
 
-    def derive(self, calibration: Rows) -> Derived:
-        rows, policy = calibration, self.policy
-        curve = rows.curve() if len(rows) and (rows.weight is None or rows.weight.any()) else None
+    def derive(self, calibration: Sample) -> Derived:
+        policy = self.policy
+        curve = calibration.curve() if any(calibration.map(_has_weight)) else None
         if curve is None or not curve.has_both_classes:
             if policy.fits_anything:
                 raise _one_class(curve, policy)
@@ -37,9 +37,11 @@ class Alarming(Kind):
 
         def choose(*, limited: bool) -> Decision:
             if policy.cascade is None or policy.threshold.value is not None:
-                return self.search(rows, curve, start, limited=limited).decision
+                return self.search(calibration, start, limited=limited).decision
             return choose_stages(
-                rows, policy, lambda r: self.search(r, None, start, limited=limited)
+                calibration.excerpt(),
+                policy,
+                lambda rows: self.search(Sample.of(rows), start, limited=limited),
             )
 
         try:
@@ -75,6 +77,10 @@ class Alarming(Kind):
             return blank.model_copy(update={"alarm": "by_row_costs", "costs": policy.costs})
         assert blank.calibrator is not None
         return blank.at(blank.calibrator.threshold_for(policy.fixed_costs.probability_cut))
+
+
+def _has_weight(rows: Rows) -> bool:
+    return bool(len(rows) and (rows.weight is None or rows.weight.any()))
 
 
 def _calibrator(policy: Policy, curve: Curve | None) -> Calibrator | None:

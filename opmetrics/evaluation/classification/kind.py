@@ -17,7 +17,6 @@ from opmetrics.evaluation.result import Alternative, Metrics, ModelResult
 from opmetrics.evaluation.units import units_of
 from opmetrics.metrics.arrays import Bools, Ints, ratio
 from opmetrics.metrics.calibrator import LOWEST
-from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.intervals import Tally, unit_interval
 from opmetrics.metrics.ledger import Exposure, Ledger
 from opmetrics.policy import Policy
@@ -29,9 +28,9 @@ from opmetrics.tables.rows import Rows, Sample
 class Classification(Alarming):
     classes = {0: "negatives", 1: "positives"}
 
-    def search(self, rows: Rows, curve: Curve | None, blank: Decision, *, limited: bool) -> Choice:
+    def search(self, sample: Sample, blank: Decision, *, limited: bool) -> Choice:
         limits = limits_of(self.policy) if limited else []
-        return search_threshold(rows, curve or rows.curve(), blank, self.policy, limits)
+        return search_threshold(sample.excerpt(), sample.curve(), blank, self.policy, limits)
 
     def freer_policy(self) -> Policy | None:
         policy, stated = self.policy, self.policy.to_dict()

@@ -23,7 +23,10 @@ from opmetrics.tables.rows import Rows
 def search_threshold(
     rows: Rows, curve: Curve, start: Decision, policy: Policy, limits: Sequence[Limit]
 ) -> Choice:
-    """The policy's rule. `start` is where `min_cost` stands without limits."""
+    """The policy's rule. `start` is where `min_cost` stands without limits.
+
+    Of a streamed table, `curve` is of all calibration rows, and `rows` are one partition of them.
+    """
     if start.alarm == "by_row_costs":
         # A limit is best spent on the rows where an alarm saves most, so it moves that bar.
         by_saving = replace(rows, score=start.savings(rows.score, rows.numbers))

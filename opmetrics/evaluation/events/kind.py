@@ -10,7 +10,7 @@ from opmetrics.evaluation.classification.kind import Classification
 from opmetrics.evaluation.decision import Decision
 from opmetrics.evaluation.events.limits import event_interval, event_limits
 from opmetrics.evaluation.events.pages import Extent, Pages, Streams, Tallies, event_metrics
-from opmetrics.evaluation.events.search import search
+from opmetrics.evaluation.events.search import Search
 from opmetrics.evaluation.events.terms import Terms, with_time_blocks
 from opmetrics.evaluation.kind import Derived, Losses, Stakes
 from opmetrics.evaluation.limits import Confirmed, confirm
@@ -46,11 +46,11 @@ class Events(Classification):
         }
         return blank.model_copy(update=update | {"columns": blank.columns | names})
 
-    def search(self, rows: Rows, curve: Curve | None, blank: Decision, *, limited: bool) -> Choice:
+    def search(self, sample: Sample, blank: Decision, *, limited: bool) -> Choice:
         assert self.fleet is not None
-        streams = self._streams(rows)
-        limits = event_limits(self.policy, streams.extent, self.fleet.entities) if limited else []
-        return search(streams, rows.score, blank, limits)
+        extent = self._extent(sample)
+        limits = event_limits(self.policy, extent, self.fleet.entities) if limited else []
+        return Search(sample, extent, self.policy, self.terms, limits).best(blank)
 
     def freer_policy(self) -> Policy | None:
         policy = self.policy

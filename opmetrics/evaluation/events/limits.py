@@ -35,7 +35,7 @@ def event_interval(
     """Episodes per row, the share of events caught in time, or the share of true episodes."""
     weighting, level = extent.weighting(terms), confidence or 0.5
     if limit.quantity == "alert_share":
-        found = bounded(estimate_mean([tallies.pages], weighting, margin=0.0), level)
+        found = bounded(estimate_mean(tallies.pages, weighting, margin=0.0), level)
     elif limit.quantity == "recall":
         found = unit_interval(tallies.catches, "recall", None, level)
     else:

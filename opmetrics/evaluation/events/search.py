@@ -7,19 +7,23 @@ event's peak score is tried: the highest threshold that still catches it in time
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from opmetrics.evaluation.cascade import NOT_ESCALATED, Choice
 from opmetrics.evaluation.decision import Decision
 from opmetrics.evaluation.events.limits import event_interval
-from opmetrics.evaluation.events.pages import Streams
+from opmetrics.evaluation.events.pages import Extent, Pages, Streams
+from opmetrics.evaluation.events.terms import Terms
 from opmetrics.evaluation.limits import Limit
 from opmetrics.evaluation.search import UnreachableError
 from opmetrics.evaluation.zoom import cheapest
-from opmetrics.metrics.arrays import Floats, Ints
-from opmetrics.metrics.episodes import persist, range_maxima
+from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.episodes import range_maxima
+from opmetrics.policy import Policy
 from opmetrics.policy.events import Persistence
+from opmetrics.tables.rows import Rows, Sample
 
 RULES = [Persistence(k, n) for k, n in ((1, 1), (2, 2), (2, 3), (3, 3), (3, 5), (5, 5), (6, 10))]
 """What `persistence: auto` chooses from. Of equal costs, the first."""
@@ -27,75 +31,93 @@ RULES = [Persistence(k, n) for k, n in ((1, 1), (2, 2), (2, 3), (3, 3), (3, 5), 
 _ROW_VISITS = 1e8  # how much work one round of thresholds may take
 
 
-def search(streams: Streams, score: Floats, blank: Decision, limits: Sequence[Limit]) -> Choice:
-    """The best rule and threshold for `score` that meet the limits."""
-    stated = streams.policy.events.persistence
-    reached: list[list[float]] = []
-    choices = []
-    for rule in RULES if stated == "auto" else [stated]:
-        trial = _Trial(streams, persist(score, streams.rows.starts, *rule), limits, reached)
-        if (threshold := trial.best()) is not None:
-            decision = blank.model_copy(update={"persistence": rule}).at(threshold)
-            choices.append(Choice(decision, trial.costs[threshold]))
-    if not choices:
-        raise UnreachableError(_nearest(limits, np.array(reached)))
-    return min(choices, key=lambda choice: choice.cost)
-
-
 @dataclass
-class _Trial:
-    """One persistence rule's score at many thresholds."""
-
-    streams: Streams
-    signal: Floats
+class Search:
+    calibration: Sample
+    extent: Extent
+    policy: Policy
+    terms: Terms
     limits: Sequence[Limit]
-    reached: list[list[float]]
+    _assured: list[list[float]] = field(default_factory=list)
     """For each threshold tried, the value that it assures for each limit."""
-    costs: dict[float, float] = field(default_factory=dict)
-    _last: tuple[float, Ints] | None = None
 
-    def best(self) -> float | None:
-        streams, stated = self.streams, self.streams.policy.threshold
-        candidates = range_maxima(self.signal, streams.timeline.first, streams.too_late)
+    def best(self, blank: Decision) -> Choice:
+        """The best rule and threshold that meet the limits."""
+        stated = self.policy.events.persistence
+        found = [self._best_with(rule, blank) for rule in (RULES if stated == "auto" else [stated])]
+        if not (choices := [choice for choice in found if choice is not None]):
+            raise UnreachableError(_nearest(self.limits, np.array(self._assured)))
+        return min(choices, key=lambda choice: choice.cost)
+
+    def _best_with(self, rule: Persistence, blank: Decision) -> Choice | None:
+        stated = self.policy.threshold
         spends_budget = stated.rule == "use_budget" and bool(self.limits)
-        if spends_budget:  # below the last peak there may be budget left, for events not yet seen
-            ranks = np.geomspace(1, len(self.signal), 64).astype(int)
-            candidates = np.append(candidates, np.sort(self.signal)[-ranks])
-        candidates = np.unique(np.append(candidates[candidates > NOT_ESCALATED], math.inf))
-        if stated.value is not None:
-            candidates = np.array([stated.value])
-
-        def objective(threshold: float) -> float:
-            if (cost := self._cost(threshold)) == math.inf or not spends_budget:
-                return cost
-            return float(np.searchsorted(candidates, threshold))
-
-        return cheapest(
-            candidates, objective, int(np.clip(_ROW_VISITS / len(self.signal), 32, 512))
-        )
-
-    def _cost(self, threshold: float) -> float:
-        """Per row; infinite if a limit is not met."""
-        streams, policy, extent = self.streams, self.streams.policy, self.streams.extent
-        episodes = streams.episodes(self._alarms(threshold))
-        if self.limits:
-            terms = (streams.tallies(episodes), extent, streams.terms, policy.threshold.confidence)
-            values = [float(limit.assured(event_interval(limit, *terms))) for limit in self.limits]
-            self.reached.append(values)
-            if not all(limit.admits(v) for limit, v in zip(self.limits, values, strict=True)):
-                return math.inf
-        cost = streams.pages(episodes).cost(extent, policy, extent.event_factor(streams.terms))
-        self.costs[threshold] = cost / extent.rows
-        return self.costs[threshold]
-
-    def _alarms(self, threshold: float) -> Ints:
-        """A higher threshold's alarms are among the last one's, which spares a pass."""
-        if self._last is not None and self._last[0] <= threshold:
-            rows = self._last[1][self.signal[self._last[1]] >= threshold]
+        trial = _Trial(rule, self.policy, self.terms, bool(self.limits), spends_budget)
+        if stated.value is None:
+            found = np.concatenate([*self.calibration.map(trial.candidates), [math.inf]])
+            candidates = np.unique(found[found > NOT_ESCALATED])
         else:
-            rows = np.flatnonzero(self.signal >= threshold)
-        self._last = threshold, rows
-        return rows
+            candidates = np.array([stated.value])
+        costs: dict[float, float] = {}
+
+        def objective(thresholds: list[float]) -> list[float]:
+            outcomes = self.calibration.sums(lambda rows: trial.outcomes(rows, thresholds))
+            tried = list(map(self._cost, outcomes[::2], outcomes[1::2]))
+            costs.update(zip(thresholds, tried, strict=True))
+            if not spends_budget:
+                return tried
+            ranks = np.searchsorted(candidates, thresholds).tolist()
+            return [
+                rank if cost < math.inf else cost for rank, cost in zip(ranks, tried, strict=True)
+            ]
+
+        best = cheapest(
+            candidates, objective, int(np.clip(_ROW_VISITS / self.extent.rows, 24, 512))
+        )
+        if best is None:
+            return None
+        return Choice(blank.model_copy(update={"persistence": rule}).at(best), costs[best])
+
+    def _cost(self, pages: Pages, tallies: Any) -> float:
+        """Per row; infinite if a limit is not met."""
+        extent, confidence = self.extent, self.policy.threshold.confidence
+        assured = [
+            float(limit.assured(event_interval(limit, tallies, extent, self.terms, confidence)))
+            for limit in self.limits
+        ]
+        self._assured.append(assured)
+        if not all(limit.admits(value) for limit, value in zip(self.limits, assured, strict=True)):
+            return math.inf
+        return pages.cost(extent, self.policy, extent.event_factor(self.terms)) / extent.rows
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What one persistence rule makes of one partition."""
+
+    rule: Persistence
+    policy: Policy
+    terms: Terms
+    has_limits: bool
+    spends_budget: bool
+
+    def candidates(self, rows: Rows) -> Floats:
+        streams, signal = Streams(rows, self.policy, self.terms), rows.persisted(*self.rule)
+        peaks = range_maxima(signal, streams.timeline.first, streams.too_late)
+        if not self.spends_budget:
+            return peaks
+        # Below the last peak there may be budget left, for events not yet seen.
+        return np.append(peaks, np.sort(signal)[-np.geomspace(1, len(signal), 64).astype(int)])
+
+    def outcomes(self, rows: Rows, thresholds: list[float]) -> tuple[Any, ...]:
+        """For each ascending threshold, its pages and then its tallies (0 with no limits)."""
+        streams, signal = Streams(rows, self.policy, self.terms), rows.persisted(*self.rule)
+        alarms, found = np.flatnonzero(signal >= thresholds[0]), list[Any]()
+        for threshold in thresholds:
+            alarms = alarms[signal[alarms] >= threshold]
+            episodes = streams.episodes(alarms)
+            found += [streams.pages(episodes), streams.tallies(episodes) if self.has_limits else 0]
+        return tuple(found)
 
 
 def _nearest(limits: Sequence[Limit], reached: Floats) -> str:

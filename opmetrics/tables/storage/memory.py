@@ -46,8 +46,8 @@ def require_fits(files: Sequence[StoredFile], wanted: Wanted) -> None:
 def too_large(name: str, needed: int) -> InputError:
     return InputError(
         f"{name}: is too large for memory. It needs {needed / 1e6:,.0f} MB or more, and "
-        f"{available_bytes() / 1e6:,.0f} MB are free. Use a larger machine, or a sample of the "
-        f"negatives with columns.weight; or set {_SETTING} if more is free."
+        f"{available_bytes() / 1e6:,.0f} MB are free. Store it as Parquet, which is streamed; "
+        f"sample the negatives, with columns.weight; or set {_SETTING} if more is free."
     )
 
 

@@ -1,0 +1,1 @@
+"""Tables larger than memory, or than one machine, as partitions on scratch storage."""

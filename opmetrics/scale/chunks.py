@@ -1,0 +1,96 @@
+"""Whether to stream, and the pieces in which Parquet files are then read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from opmetrics.errors import InputError
+from opmetrics.policy import Policy
+from opmetrics.tables.columns import needed_columns
+from opmetrics.tables.locating import address_of
+from opmetrics.tables.reading import Source, read_file
+from opmetrics.tables.sheet import Sheet, Split, Wanted
+from opmetrics.tables.storage.address import Address
+from opmetrics.tables.storage.files import StoredFile, list_files
+from opmetrics.tables.storage.memory import available_bytes, needed_bytes
+
+Sources = Mapping[str, Mapping[Split | None, Source]]
+"""Each model's tables, by the split that they hold."""
+Files = list[tuple[Split | None, StoredFile]]
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Some row groups of one file."""
+
+    file: StoredFile
+    groups: tuple[int, ...]
+    split: Split | None
+    first: int
+    """How many rows of its table come before it."""
+    rows: int
+
+    def read(self, wanted: Wanted) -> Sheet:
+        return replace(read_file(self.file, wanted, self.groups), split=self.split)
+
+
+def files_to_stream(sources: Sources, policy: Policy) -> dict[str, Files] | None:
+    """Each model's files, if the policy asks for streaming or they would not fit in memory."""
+    if policy.scale is not None:
+        if policy.labels or policy.features:
+            raise InputError(
+                f"{policy.name}: scale streams predictions that hold their own labels."
+            )
+        return {model: parquet_files(tables, policy) for model, tables in sources.items()}
+    addresses = [
+        _address(source, policy) for tables in sources.values() for source in tables.values()
+    ]
+    if policy.labels or any(a is None or a.scheme == "runs" for a in addresses):
+        return None
+    try:
+        files = {model: parquet_files(tables, policy) for model, tables in sources.items()}
+    except InputError:  # reading them whole reports it, together with any other problem
+        return None
+    wanted = [column.name for column in needed_columns(policy, champion=True)]
+    needed = needed_bytes([file for listed in files.values() for _, file in listed], wanted)
+    return files if needed > available_bytes() else None
+
+
+def parquet_files(tables: Mapping[Split | None, Source], policy: Policy) -> Files:
+    files = []
+    for split, source in tables.items():
+        if (address := _address(source, policy)) is None:
+            raise InputError("scale streams Parquet files. Export the table, or remove scale.")
+        listed = list_files(address)
+        if other := next((file for file in listed if file.footer is None), None):
+            raise InputError(
+                f"{other.name}: only Parquet is streamed. Convert it, or remove scale."
+            )
+        if not (filled := [file for file in listed if file.footer and file.footer.num_rows]):
+            raise InputError(f"{address.name}: has no rows. Write the predictions to it.")
+        files += [(split, file) for file in filled]
+    return files
+
+
+def chunks_of(files: Files, most_rows: int) -> Iterator[Chunk]:
+    """As many row groups at a time as make up `most_rows`, and at least one."""
+    first = 0
+    for split, file in files:
+        assert file.footer is not None
+        groups: list[int] = []
+        rows = 0
+        for group in range(file.footer.num_row_groups):
+            size = file.footer.row_group(group).num_rows
+            if size and groups and rows + size > most_rows:
+                yield Chunk(file, tuple(groups), split, first, rows)
+                first, groups, rows = first + rows, [], 0
+            groups, rows = [*groups, group] if size else groups, rows + size
+        yield Chunk(file, tuple(groups), split, first, rows)
+        first += rows
+
+
+def _address(source: Source, policy: Policy) -> Address | None:
+    """None for what is not files."""
+    if hasattr(source, "columns"):
+        return None
+    address = source if isinstance(source, Address) else address_of(str(source), policy)
+    return None if address.is_database else address

@@ -1,0 +1,83 @@
+"""One split's paired rows on scratch storage, read a partition at a time."""
+
+import uuid
+import weakref
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TypeVar
+
+from opmetrics.errors import InputError
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.pooling import Pools, Survey, class_of, merge_pools, merge_surveys
+from opmetrics.scale.scratch import Scratch
+from opmetrics.scale.workers import Workers
+from opmetrics.tables.rows import Paired
+from opmetrics.tables.storage.memory import available_bytes
+
+T = TypeVar("T")
+
+_BYTES_PER_POSITIVE = 200  # its score, its pools, and what a curve derives from them
+
+
+class Workspace:
+    """Workers and their scratch folder, which are let go when nothing uses them any more."""
+
+    def __init__(self, workers: Workers, scratch: Scratch) -> None:
+        self.workers, self.scratch = workers, scratch
+        self.close = weakref.finalize(self, _close, workers, scratch)
+
+
+def _close(workers: Workers, scratch: Scratch) -> None:
+    workers.close()
+    scratch.remove()
+
+
+class OnScratch:
+    def __init__(self, workspace: Workspace, rows: dict[str, int]) -> None:
+        """`rows` has the size of each stored partition. An empty one stands in for none at all."""
+        self._workspace, self._rows = workspace, rows
+        self._names = [name for name, size in rows.items() if size] or list(rows)[:1]
+        self._curves: dict[str, Curve] = {}
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def map(self, function: Callable[[Paired], T]) -> Iterator[T]:
+        scratch = self._workspace.scratch
+        return self._workspace.workers.map(lambda name: function(scratch.get(name)), self._names)
+
+    def curve(self, model: str) -> Curve:
+        if model not in self._curves:
+            self._curves[model] = self._pooled(model)
+        return self._curves[model]
+
+    def excerpt(self) -> Paired:
+        """The largest partition, which by the hash is a fair sample of ids or of entities."""
+        return self._largest
+
+    @cached_property
+    def _largest(self) -> Paired:
+        paired: Paired = self._workspace.scratch.get(max(self._names, key=self._rows.__getitem__))
+        return paired
+
+    def _pooled(self, model: str) -> Curve:
+        def survey(paired: Paired) -> Survey:
+            return Survey.of(paired[model].label, paired[model].score, paired[model].weight)
+
+        surveys, kept, room = [], 0, available_bytes() // _BYTES_PER_POSITIVE
+        for found in self.map(survey):
+            surveys.append(found)
+            if (kept := kept + len(found.positives.values)) > room:
+                raise InputError(
+                    f"Streaming keeps every positive in memory, and a split has more than the "
+                    f"{room:,} that fit. Use a larger machine, or a sample with columns.weight."
+                )
+        positives, cuts = merge_surveys(surveys)
+        scratch, name = self._workspace.scratch, f"cuts-{uuid.uuid4().hex}"
+        scratch.put(name, cuts)
+
+        def pool(paired: Paired) -> Pools:
+            rows = paired[model]
+            return Pools.of(class_of(~rows.label, rows.score, rows.weight), scratch.get(name))
+
+        return Curve.of(merge_pools(self.map(pool), cuts), positives)
