@@ -1,7 +1,7 @@
 """The `init` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,15 +12,29 @@ Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: fou
 
 
 def _cost(of: str) -> object:
-    return typer.Option(metavar="COST", help=f"What {of} costs. Asked for if not given.")
+    return typer.Option(metavar="COST", help=f"What {of} costs. Asked for if needed.")
 
 
 def init(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="A model's predictions.")],
     false_positive: Annotated[str | None, _cost("a false alarm")] = None,
     false_negative: Annotated[str | None, _cost("a miss")] = None,
+    kind: Annotated[
+        Literal["classification", "events", "regression"] | None,
+        typer.Option(case_sensitive=False, help="Default: what the other options imply."),
+    ] = None,
+    events: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="The events, one to a row.")
+    ] = None,
+    under: Annotated[str | None, _cost("a regression's prediction that is too low")] = None,
+    over: Annotated[str | None, _cost("one that is too high")] = None,
+    tolerance: Annotated[
+        str | None, typer.Option(metavar="WIDTH", help="How far one may be off, such as 5 or 10%.")
+    ] = None,
     label: Column = None,
     score: Column = None,
+    entity: Column = None,
+    time: Column = None,
     positive_label: Annotated[
         str | None, typer.Option(metavar="LABEL", help="The label that an alarm is for.")
     ] = None,
@@ -40,11 +54,17 @@ def init(
     given = {
         "false_positive": false_positive,
         "false_negative": false_negative,
+        "events": events,
+        "under": under,
+        "over": over,
+        "tolerance": tolerance,
         "label": label,
         "score": score,
+        "entity": entity,
+        "time": time,
         "positive_label": positive_label,
     }
-    keys = Interview(table, given).keys(output.parent)
+    keys = Interview(table, kind, given, output.parent).keys()
     try:
         output.write_text(draft_text(keys), encoding="utf-8")
     except OSError as error:

@@ -17,12 +17,21 @@ _COMMENTS = {
     "weight": "multiplies each row's counts and costs",
     "positive_label": "the label that an alarm is for",
     "score_type": "probability, logit or score; higher means likelier positive",
-    "false_positive": "a false alarm: a number, or a column's name",
+    "false_positive": "a false alarm",
     "false_negative": "a miss",
+    "under": "a prediction below the band",
+    "over": "a prediction above the band",
+    "tolerance": "how far a prediction may be off, or {under, over}",
+    "table": "one row for each event",
+    "start": "when an alarm begins to count for the event",
+    "end": "when it no longer does",
+    "persistence": "alarm when k of the last n rows reach the threshold",
+    "merge_within": "alarms this close together are one episode",
+    "min_lead": "a later alarm is priced as a miss",
     "cost_unit": "a label only",
     "base_rate": "the share of positives in deployment, if not the table's",
     "volume": "rows scored in deployment",
-    "alert_budget": "true and false alerts together; needs volume",
+    "alert_budget": "true and false alerts together, at most",
     "min_recall": "the least share of positives to catch",
     "margin": "how much dearer a challenger may be, at worst",
     "slices": "columns in none of whose groups it may be worse",
@@ -50,9 +59,9 @@ def draft_text(keys: Mapping[str, Any]) -> str:
 def _lines(keys: Mapping[str, Any], indent: str) -> Iterator[str]:
     for key, value in keys.items():
         if isinstance(value, Mapping):
-            is_unset = all(isinstance(inner, Example) for inner in value.values())
-            yield f"{'# ' * is_unset}{key}:"
-            yield from _lines(value, "#   " if is_unset else "  ")
+            inside = indent if stated(value) else f"{indent}# "
+            yield f"{inside}{key}:"
+            yield from _lines(value, f"{inside}  ")
             continue
         if isinstance(value, Example):
             line = f"{indent}{'' if '#' in indent else '# '}{key}: {value}"

@@ -158,7 +158,8 @@ class Cells:
                 return pd.Series(self.numbers())
             raw = dates.from_serial_numbers(self.numbers(), self.refuse)
         else:
-            raw = dates.parse_dates(text, order, self.refuse)
+            beside = (Cells(self.sheet, header).text() for header in self.sheet.frame.columns)
+            raw = dates.parse_dates(text, order, beside, self.refuse)
             self.refuse_empty((text == "").to_numpy())
         return pd.to_datetime(raw, utc=True).astype("datetime64[us, UTC]")
 

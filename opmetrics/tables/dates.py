@@ -1,7 +1,7 @@
 """Dates as people write them. Where day and month could be swapped, nothing is guessed."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -49,12 +49,17 @@ def are_dates(text: "pd.Series[str]") -> bool:
     return bool(2 * is_number.sum() <= len(sample))
 
 
-def parse_dates(text: "pd.Series[str]", order: str | None, refuse: Refuse) -> "pd.Series[Any]":
-    """Each cell as UTC, or NaT. `order` is the policy's `reading.dates`."""
+def parse_dates(
+    text: "pd.Series[str]", order: str | None, beside: Iterable["pd.Series[str]"], refuse: Refuse
+) -> "pd.Series[Any]":
+    """Each cell as UTC, or NaT.
+
+    `order` is the policy's `reading.dates`. Without it, the columns `beside` may settle a doubt.
+    """
     filled = (text != "").to_numpy()
     times = _from_iso(text.where(text.str.match(_ISO)))
     if (spelt := filled & times.isna().to_numpy()).any():
-        day_first = _is_day_first(text, order, refuse)
+        day_first = _is_day_first(text, order, beside, refuse)
         codes, distinct = pd.factorize(text[spelt])
         as_iso = np.array([_as_iso(cell, day_first) for cell in distinct], dtype=object)
         text = text.copy()
@@ -85,9 +90,11 @@ def _from_iso(text: "pd.Series[str]") -> "pd.Series[Any]":
     return pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
 
 
-def _is_day_first(text: "pd.Series[str]", order: str | None, refuse: Refuse) -> bool:
+def _is_day_first(
+    text: "pd.Series[str]", order: str | None, beside: Iterable["pd.Series[str]"], refuse: Refuse
+) -> bool:
     """The declared order, or the one that the column proves. With dots it is day first."""
-    first, second = text.str.extract(_IN_FIGURES).astype(float).to_numpy().T
+    first, second = _figures(text)
     if not (in_figures := ~np.isnan(first)).any():
         return True
     if text.str.match(_ISO).any():
@@ -105,9 +112,18 @@ def _is_day_first(text: "pd.Series[str]", order: str | None, refuse: Refuse) -> 
         refuse(min(by_day, by_month, key=np.count_nonzero), rule, "Write all in one order.")
     elif not by_day.any() and not by_month.any():
         either = in_figures & (first != second) & ~text.str.match(r"[0-9]+\.").to_numpy()
+        if either.any():
+            proofs = np.any([(_figures(other) > 12).any(axis=1) for other in [text, *beside]], 0)
+            if proofs.sum() == 1:
+                return bool(proofs[0])
         fix = "Set reading.dates to day_first or month_first."
         refuse(either, "could have the day or the month first", fix)
     return bool(by_day.sum() >= by_month.sum())
+
+
+def _figures(text: "pd.Series[str]") -> Floats:
+    """The first and the second number of each date such as 03/04/2026, or NaN."""
+    return text.str.extract(_IN_FIGURES).to_numpy(np.float64, na_value=np.nan).T
 
 
 def _as_iso(cell: str, day_first: bool) -> str:

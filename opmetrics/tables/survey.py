@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from opmetrics.errors import InputError
+from opmetrics.errors import InputError, suggestion
 from opmetrics.tables.cells import Cells, label_key
 from opmetrics.tables.reading import Source, read_sheets
 from opmetrics.tables.sheet import Origin, Sheet, fold, joint_name
@@ -15,10 +15,12 @@ from opmetrics.tables.sheet import Origin, Sheet, fold, joint_name
 _USUAL_NAMES = {
     "id": r"id|uuid|(row|record|sample)_?id",
     "label": r"labels?|y|y_true|target|truth|ground_truth|actual|outcome|class|true_\w+",
-    "score": r"(\w+_)?(scores?|proba?|probability|logit)|y_(pred|hat)|predict(ion|ed)|p|p_\w+",
+    "score": r"(\w+_)?(scores?|proba?|probability|logit)|y_(pred|hat)|(p|predict(ion|ed))(_\w+)?",
     "split": r"split",
     "entity": r"(entity|device|machine|patient|unit|engine|asset|stream|customer|user)(_?id)?",
     "time": r"time|timestamp|date|datetime|ts|cycle|\w+_at",
+    "start": r"(\w+_)?(start|begin|from)(_\w+)?",
+    "end": r"(\w+_)?(end|stop|until|to)(_\w+)?",
     "weight": r"(sampl(e|ing)_)?weight",
 }
 
@@ -28,15 +30,17 @@ class Survey:
     """A whole table, of which nothing is known yet."""
 
     sheet: Sheet
+    has_classes: bool = True
+    """Whether its label is one of two classes, and not a number."""
 
     @classmethod
-    def of(cls, source: Source) -> Self:
+    def of(cls, source: Source, *, has_classes: bool = True) -> Self:
         sheets = read_sheets(source, None, "the table")
         frame = pd.concat([sheet.frame for sheet in sheets], ignore_index=True)
         origin = Origin(joint_name(sheet.origin for sheet in sheets), len(frame))
         if frame.empty:
             raise InputError(f"{origin.name}: has no rows. Write the predictions to it.")
-        return cls(replace(sheets[0], frame=frame, origin=origin))
+        return cls(replace(sheets[0], frame=frame, origin=origin), has_classes)
 
     @property
     def headers(self) -> list[str]:
@@ -57,6 +61,15 @@ class Survey:
             return [header for header in others if self._fits(header, key)]
         return []
 
+    def header(self, name: str) -> str:
+        """The column that someone means by `name`."""
+        if alike := [header for header in self.headers if fold(header) == fold(name)]:
+            return name if name in alike else alike[0]
+        raise InputError(
+            f'{self.sheet.origin.name}: no column "{name}". It has: '
+            f"{', '.join(self.headers[:20])}.{suggestion(name, self.headers)}"
+        )
+
     def values(self, header: str) -> list[str]:
         """Its first few distinct cells, of which `TRUE` and `yes` are one."""
         distinct = Cells(self.sheet, header).text().unique()[:50]
@@ -64,6 +77,9 @@ class Survey:
 
     def numbers(self, header: str) -> "pd.Series[float]":
         return pd.Series(Cells(self.sheet, header).numbers())
+
+    def has_dates(self, header: str) -> bool:
+        return Cells(self.sheet, header).times().dtype.kind == "M"
 
     def _fits(self, header: str, key: str) -> bool:
         match key:
@@ -73,6 +89,8 @@ class Survey:
                 return not self.sheet.frame[header].is_unique
             case "split":
                 return set(map(fold, self.values(header))) == {"calibration", "test"}
+            case "label" | "score" if not self.has_classes:
+                return bool(self.numbers(header).notna().mean() > 0.5)
             case "label":
                 return len(self.values(header)) == 2 and not self._fits(header, "split")
             case "score":

@@ -1,7 +1,7 @@
 """The events of some streams: from a table of their own, or from runs of positive labels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -133,7 +133,7 @@ def _typed(
             if column.key == "at" and (known := (cells.text() != "").to_numpy()).any():
                 # An empty cell borrows another's value to be read, and then gets the window's end.
                 filled = cells.raw.where(known, cells.raw[known].iloc[0])
-                cells = Cells(replace(sheet, frame=filled.to_frame(cells.header)), cells.header)
+                cells = Cells(sheet.with_column(cells.header, filled), cells.header)
             if column.key != "at" or known.any():
                 times = cells.times()
                 frame[column.key] = np.where(known, seconds(times), frame.get("end", np.nan))

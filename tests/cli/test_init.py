@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -28,6 +29,7 @@ def test_the_draft_names_the_tables_own_columns_and_holds_only_the_given_costs()
     printed = init(rows, answers="fault\n50\n450\n")
     assert Policy.load("policy.yaml").to_dict() == {
         "predictions": "v{version}.csv",
+        "kind": "classification",
         "columns": {"id": "Part ID", "label": "Defective", "score": "p_defect", "split": "Set"},
         "positive_label": "fault",
         "score_type": "probability",
@@ -52,6 +54,8 @@ def test_every_example_in_the_draft_is_a_valid_key():
     ("rows", "arguments", "message"),
     [
         (simulated(2), [], "pass --false-positive"),
+        (simulated(2), [*COSTS, "--kind", "regression"], "--false-positive has no use"),
+        (simulated(2).assign(label=np.arange(6000)), COSTS, "Pass --kind regression"),
         (simulated(2), COSTS[:2], "pass --false-negative"),
         (simulated(2), [*COSTS[:3], "-9"], "Give costs as positive amounts"),
         (simulated(2), [*COSTS[:3], "lots"], 'no column "lots"'),
@@ -62,6 +66,31 @@ def test_nothing_is_invented(rows, arguments, message):
     with pytest.raises(InputError, match=message):
         init(rows, *arguments)
     assert not Path("policy.yaml").exists()
+
+
+def test_regression():
+    rows = pd.DataFrame({"actual": np.arange(100.0), "predicted": np.arange(100.0) + 3})
+    printed = init(rows, "--tolerance", "10%", answers="40\n100\n")
+    keys = Policy.load("policy.yaml").to_dict()
+    assert keys["columns"] == {"label": "actual", "score": "predicted"}
+    assert (keys["kind"], keys["tolerance"]["over"]) == ("regression", "10%")
+    assert keys["costs"] == {"under": 40, "over": 100}
+    assert "Warning" not in printed
+
+
+def test_events_from_a_table_of_their_own():
+    rows = pd.DataFrame({"engine": np.repeat(range(24), 50), "cycle": [*range(50)] * 24})
+    events = pd.DataFrame({"Engine": range(24), "window_start": 40, "failure": 49})
+    events.to_excel("events.xlsx")
+    rows["score"] = rows["cycle"] / 50
+    printed = init(rows, "--events", "events.xlsx", *COSTS, answers="failure\n")
+    keys = Policy.load("policy.yaml").to_dict()
+    assert keys["columns"] == {"score": "score", "entity": "engine", "time": "cycle"}
+    assert keys["events"] == {
+        "table": "events.xlsx",
+        "columns": {"entity": "Engine", "start": "window_start", "end": "failure"},
+    }
+    assert "No challenger could pass" in printed and "more events" in printed
 
 
 def test_a_policy_is_never_overwritten():

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.svm import LinearSVC
 
 from opmetrics import InputError, Policy, evaluate
@@ -67,6 +67,24 @@ def test_a_model_that_names_no_inputs_gets_no_id_or_label(featured):
     found, [warning] = scores(featured, register(featured, model))
     assert found == pytest.approx(model.predict_proba(given)[:, 0])
     assert "in this order: weak, strong." in warning
+
+
+def test_a_regressor_gives_its_prediction(featured):
+    model = LinearRegression().fit(FEATURES[["weak"]], FEATURES["strong"])
+    keys = {"costs": {"under": 1, "over": 1}, "columns": {"label": "strong"}, "tolerance": 1}
+    featured.set(kind="regression", positive_label=None, **keys)
+    found, _ = scores(featured, register(featured, model, ["weak"]))
+    assert found == pytest.approx(model.predict(FEATURES[["weak"]]))
+
+
+@pytest.mark.filterwarnings("ignore:.*type hints")
+def test_a_function_gives_the_column_of_the_positive_class(featured):
+    def both(model_input):
+        fault = 1 / (1 + np.exp(-model_input["strong"]))
+        return pd.DataFrame({"fault": fault, "ok": 1 - fault})
+
+    found, _ = scores(featured, register(featured, both, ["strong"]))
+    assert found == pytest.approx(both(FEATURES)["fault"].to_numpy())
 
 
 def test_a_margin_is_turned_towards_the_positive_class(featured):

@@ -106,6 +106,11 @@ def test_dates_that_are_not_guessed_at(values, dates, message):
     assert message in column.problems[0]
 
 
+def test_another_column_of_the_file_may_settle_the_order():
+    column = cells(["03/04/2026"], beside=["03/14/2026"])
+    assert (column.times()[0], column.problems) == (pd.Timestamp("2026-03-04", tz="UTC"), [])
+
+
 def test_times_that_may_be_a_spreadsheets_dates_are_pointed_out():
     [warning] = typed(table([0.1], [0], t=[46085.5]), columns={"time": "t"}).warnings
     assert "set reading.dates: spreadsheet" in warning

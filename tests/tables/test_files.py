@@ -1,6 +1,7 @@
 import gzip
 import json
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -96,11 +97,13 @@ def test_nothing_there():
     ("module", "uri", "command"),
     [
         ("aiohttp", "http://127.0.0.1:1/t.csv", "pip install aiohttp"),
+        ("s3fs", "s3://preds/t.csv", 'pip install "opmetrics[s3]"'),
         ("psycopg", "postgresql://127.0.0.1:1/db#t", 'pip install "opmetrics[postgres]"'),
     ],
 )
 def test_a_missing_driver_names_its_install_command(monkeypatch, module, uri, command):
     monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delitem(import_module("fsspec.registry")._registry, "s3", raising=False)
     assert problems(uri)[0].endswith(command)
 
 
