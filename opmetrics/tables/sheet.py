@@ -79,8 +79,8 @@ def joint_name(origins: Iterable[Origin]) -> str:
 
 
 def fold(header: object) -> str:
-    """The form in which headers and labels are compared."""
-    return unicodedata.normalize("NFKC", str(header)).strip().casefold()
+    """The form in which headers and labels are compared: `Part ID` is `part_id`."""
+    return "_".join(unicodedata.normalize("NFKC", str(header)).casefold().split())
 
 
 def choose_headers(headers: Iterable[str], wanted: Wanted, name: str) -> list[str]:

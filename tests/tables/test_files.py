@@ -102,6 +102,8 @@ def test_nothing_there():
     ],
 )
 def test_a_missing_driver_names_its_install_command(monkeypatch, module, uri, command):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.delitem(import_module("fsspec.registry")._registry, "s3", raising=False)
     assert problems(uri)[0].endswith(command)

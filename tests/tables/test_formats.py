@@ -148,6 +148,11 @@ def test_a_truncated_file_is_refused(suffix, kept):
     assert re.search("is cut short or damaged|is not a whole", problem)
 
 
+def test_a_header_may_have_spaces_for_underscores():
+    path = saved(CLEAN.replace("site", "Plant  Site"))
+    assert typed(path, columns={"entity": "plant_site"}).frame.to_dict("list") == RIGHT
+
+
 def test_json_lines_with_nothing_in_them():
     assert problems(saved("\n", "t.jsonl")) == (
         "t.jsonl: is empty. Write one object for each row.",

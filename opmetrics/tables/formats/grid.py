@@ -16,7 +16,7 @@ Row = Sequence[Any]
 HEAD_ROWS = 100
 """The header must be among this many first rows."""
 
-_TOTALS = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean")
+_TOTALS = re.compile(r"(grand_|sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean")
 
 
 def is_blank(cell: object) -> bool:
@@ -59,7 +59,7 @@ def refuse_totals(before: Row, last: Row, place: str) -> None:
     """A row of sums could pass for one more prediction."""
     at = next((at for at, cell in enumerate(last) if not is_blank(cell)), 0)
     word = fold(last[at])
-    if _TOTALS.fullmatch(word.rstrip(":")) and word not in map(fold, before[at : at + 1]):
+    if _TOTALS.fullmatch(word.rstrip("_:")) and word not in map(fold, before[at : at + 1]):
         raise InputError(f'{place}: "{last[at]}" looks like a row of totals. Remove it.')
 
 
