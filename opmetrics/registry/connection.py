@@ -115,7 +115,7 @@ class Connection:
             raise
         except Exception as error:  # its stores and artifact repositories share no base class
             code = error.error_code if isinstance(error, MlflowException) else None
-            kind = RefusedError if code in _FINAL_CODES else UnavailableError
+            kind: type[ServiceError] = RefusedError if code in _FINAL_CODES else UnavailableError
             kind = NotFoundError if code == "RESOURCE_DOES_NOT_EXIST" else kind
             reason = " ".join(redact(str(error)).split())[:500]
             # Not chained: the original message may hold the URI's password.

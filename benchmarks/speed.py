@@ -1,0 +1,180 @@
+"""Speed beside the peers: `uv run --group benchmarks python -m benchmarks.speed [ROWS]`."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import rapidstats.metrics
+import scors
+from sklearn import metrics
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
+
+import opmetrics
+from benchmarks.measuring import best_time, print_machine, print_table, run_opmetrics
+from benchmarks.tables import COSTS, predictions, streams
+
+Array = Any
+CUT = opmetrics.Costs(**COSTS).probability_cut
+
+
+def our_curve(y: Array, s: Array, w: Array) -> tuple[float, ...]:
+    curve = opmetrics.Curve(y, s, sample_weight=w)
+    return curve.auroc, curve.average_precision, curve.cheapest_threshold(opmetrics.Costs(**COSTS))
+
+
+def sklearn_curve(y: Array, s: Array, w: Array) -> tuple[float, ...]:
+    _, fp, fn, _, thresholds = metrics.confusion_matrix_at_thresholds(y, s, sample_weight=w)
+    return (
+        metrics.roc_auc_score(y, s, sample_weight=w),
+        metrics.average_precision_score(y, s, sample_weight=w),
+        thresholds[np.argmin(fp * COSTS["false_positive"] + fn * COSTS["false_negative"])],
+    )
+
+
+# These two are spared the threshold, for which neither has a function.
+def rapidstats_curve(y: Array, s: Array, w: Array) -> tuple[float, ...]:
+    return rapidstats.metrics.roc_auc(y, s, w), rapidstats.metrics.average_precision(y, s, w)
+
+
+def scors_curve(y: Array, s: Array, w: Array) -> tuple[float, ...]:
+    return scors.roc_auc(y, s, weights=w), scors.average_precision(y, s, weights=w)
+
+
+def curves(rows: int) -> Iterator[list[str]]:
+    rng = np.random.default_rng(0)
+    for name, rate, weighted in (
+        ("1% positive", 0.01, 0),
+        ("balanced", 0.5, 0),
+        ("weighted", 0.01, 1),
+    ):
+        y = rng.random(rows) < rate
+        data = y, rng.normal(2.0 * y), rng.uniform(0.5, 2, rows) if weighted else None
+        ours, answers = best_time(partial(our_curve, *data), 7)
+        cells = [name, f"{ours:.3f} s"]
+        for peer, repeats in ((sklearn_curve, 1), (rapidstats_curve, 2), (scors_curve, 2)):
+            seconds, theirs = best_time(partial(peer, *data), repeats)
+            np.testing.assert_allclose(theirs, answers[: len(theirs)], rtol=1e-9)
+            cells.append(f"{seconds:.2f} s ({seconds / ours:.1f}x)")
+        sort = best_time(partial(np.sort, data[1]), 7)[0]
+        yield [*cells, f"{sort:.3f} s ({sort / ours:.2f}x)"]
+
+
+def plain_script(challenger: pd.DataFrame, champion: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """What `evaluate` does, less the bounds and the report, in pandas and scikit-learn."""
+    both = challenger.merge(champion, on="id", suffixes=("", "_champion"), validate="one_to_one")
+    assert len(both) == len(challenger) == len(champion) and both.notna().all(axis=None)
+    assert both.label.equals(both.label_champion) and both.split.equals(both.split_champion)
+    fit, test = both[both.split == "calibration"], both[both.split == "test"]
+
+    def beta_terms(score: Array) -> Array:
+        p = np.clip(score, 1e-12, 1 - 1e-12)
+        return np.column_stack([np.log(p), -np.log1p(-p)])
+
+    found = {}
+    for name, column in (("challenger", "score"), ("champion", "score_champion")):
+        beta = LogisticRegression(C=1e12).fit(beta_terms(fit[column]), fit.label)
+        isotonic = IsotonicRegression(out_of_bounds="clip").fit(fit[column], fit.label)
+        p = (
+            beta.predict_proba(beta_terms(test[column]))[:, 1] + isotonic.predict(test[column])
+        ) / 2
+        _, fp, fn, tp = metrics.confusion_matrix(test.label, p >= CUT).ravel()
+        found[name] = {
+            "cost_total": fp * COSTS["false_positive"] + fn * COSTS["false_negative"],
+            "f1": 2 * tp / (2 * tp + fp + fn),
+            "auroc": metrics.roc_auc_score(test.label, test[column]),
+            "average_precision": metrics.average_precision_score(test.label, test[column]),
+            "brier": metrics.brier_score_loss(test.label, p),
+        }
+    return found
+
+
+def with_split(rows: int) -> list[pd.DataFrame]:
+    split = pd.Series(["calibration", "test"]).take(np.arange(rows) % 2).reset_index(drop=True)
+    return [table.assign(split=split) for table in predictions(rows).values()]
+
+
+def evaluation(*tables: pd.DataFrame, validate: bool = False) -> Callable[[], opmetrics.Result]:
+    return partial(opmetrics.evaluate, {"costs": COSTS}, *tables, validate=validate)
+
+
+def evaluations(rows: int) -> Iterator[list[str]]:
+    tables = with_split(rows)
+    named = [table.assign(id="part-" + table.id.astype("str")) for table in tables]
+    shuffled = [
+        table.sample(frac=1, random_state=seed, ignore_index=True)
+        for seed, table in enumerate(named)
+    ]
+    for name, pair in (("integer ids, in order", tables), ("text ids, shuffled", shuffled)):
+        ours, result = best_time(evaluation(*pair), 3)
+        plain, expected = best_time(partial(plain_script, *pair), 1)
+        for model, values in expected.items():
+            found = [getattr(result, model).metrics[key] for key in values]
+            np.testing.assert_allclose(found, list(values.values()), rtol=0.01)
+            np.testing.assert_allclose(found[2:4], list(values.values())[2:4], rtol=1e-9)
+        validated = best_time(evaluation(*pair, validate=True), 2)[0]
+        yield [name, f"{ours:.2f} s", f"{plain:.1f} s ({plain / ours:.1f}x)", f"{validated:.2f} s"]
+
+
+def others(rows: int) -> Iterator[list[str]]:
+    tables = with_split(rows)
+    small, large = (best_time(evaluation(*pair), 3)[0] for pair in (with_split(rows // 10), tables))
+    yield [
+        "`evaluate` on ten times the rows",
+        f"{small:.2f} s to {large:.2f} s ({large / small:.1f}x)",
+    ]
+
+    with tempfile.TemporaryDirectory() as folder:
+        policy, ours, theirs = (
+            Path(folder, name) for name in ("policy.yaml", "a.parquet", "b.parquet")
+        )
+        policy.write_text(json.dumps({"costs": COSTS}))
+        for table, path in zip(tables, (ours, theirs), strict=True):
+            table.to_parquet(path)
+        whole = run_opmetrics("evaluate", policy, ours, "--champion", theirs)
+    yield [
+        "The whole command on two Parquet files",
+        f"{whole.seconds:.1f} s, {whole.peak_gb:.2f} GB",
+    ]
+
+    starts = (
+        [Path(sys.executable).with_name("opmetrics"), "--help"],
+        [sys.executable, "-c", "import prefect"],
+    )
+    helped, imported = (best_time(partial(subprocess.check_output, c), 5)[0] for c in starts)
+    yield [
+        "`opmetrics --help`",
+        f"{helped:.2f} s; `import prefect` {imported:.2f} s ({helped / imported:.2f}x)",
+    ]
+
+    table, policy_keys = (
+        streams(rows, 1000),
+        {"costs": COSTS, "columns": {"entity": "entity", "time": "time"}},
+    )
+    plain, events = (
+        best_time(
+            partial(opmetrics.evaluate, policy_keys | {"kind": kind}, table, validate=False), 2
+        )[0]
+        for kind in ("classification", "events")
+    )
+    yield [
+        "Events on 1,000 entities",
+        f"{events:.1f} s; as classification {plain:.2f} s ({events / plain:.1f}x)",
+    ]
+
+
+if __name__ == "__main__":
+    count = int(float(sys.argv[1])) if sys.argv[1:] else 10_000_000
+    print_machine("scikit-learn", "rapidstats", "scors")
+    peers = ["scikit-learn", "rapidstats", "scors", "`np.sort`"]
+    print_table(f"Curve, {count:,} rows", ["Rows", "opmetrics", *peers], curves(count))
+    header = ["Tables", "opmetrics", "Plain script", "With Great Expectations"]
+    print_table("evaluate", header, evaluations(count))
+    print_table("Others", ["What", "Measured"], others(count))

@@ -1,0 +1,48 @@
+"""The benchmarks' simulations, seeded and brief. Each limit allows for their simulation error."""
+
+import numpy as np
+import pytest
+
+from benchmarks import gate, thresholds
+from benchmarks.worlds import CHALLENGERS, HARD_WORLDS, WORLDS
+from opmetrics import evaluate
+
+
+@pytest.mark.parametrize("world", [*WORLDS, "harm on a tenth of 60 entities"])
+def test_each_world_has_the_costs_that_it_claims(world):
+    rng, make = np.random.default_rng(0), (WORLDS | HARD_WORLDS)[world]
+    samples = [make(rng, 500, "riskier") for _ in range(100)]
+    ours, theirs = np.sum([[loss.sum() for loss in sample.losses] for sample in samples], axis=0)
+    assert ours / theirs == pytest.approx(CHALLENGERS["riskier"], abs=0.04)
+    first = samples[0]
+    result = evaluate(first.policy, first.challenger, first.champion, validate=False)
+    found = result.challenger.metrics["cost_per_row"] / result.champion.metrics["cost_per_row"]
+    assert found == pytest.approx(first.losses[0].sum() / first.losses[1].sum())
+
+
+@pytest.mark.parametrize("world", WORLDS)
+def test_a_too_costly_challenger_is_seldom_promoted_and_a_cheaper_one_ships(world):
+    risky = gate.promotions(world, 100, "riskier", trials=30)
+    assert risky["opmetrics"] <= 4 / 30 < risky["cost"]
+    assert gate.promotions(world, 2000, "cheaper", trials=5)["opmetrics"] >= 3 / 5
+
+
+def test_the_default_threshold_is_close_to_the_best():
+    assert thresholds.excess_costs("resampled", 100, trials=10)["opmetrics"] < 0.03
+
+
+@pytest.mark.parametrize("world", thresholds.BUDGETS)
+def test_a_confident_budget_holds_on_fresh_rows(world):
+    breaches = [
+        thresholds.budget_breaches(world, confidence, trials=20) for confidence in (0.95, None)
+    ]
+    assert breaches[0] <= 3 / 20 < breaches[1]
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_the_watch_fires_on_a_moved_rate_and_not_on_drift_or_nothing(labelled):
+    moved = {
+        change: thresholds.watch_findings(change, 30, labelled=labelled)["moved"]
+        for change in ("nothing changed", "all scores rose by 0.3 sd", "the rate tripled")
+    }
+    assert list(moved.values()) == [0, 0, 1]
