@@ -254,5 +254,6 @@ def reliability(model: ModelResult) -> Grid | None:
 
 
 def other_checks(result: Result) -> list[tuple[str, str]]:
-    """The outcome and message of each check that the reason does not already give."""
-    return [(c.outcome, c.message) for c in result.checks if c.message not in result.reason]
+    """The outcome and message of each check that neither the reason nor a warning gives."""
+    checks = (check for check in result.checks if check.message not in result.warnings)
+    return [(c.outcome, c.message) for c in checks if c.message not in result.reason]

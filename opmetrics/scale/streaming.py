@@ -65,8 +65,7 @@ def stream(
         if policy.kind != "events":
             return data
         census = reduce(operator.add, (g.census for g in found.values() if g and g.census))
-        dated = tables[CHALLENGER].blank.frame["time"].dtype.kind == "M"
-        return data.of_streams(census, event_table, dated=dated)
+        return data.of_streams(census, event_table, tables[CHALLENGER].blank)
     except BaseException:
         workspace.close()
         raise

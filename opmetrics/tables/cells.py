@@ -148,6 +148,12 @@ class Cells:
             return text.astype("int64[pyarrow]").astype(np.int64)
         return text
 
+    @property
+    def names_zone(self) -> bool:
+        """Whether its dates say their time zone. Either all do or none, so the first tells."""
+        first = Cells(self.sheet.take(np.arange(len(self.raw)) < 1), self.header).text()
+        return bool(first.str.contains(r"(?i)\d:\d\d.*(?:z|utc|gmt|[+-]\d\d:?\d*)$").any())
+
     def times(self) -> "pd.Series[Any]":
         """Dates as UTC, where one with no zone is taken for UTC, or else plain numbers."""
         raw, order = self.raw, self.sheet.reading.dates

@@ -59,13 +59,13 @@ class Dataset:
         """The rows that a model's decision may be fitted on."""
         return Sample(self.calibration, model)
 
-    def of_streams(self, census: Census, events: EventTable | None, *, dated: bool) -> Self:
+    def of_streams(self, census: Census, events: EventTable | None, table: Table) -> Self:
         """This dataset, with what `kind: events` adds."""
-        data = replace(self, fleet=census.fleet(dated))
+        data = replace(self, fleet=census.fleet(table.frame["time"].dtype.kind == "M"))
         if events is None:
             return data
         source = {"events": Provenance(events.name, len(events.frame), events.sha256)}
-        warnings = (*self.warnings, *events.unscored(census.events))
+        warnings = (*self.warnings, *events.other_zone(table), *events.unscored(census.events))
         return replace(data, provenance={**self.provenance, **source}, warnings=warnings)
 
 
@@ -102,7 +102,7 @@ def pair(
     if policy.kind != "events":
         return data
     census = Census.of(calibration[CHALLENGER], test[CHALLENGER])
-    return data.of_streams(census, event_table, dated=whole.dated)
+    return data.of_streams(census, event_table, reference)
 
 
 def load_events(policy: Policy, source: Source | None) -> EventTable | None:

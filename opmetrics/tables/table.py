@@ -31,6 +31,8 @@ class Table:
     """Where each row was as it was read, if the frame has been sorted since."""
     unlabelled: "pd.Series[str] | None" = None
     """The ids of the rows that were left out for want of a label."""
+    zoned: bool = False
+    """Whether its dates named a time zone."""
     shown: str | None = None
     """What messages call it, where that is not its files."""
 
@@ -85,6 +87,7 @@ def concatenate(parts: Sequence[Table]) -> Table:
         negative_labels,
         tuple(entry for part in parts for entry in part.validation),
         tuple(warning for part in parts for warning in part.warnings),
+        zoned=first.zoned,
     )
 
 

@@ -54,6 +54,7 @@ def type_sheet(sheet: Sheet, columns: Sequence[Column], policy: Policy) -> Typed
         {key: known[key] for key in frame},
         (sheet.origin,),
         frozenset(negative_labels),
+        zoned="time" in cells and cells["time"].names_zone,
     )
     problems += [problem for column in cells.values() for problem in column.problems]
     return Typed(table, problems, {key for key, column in cells.items() if column.problems})

@@ -14,7 +14,7 @@ from opmetrics.tables.columns import Column
 from opmetrics.tables.reading import Source, read_sheets
 from opmetrics.tables.rows import Rows, Windows, seconds
 from opmetrics.tables.sheet import Sheet
-from opmetrics.tables.table import frame_digest
+from opmetrics.tables.table import Table, frame_digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,8 @@ class EventTable:
     """`entity` as text, and `start`, `end` and `at` as numbers."""
     dated: bool | None
     """None if there is no event to tell by."""
+    zoned: frozenset[bool]
+    """For its columns of times, whether they named a time zone."""
 
     @property
     def sha256(self) -> str:
@@ -46,6 +48,14 @@ class EventTable:
         start, end, at = (self.frame[key].to_numpy() for key in ("start", "end", "at"))
         met = np.flatnonzero((start <= last) & (end >= first))
         return Windows(stream[met], start[met], end[met], at[met], met)
+
+    def other_zone(self, predictions: Table) -> Iterator[str]:
+        """A warning where only one of the two tables says which clock it keeps."""
+        if self.zoned - {predictions.zoned}:
+            yield (
+                f"Of {self.name} and {predictions.name}, only one gives time zones, so the other's "
+                "times were read as UTC. If they are local, every window is misplaced: add the zone."
+            )
 
     def unscored(self, scored: frozenset[int]) -> Iterator[str]:
         """A warning about the events that no model had the chance to catch."""
@@ -116,7 +126,9 @@ def read_events(source: Source, policy: Policy) -> EventTable:
             )
     if problems:
         raise InputError(*problems)
-    return EventTable(name, frame, clocks.pop() if clocks else None)
+    times = [Cells(sheets[0], c.header_in(sheets[0]) or c.name) for c in columns[1:3]]
+    zoned = frozenset(cells.names_zone for cells in times if len(cells.raw))
+    return EventTable(name, frame, clocks.pop() if clocks else None, zoned)
 
 
 def _typed(

@@ -153,6 +153,20 @@ def test_the_repeated_hour_in_autumn(run):
     assert run(rows, [window]).challenger.metrics["median_lead"] == 30 * 60
 
 
+@pytest.mark.parametrize(
+    ("theirs", "ours", "warned"),
+    [("+02:00", "", True), ("", "Z", True), ("", "", False), ("+02:00", "Z", False)],
+)
+def test_a_time_zone_in_only_one_table_is_warned_of(run, theirs, ours, warned):
+    rows = {
+        "e": "a",
+        "t": pd.to_datetime([f"2026-01-0{d} 00:00{ours}" for d in (1, 3)]),
+        "score": 1,
+    }
+    window = ("a", f"2026-01-02 00:00{theirs}", f"2026-01-02 06:00{theirs}", None)
+    assert any("only one gives time zones" in w for w in run(rows, [window]).warnings) == warned
+
+
 def test_an_always_on_detector_is_expensive_and_blocked(run):
     rows = fleet(3)
     result = run(rows.assign(score=1.0), champion=rows, threshold={})
