@@ -52,6 +52,7 @@ def assess(kind: Kind, data: Dataset, derived: Mapping[str, Derived], standing: 
         *(c.check.message for c in confirmed if c.doubtful),
         *_doubts(kind, derived, challenger, gated=bool(contenders)),
         *excused,
+        *_twins(data),
     ]
     at_threshold = f"At threshold {threshold_text(challenger.decision)} the"
     opening = "The" if policy.kind == "regression" else at_threshold
@@ -157,3 +158,12 @@ def _doubts(
         ):
             money = Money.of(kind.policy)
             yield f'"{other.name}" would be cheaper: {money(theirs)} against {money.bare(cost)}.'
+
+
+def _twins(data: Dataset) -> Iterator[str]:
+    ours, theirs = data.provenance[CHALLENGER], data.provenance.get(CHAMPION)
+    if theirs is not None and ours.sha256 == theirs.sha256 and ours.source != theirs.source:
+        yield (
+            f"{ours.source} and {theirs.source} hold the very same scores. Check that each was "
+            "scored by its own version, and not through the alias."
+        )

@@ -106,7 +106,10 @@ class _Gate:
 
         derived = {model: derive_decision(policy, data, model) for model in models}
         standing = Standing(models, decision, is_first=decision is None, batch=batch)
-        stand_in = f"MLflow had no {live.model} v{version}, so it gets a stand-in with no model."
+        stand_in = (
+            f"MLflow at {live.connection.name} had no {live.model} v{version}, so it gets a "
+            "stand-in with no model. If that is news to you, check MLFLOW_TRACKING_URI."
+        )
         result = judge_models(policy, data, derived, standing)
         result = stamped(result, in_force, *([stand_in] if unregistered else []))
         if self.dry_run:

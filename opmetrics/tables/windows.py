@@ -54,7 +54,7 @@ class EventTable:
         if self.zoned - {predictions.zoned}:
             yield (
                 f"Of {self.name} and {predictions.name}, only one gives time zones, so the other's "
-                "times were read as UTC. If they are local, every window is misplaced: add the zone."
+                "times were read as UTC. If they are local, each window is off: add the zone."
             )
 
     def unscored(self, scored: frozenset[int]) -> Iterator[str]:

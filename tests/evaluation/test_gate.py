@@ -75,6 +75,7 @@ def test_a_champion_that_costs_nothing():
     alike = judge(RAW, champion, champion)
     assert alike.verdict == "promote"
     assert "outside the gate's stated error rate" in alike.reason
+    assert "hold the very same scores" in alike.warnings[0]
     assert judge(RAW, with_errors(champion, [0, 1, 2]), champion).verdict == "inconclusive"
 
 
