@@ -41,7 +41,7 @@ def gate(
     details: Details = False,
     as_json: AsJson = False,
 ) -> None:
-    """Judge a version against the champion; promote it if it passes."""
+    """Judge a version, and promote it if it passes."""
     options = {"batch": batch, "override": override, "dry_run": dry_run, "first": first}
     result = run_flow("gate", f"Judging v{version}", policy, version=version, **options)
     finish(result, as_json=as_json, details=details)

@@ -27,7 +27,7 @@ def rethreshold(
     details: Details = False,
     as_json: AsJson = False,
 ) -> None:
-    """Re-derive the champion's threshold if its inputs have changed."""
+    """Re-derive the threshold if its inputs have changed."""
     result = run_flow(
         "rethreshold", "Re-deriving the threshold", policy, force=force, dry_run=dry_run
     )
@@ -35,7 +35,7 @@ def rethreshold(
 
 
 def watch(policy: PolicyFile, dry_run: DryRun = False, as_json: AsJson = False) -> None:
-    """Measure the base rate, and re-threshold if anything has moved."""
+    """Measure the base rate; re-threshold if needed."""
     from opmetrics.evaluation.watch import Watch
 
     found = run_flow("watch", "Measuring the base rate", policy, dry_run=dry_run)

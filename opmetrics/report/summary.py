@@ -42,6 +42,8 @@ def headline(result: Result) -> str:
     word = {"overridden": "promoted by override", "rethresholded": "re-thresholded"}.get(
         result.action, result.verdict or "evaluation"
     )
+    if result.action == "none" and names(result) == ("New", "Live"):
+        word = "new threshold proposed" if result.verdict == "promote" else "new threshold refused"
     return f"{word.upper()}: {subject}" if subject else word.upper()
 
 

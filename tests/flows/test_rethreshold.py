@@ -6,6 +6,7 @@ from prefect.variables import Variable
 
 from opmetrics import InputError, Policy, flows
 from opmetrics.registry.adoption import adopt
+from opmetrics.report.summary import headline
 from tests.support.data import simulated
 from tests.support.servers import eventually
 
@@ -50,7 +51,9 @@ def test_a_dearer_threshold_is_refused_once_unless_the_live_one_breaks_a_limit(p
 def test_limits_that_cannot_be_met_keep_the_live_threshold(project):
     project.promote(1, 2)
     project.set(threshold={"alert_budget": "2%", "min_recall": 0.9})
-    assert "cannot be met together" in project.rethreshold().reason
+    result = project.rethreshold()
+    assert "cannot be met together" in result.reason
+    assert headline(result) == f"NEW THRESHOLD REFUSED: {project.model} v1"
     assert project.live == (1, 0.1)
 
 
