@@ -7,7 +7,12 @@ from hypothesis import HealthCheck, settings
 
 from opmetrics.cli.environment import NO_TELEMETRY
 
-pytest_plugins = ["tests.support.data", "tests.support.servers", "tests.support.projects"]
+pytest_plugins = [
+    "tests.support.data",
+    "tests.support.servers",
+    "tests.support.projects",
+    "tests.support.browser",
+]
 
 for name in [name for name in os.environ if name.startswith(("MLFLOW_", "PREFECT_"))]:
     del os.environ[name]  # never a developer's own servers

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from opmetrics.policy import Policy
     from opmetrics.registry.pyfunc import log_serving_model
     from opmetrics.registry.serving import load_decision
+    from opmetrics.report.html import write_report
 
 _HOMES = {
     "Costs": "metrics.costs",
@@ -33,6 +34,7 @@ _HOMES = {
     "fit_calibrator": "metrics.calibration",
     "load_decision": "registry.serving",
     "log_serving_model": "registry.pyfunc",
+    "write_report": "report.html",
 }
 
 __all__ = [
@@ -48,6 +50,7 @@ __all__ = [
     "fit_calibrator",
     "load_decision",
     "log_serving_model",
+    "write_report",
 ]
 
 

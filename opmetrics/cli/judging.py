@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli.output import AsJson, Details, DryRun, PolicyFile, finish, working
+from opmetrics.cli.output import AsJson, Details, DryRun, PolicyFile, Report, finish, working
 from opmetrics.cli.running import run_flow
 
 
@@ -14,6 +14,7 @@ def evaluate(
     champion: Annotated[
         str | None, typer.Option(metavar="TABLE", help="The champion's, on the same rows.")
     ] = None,
+    report: Report = None,
     details: Details = False,
     as_json: AsJson = False,
 ) -> None:
@@ -22,7 +23,7 @@ def evaluate(
         from opmetrics.evaluation import pipeline
 
         result = pipeline.evaluate(policy, table, champion)
-    finish(result, as_json=as_json, details=details)
+    finish(result, as_json=as_json, details=details, report=report)
 
 
 def gate(
@@ -38,10 +39,11 @@ def gate(
     first: Annotated[
         bool, typer.Option("--first", help="Confirm that there is no champion yet.")
     ] = False,
+    report: Report = None,
     details: Details = False,
     as_json: AsJson = False,
 ) -> None:
     """Judge a version, and promote it if it passes."""
     options = {"batch": batch, "override": override, "dry_run": dry_run, "first": first}
     result = run_flow("gate", f"Judging v{version}", policy, version=version, **options)
-    finish(result, as_json=as_json, details=details)
+    finish(result, as_json=as_json, details=details, report=report)

@@ -11,6 +11,7 @@ from opmetrics.cli.output import (
     Details,
     DryRun,
     PolicyFile,
+    Report,
     finish,
     say,
     show_result,
@@ -24,6 +25,7 @@ def rethreshold(
     policy: PolicyFile,
     force: Annotated[bool, typer.Option("--force", help="Even if no input has changed.")] = False,
     dry_run: DryRun = False,
+    report: Report = None,
     details: Details = False,
     as_json: AsJson = False,
 ) -> None:
@@ -31,7 +33,7 @@ def rethreshold(
     result = run_flow(
         "rethreshold", "Re-deriving the threshold", policy, force=force, dry_run=dry_run
     )
-    finish(result, as_json=as_json, details=details)
+    finish(result, as_json=as_json, details=details, report=report)
 
 
 def watch(policy: PolicyFile, dry_run: DryRun = False, as_json: AsJson = False) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from opmetrics.errors import redact
+from opmetrics.errors import InputError, ServiceError, redact
 
 if TYPE_CHECKING:
     from opmetrics.evaluation.result import Result
@@ -19,6 +19,31 @@ PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="The policy's
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Log, but change nothing.")]
 Details = Annotated[bool, typer.Option("--details", help="Print every metric and table.")]
+
+
+def _writable(path: Path | None) -> Path | None:
+    """Refuse a bad path while the options are read, and so before anything is promoted."""
+    if path is None:
+        return None
+    try:
+        existed = path.exists()
+        if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--report {path}: exists, and is not HTML. Name a .html file.")
+        path.open("a").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        raise InputError(
+            f"--report {path}: cannot be written ({error.strerror}). Name a file in a folder that "
+            "exists."
+        ) from None
+    return path
+
+
+Report = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", callback=_writable, help="Write the HTML report here."),
+]
 
 
 def say(text: str, style: str = "", *, stderr: bool = False, wrap: bool = False) -> None:
@@ -38,8 +63,12 @@ def complain(message: str) -> None:
 def working(message: str) -> Iterator[None]:
     """Show that work goes on, in a terminal, and keep what libraries print off standard output."""
     from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-    with Console(stderr=True).status(message), redirect_stdout(sys.stderr):
+    console, columns = Console(stderr=True), (SpinnerColumn(), message, TimeElapsedColumn())
+    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    progress.add_task(message, total=None)
+    with progress, redirect_stdout(sys.stderr):
         yield
 
 
@@ -51,11 +80,20 @@ def show_result(result: "Result", *, details: bool) -> None:
     show(result, Console(), details=details)
 
 
-def finish(result: "Result", *, as_json: bool, details: bool) -> NoReturn:
-    """Print a result, and exit with its status."""
+def finish(result: "Result", *, as_json: bool, details: bool, report: Path | None) -> NoReturn:
+    """Print a result, write its report, and exit with its status."""
     if as_json:
         print(result.to_json())
     else:
         show_result(result, details=details)
+    if report is not None:
+        from opmetrics.report.html import write_report
+
+        try:
+            write_report(result, report)
+        except InputError as error:  # the path was good when the work began
+            raise ServiceError(f"{error} The result above stands.") from None
+        if not as_json:
+            say(f"Report file: {report.absolute()}")
     refusals = {"block": BLOCK, "inconclusive": INCONCLUSIVE}
     raise typer.Exit(0 if result.action == "overridden" else refusals.get(result.verdict or "", 0))

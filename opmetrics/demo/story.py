@@ -16,6 +16,7 @@ from opmetrics.demo.line import SENSORS, simulate, train
 from opmetrics.evaluation.result import Result
 from opmetrics.flows.server import prefect_server
 from opmetrics.report import summary
+from opmetrics.report.html import write_report
 from opmetrics.report.terminal import show_verdict
 from opmetrics.report.text import WIDTH, plain
 
@@ -50,6 +51,7 @@ def tell(folder: Path) -> None:
     policy = folder / "policy.yaml"
     policy.write_text(POLICY, encoding="utf-8")
     (folder / "predictions").mkdir()
+    (reports := folder / "reports").mkdir()
     training, held_out = simulate(60_000, seed=1), simulate(120_000, seed=2)
     with ExitStack() as stack:
         with console.status("Starting MLflow and an embedded Prefect server"):
@@ -62,6 +64,7 @@ def tell(folder: Path) -> None:
                 _retrain(version, training, held_out, folder)
                 result = _gate(policy, version)
             show_verdict(result, console)
+            write_report(result, reports / f"v{version}.html")
             if lesson := _lesson(result):
                 console.print()
                 console.print(lesson, style="bold")
@@ -72,6 +75,10 @@ def tell(folder: Path) -> None:
             rethresholded = flows.rethreshold(policy)
         assert rethresholded is not None
         show_verdict(rethresholded, console)
+        write_report(rethresholded, reports / "rethreshold.html")
+    console.print("\nEach step has a report. Open one in a browser:\n")
+    for report in sorted(reports.iterdir(), key=lambda path: path.stat().st_mtime):
+        console.print(plain(f"  {report}"), soft_wrap=True)
     console.print("\nOpen MLflow on the result, at http://127.0.0.1:5000:\n")
     console.print(plain(_ui_command()), soft_wrap=True)
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 
 from opmetrics.evaluation.contest import Contender
+from opmetrics.evaluation.contrast import with_contrast
+from opmetrics.evaluation.curves import trace
 from opmetrics.evaluation.decision import Decision
 from opmetrics.evaluation.diagnosis import diagnose
 from opmetrics.evaluation.gate import conclude, judge
@@ -76,12 +78,13 @@ def assess(kind: Kind, data: Dataset, derived: Mapping[str, Derived], standing: 
         ),
         diagnosis=diagnose(kind, data, models),
         warnings=tuple(warnings),
+        exhibits=trace(kind, data, models),
     )
     if not contenders:
         return result
     judgement = judge(kind, data, challenger.decision, contenders)
     verdict, reason = conclude([*judgement.checks, *checks])
-    return result.model_copy(
+    result = result.model_copy(
         update={
             "verdict": verdict,
             "reason": reason,
@@ -92,6 +95,8 @@ def assess(kind: Kind, data: Dataset, derived: Mapping[str, Derived], standing: 
             "warnings": (*warnings, *judgement.warnings),
         }
     )
+    deciding = next(c for c in contenders if c.name == judgement.decided_by)
+    return with_contrast(result, kind, data, deciding)
 
 
 def _describe(

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from opmetrics.evaluation.decision import Decision
+from opmetrics.evaluation.exhibits import Exhibits
 from opmetrics.evaluation.stored import Data, Figure, Stored
 from opmetrics.metrics.reliability import Reliability
 
@@ -166,6 +167,7 @@ class Result(Stored):
     warnings: tuple[str, ...] = ()
     override: Override | None = None
     run: Run | None = None
+    exhibits: Exhibits | None = None
 
     @property
     def deciding_rival(self) -> Rival | None:

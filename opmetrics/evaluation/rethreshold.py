@@ -2,6 +2,7 @@
 
 from opmetrics.evaluation.assessment import Standing, assess
 from opmetrics.evaluation.contest import Contender
+from opmetrics.evaluation.contrast import with_contrast
 from opmetrics.evaluation.gate import judge
 from opmetrics.evaluation.kind import Derived, Kind
 from opmetrics.evaluation.phrases import Money, threshold_text
@@ -45,7 +46,7 @@ def assess_rethreshold(
         reason.append(f"The live threshold no longer meets the limits. {' '.join(breaches)}")
     if refused:
         reason = [cause, *([move] if dearer else []), *broken, "The live threshold stays."]
-    return new.model_copy(
+    result = new.model_copy(
         update={
             "verdict": "block" if refused else "promote",
             "reason": " ".join(reason),
@@ -58,6 +59,7 @@ def assess_rethreshold(
             "decided_by": rival.name,
         }
     )
+    return with_contrast(result, kind, data, contender)
 
 
 def _effect(rival: Rival, money: Money) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -9,6 +10,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from opmetrics.errors import InputError
 
 FORMAT = 1
+
+_NUMBERS = re.compile(r"\[\n([-+.,\de\s]+)\]")  # a list of them, which is put on one line
 
 
 def _defined(value: float | None) -> float | None:
@@ -36,7 +39,8 @@ class Stored(Data):
     format: int = FORMAT
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+        text = json.dumps(self.to_dict(), indent=2, allow_nan=False)
+        return _NUMBERS.sub(lambda match: f"[{' '.join(match[1].split())}]", text)
 
     @classmethod
     def from_json(cls, text: str | bytes, name: str = "the text") -> Self:

@@ -11,6 +11,14 @@ from opmetrics.evaluation.result import ModelResult, Result
 from opmetrics.metrics.calibrator import LOWEST
 
 _MAX_PARAMETER = 6_000
+_FIRST_SCREEN = 7
+_LEADING = (
+    *("cost_per_week", "cost_per_row"),
+    *("within_tolerance", "under_tolerance", "over_tolerance", "mae", "rmse"),
+    *("false_episodes", "events_in_time", "median_lead"),
+    *("false_alarms_per_event", "recall", "precision", "f1", "auroc", "average_precision"),
+)
+"""MLflow's compare page sorts by name, so the first of these are logged again under a number."""
 
 
 def legal(name: str) -> str:
@@ -27,6 +35,8 @@ def model_metrics(result: Result, model: ModelResult) -> dict[str, float]:
     """The same keys for either model of a result, with NaN where a value is undefined."""
     values = dict(model.metrics)
     values["threshold"] = None if model.threshold == LOWEST else model.threshold
+    leading = [key for key in _LEADING if key in model.metrics][:_FIRST_SCREEN]
+    values |= {f"{place}_{key}": values[key] for place, key in enumerate(leading, start=1)}
     for piece in result.rivals[0].slices if result.rivals else ():
         loss = piece.challenger_loss if model is result.challenger else piece.rival_loss
         values[f"slice/{legal(piece.column)}/{legal(piece.value)}/loss_per_row"] = loss

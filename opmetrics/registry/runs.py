@@ -8,16 +8,18 @@ from typing import Any
 from urllib.parse import quote
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 
 from opmetrics.errors import InputError
 from opmetrics.evaluation.result import ModelResult, Override, Result, Run
 from opmetrics.policy import Policy
+from opmetrics.registry.attachments import link_inputs, log_chart
 from opmetrics.registry.claims import create_once
 from opmetrics.registry.connection import Connection
 from opmetrics.registry.names import model_metrics, parameters
 from opmetrics.registry.records import Record, public_policy
-from opmetrics.report.markdown import escape, to_markdown
+from opmetrics.report.html import to_html
+from opmetrics.report.markdown import escape, links
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 INPUTS_TAG = "opmetrics.inputs"
@@ -146,26 +148,25 @@ def tag_version(connection: Connection, result: Result) -> None:
 def _tags(result: Result) -> dict[str, str]:
     comparison = result.comparison.to_dict() if result.comparison else {}
     tags = {"role": CHALLENGER, "verdict": result.verdict, "action": "none", **comparison}
-    return {"mlflow.note.content": to_note(result)} | {
-        f"opmetrics.{key}": str(value) for key, value in tags.items() if value is not None
-    }
+    return {f"opmetrics.{key}": str(value) for key, value in tags.items() if value is not None}
 
 
-def to_note(result: Result) -> str:
-    return escape(result.reason)[:_MAX_TAG]
+def _note(result: Result) -> str:
+    """The description at the top of a run's page."""
+    return "\n\n".join(filter(None, [links(result), escape(result.reason)]))[:_MAX_TAG]
 
 
 def _linked(run: Run, ui: str | None) -> Run:
     if ui is None:
         return run
-    links = {"url": f"{ui}/#/experiments/{run.experiment_id}/runs/{run.id}/artifacts/report.md"}
+    urls = {"url": f"{ui}/#/experiments/{run.experiment_id}/runs/{run.id}/artifacts/report.html"}
     if run.champion_id is not None:
         ids, experiments = (
             quote(json.dumps(values, separators=(",", ":")))
             for values in ([run.id, run.champion_id], [run.experiment_id])
         )
-        links["compare_url"] = f"{ui}/#/compare-runs?runs={ids}&experiments={experiments}"
-    return run.model_copy(update=links)
+        urls["compare_url"] = f"{ui}/#/compare-runs?runs={ids}&experiments={experiments}"
+    return run.model_copy(update=urls)
 
 
 def _log_model(
@@ -182,13 +183,16 @@ def _log_model(
     now = int(time.time() * 1000)
     metrics = [Metric(key, value, now, 0) for key, value in model_metrics(result, model).items()]
     params = [Param(key, value) for key, value in parameters(content)]
-    connection.call(lambda client: client.log_batch(run_id, metrics, params, synchronous=True))
+    tags = [RunTag("mlflow.note.content", _note(result))]
+    connection.call(lambda c: c.log_batch(run_id, metrics, params, tags, synchronous=True))
+    link_inputs(connection, run_id, table, result.model, model.version)
+    log_chart(connection, run_id, result, role)
     _log_texts(connection, run_id, {"decision.json": model.decision.to_json()})
 
 
 def _log_views(connection: Connection, result: Result) -> None:
     assert result.run is not None
-    views = {"result.json": result.to_json(), "report.md": to_markdown(result)}
+    views = {"result.json": result.to_json(), "report.html": to_html(result)}
     _log_texts(connection, result.run.id, views)
 
 

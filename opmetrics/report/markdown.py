@@ -20,15 +20,22 @@ def to_markdown(result: Result) -> str:
     return "\n\n".join(_blocks(result)) + "\n"
 
 
+def links(result: Result) -> str | None:
+    """To the report and the compare page, if MLflow has pages."""
+    if result.run is None or result.run.url is None:
+        return None
+    compare = result.run.compare_url
+    also = f" · [Compare in MLflow]({compare})" if compare else ""
+    return f"[Open the report]({result.run.url}){also}"
+
+
 def _blocks(result: Result) -> Iterator[str]:
     yield f"# {escape(summary.headline(result))}"
     yield escape(result.reason)
     if consequence := summary.consequence(result):
         yield f"**{escape(consequence)}**"
-    if result.run and result.run.url:
-        compare = result.run.compare_url
-        also = f" · [Compare in MLflow]({compare})" if compare else ""
-        yield f"[Open the report]({result.run.url}){also}"
+    if linked := links(result):
+        yield linked
     if result.diagnosis:
         yield escape(" ".join(result.diagnosis))
     for grid in (summary.rivals(result), summary.paired(result)):

@@ -77,8 +77,11 @@ def _versioned(name: str, version: object) -> str:
     return f"{name} v{version}" if version else name
 
 
-def paired(result: Result, *, brief: bool = False) -> Grid:
-    """Each model's operational and task metrics at its one threshold."""
+def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Grid:
+    """Each model's operational and task metrics at its one threshold.
+
+    With `changes`, a last column has the first model's values minus the second's.
+    """
     ours, theirs = names(result)
     columns = [(ours, threshold_text(result.challenger.decision), result.challenger.metrics)]
     rival = result.deciding_rival
@@ -94,22 +97,26 @@ def paired(result: Result, *, brief: bool = False) -> Grid:
     keys = [key for key in keys if not brief or key not in detail or key == cost_key(result)]
     keys = [key for key in keys if any(metrics.get(key) is not None for *_, metrics in columns)]
 
+    extra = ["Change"] if changes and len(columns) > 1 else []
+
     def side(name: str) -> list[list[str]]:
         return [
             [label(key, result), *(_cell(key, metrics, result) for *_, metrics in columns)]
+            + ([_change(key, columns[0][2], columns[1][2], result)] if extra else [])
             for key in keys
             if METRICS[key].side == name
         ]
 
     groups = [side("operation"), side("task")]
-    header, note = ["", *(name for name, *_ in columns)], f"On {result.data.test_rows:,} test rows"
+    header = ["", *(name for name, *_ in columns), *extra]
+    note = f"On {result.data.test_rows:,} test rows"
     if result.kind == "regression":
         return Grid("Operation and task", header, groups, f"{note}.")
     if result.kind == "events":
         observed = _cell("observed_time", result.challenger.metrics, result)
         note += f", observed for {observed} (each entity's first row to its last)"
-    groups.insert(0, [["Threshold", *(cut for _, cut, _ in columns)]])
-    return Grid("Operation and task, at the same threshold", header, groups, f"{note}.")
+    groups.insert(0, [["Threshold", *(cut for _, cut, _ in columns), *("" for _ in extra)]])
+    return Grid("Operation and task, at each one's threshold", header, groups, f"{note}.")
 
 
 def cost_key(result: Result) -> str:
@@ -125,6 +132,13 @@ def label(key: str, result: Result) -> str:
 
 def _cell(key: str, metrics: Metrics, result: Result) -> str:
     return METRICS[key].text(metrics[key], dated=result.data.dated) if key in metrics else ""
+
+
+def _change(key: str, ours: Metrics, theirs: Metrics, result: Result) -> str:
+    if (new := ours.get(key)) is None or (old := theirs.get(key)) is None or new == old:
+        return ""
+    text = METRICS[key].text(new - old, dated=result.data.dated).replace("%", " pt")
+    return f"+{text}" if new > old else text
 
 
 def rivals(result: Result) -> Grid | None:

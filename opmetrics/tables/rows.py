@@ -50,6 +50,29 @@ class Groups:
 
 
 @dataclass(frozen=True, eq=False)
+class Ids:
+    """What some rows of a table are called. Few are ever looked up, so none is copied."""
+
+    values: "pd.Series[Any] | range"
+    """The table's id column or, where it has none, its row numbers."""
+    rows: Ints | None = None
+
+    def take(self, rows: Ints | Bools | slice) -> "Ids":
+        if self.rows is not None:
+            return Ids(self.values, self.rows[rows])
+        if isinstance(rows, slice):
+            whole = self.values
+            return Ids(whole[rows] if isinstance(whole, range) else whole.iloc[rows])
+        return Ids(
+            self.values, np.flatnonzero(rows) if rows.dtype == np.bool_ else cast(Ints, rows)
+        )
+
+    def name(self, row: int) -> str:
+        at, values = row if self.rows is None else int(self.rows[row]), self.values
+        return f"row {values[at]:,}" if isinstance(values, range) else str(values.iloc[at])
+
+
+@dataclass(frozen=True, eq=False)
 class Windows:
     """The events of some streams. Every array has one entry for each event."""
 
@@ -84,6 +107,7 @@ class Rows:
     latency: Floats | None = None
     windows: Windows | None = None
     """For events, where rows are in order of entity and time."""
+    ids: Ids | None = None
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
@@ -104,6 +128,7 @@ class Rows:
             dated=dated,
             numbers={name: frame[key].to_numpy() for name, key in _prefixed(frame, NUMBER)},
             groups={name: Groups.of(frame[key]) for name, key in _prefixed(frame, GROUP)},
+            ids=Ids(frame.get("id", range(1, len(frame) + 1))),
         )
 
     def __len__(self) -> int:
@@ -115,7 +140,7 @@ class Rows:
         def part(value: Any) -> Any:
             if isinstance(value, Mapping):
                 return {name: part(column) for name, column in value.items()}
-            if isinstance(value, Groups):
+            if isinstance(value, Groups | Ids):
                 return value.take(rows)
             if isinstance(value, Windows):
                 return None

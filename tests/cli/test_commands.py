@@ -54,6 +54,21 @@ def test_bad_input_exits_2_without_a_traceback(folder):
     assert done.stderr.startswith("Error: absent.csv: no such file")
 
 
+def test_the_report_is_written_for_a_refusal_too(folder):
+    arguments = ["weak.csv", "--champion", "strong.csv", "--json", "--report", "r.html"]
+    done = opmetrics("evaluate", "policy.yaml", *arguments, cwd=folder)
+    assert (done.returncode, done.stderr) == (3, "")
+    assert json.loads(done.stdout)["reason"] in (folder / "r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("path", ["absent/report.html", ".", "v1.parquet"])
+def test_a_bad_report_path_is_refused_before_anything_is_promoted(project, path):
+    project.write(1, 2)
+    done = project.command("gate", "--version", 1, "--report", path)
+    assert (done.returncode, project.champion) == (2, None)
+    assert done.stderr.startswith(f"Error: --report {path}: ")
+
+
 def test_the_gate_on_scania(project, scania):
     project.set(costs={"false_positive": 10, "false_negative": 500})
     outcomes = []

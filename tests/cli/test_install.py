@@ -70,4 +70,6 @@ def test_the_wheel_and_a_git_install_are_the_same_one_package_and_run_the_demo(u
     assert demo.stdout.endswith(
         f"--backend-store-uri sqlite:///{tmp_path}/opmetrics-demo/mlflow.db\n"
     )
+    report = tmp_path / "opmetrics-demo/reports/v2.html"
+    assert str(report) in demo.stdout and "BLOCK: inspection v2" in report.read_text("utf-8")
     assert demo.stderr == ""

@@ -159,7 +159,9 @@ def test_secrets_in_uris_are_stored_nowhere(served_project, mlflow_server, monke
         finally:
             store.shutdown()
     names = [artifact.path for artifact in project.client.list_artifacts(result.run.id)]
-    stored = [project.artifact(result.run.id, name) for name in names if "." in name]
+    stored = [
+        project.artifact(result.run.id, name) for name in names if name.endswith(("json", "html"))
+    ]
     with get_client(sync_client=True) as client:
         stored += [client.read_artifacts(), client.read_logs(limit=200)]
     stored += [project.runs(), project.client.get_model_version(project.model, "1"), result]

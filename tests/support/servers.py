@@ -17,7 +17,7 @@ import httpx
 import pytest
 
 BIN = Path(sys.executable).parent
-SERVER_FIXTURES = {"prefect_api", "postgres", "s3"}
+SERVER_FIXTURES = {"prefect_api", "postgres", "s3", "browser"}
 
 
 def pytest_collection_modifyitems(items):

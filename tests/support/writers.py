@@ -5,7 +5,13 @@ import os
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["opmetrics.flows", "opmetrics.registry.history", "great_expectations", __name__]
+    [
+        "opmetrics.flows",
+        "opmetrics.registry.history",
+        "great_expectations",
+        "matplotlib.figure",
+        __name__,
+    ]
 )
 
 

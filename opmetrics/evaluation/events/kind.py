@@ -15,8 +15,10 @@ from opmetrics.evaluation.events.terms import Terms, with_time_blocks
 from opmetrics.evaluation.kind import Derived, Losses, Stakes
 from opmetrics.evaluation.limits import Confirmed, confirm
 from opmetrics.evaluation.result import Metrics, ModelResult
+from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.episodes import persist
 from opmetrics.metrics.ledger import Totals
 from opmetrics.policy import Policy
 from opmetrics.policy.events import AT_ONCE
@@ -75,6 +77,24 @@ class Events(Classification):
             else leads
         )
         return super().describe(test, derived).model_copy(update={"leads": tuple(kept.tolist())})
+
+    def costs_at(self, test: Sample, decision: Decision, thresholds: Floats) -> Floats:
+        """The cost per row at ascending thresholds, under the decision's persistence rule."""
+
+        def count(rows: Rows) -> tuple[Floats, Extent]:
+            streams, found = self._streams(rows), np.zeros((2, len(thresholds)))
+            signal = persist(rows.score, rows.starts, *decision.persistence)
+            alarms = np.flatnonzero(signal >= thresholds.min(initial=math.inf))
+            for i, threshold in enumerate(thresholds):
+                episodes = streams.episodes(alarms := alarms[signal[alarms] >= threshold])
+                found[:, i] = episodes.is_false.sum(), streams.in_time(episodes).sum()
+            return found, streams.extent
+
+        (false, in_time), extent = test.sums(count)
+        costs = self.policy.fixed_costs
+        events = extent.events * costs.false_negative - in_time * costs.miss
+        total = false * costs.false_positive + events * extent.event_factor(self.terms)
+        return np.asarray(total / extent.rows)
 
     def confirm_limits(self, test: Sample, decision: Decision) -> list[Confirmed]:
         assert self.fleet is not None

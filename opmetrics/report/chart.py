@@ -1,0 +1,178 @@
+"""A chart as plain values, and its drawing as SVG or PNG."""
+
+import io
+import math
+import re
+import threading
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
+
+from opmetrics.evaluation.phrases import number
+from opmetrics.metrics.arrays import Floats
+from opmetrics.report.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which stay apart under colour blindness. Dashes and shapes differ too.
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
+
+_MOST_TICKS = 7
+_LOGIT_TICKS = (1e-12, 1e-9, 1e-6, 1e-4, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999)
+_STYLE = {
+    "font.size": 9.5,
+    "legend.columnspacing": 1.2,
+    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "opmetrics",
+    "text.parse_math": False,
+}
+_lock = threading.Lock()  # matplotlib's settings are global
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    low: float
+    high: float
+    scale: Literal["linear", "log", "logit"] = "linear"
+    percent: bool = False
+    names: tuple[str, ...] = ()
+    """Of the positions 1, 2 and so on, where the axis lists things."""
+
+    def place(self, values: ArrayLike) -> Floats:
+        """Positions on a linear axis, which draws several times faster than matplotlib's log.
+
+        What a log or logit axis cannot hold, such as 0, is put on its edge.
+        """
+        if self.scale == "linear":
+            return np.asarray(values, dtype=np.float64)
+        inside = np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
+        return np.asarray(np.log10(inside) if self.scale == "log" else logit(inside))
+
+    def ticks(self) -> list[float]:
+        from matplotlib.ticker import MaxNLocator
+
+        ticks: Iterable[float] = _LOGIT_TICKS
+        if self.names:
+            ticks = range(1, len(self.names) + 1)
+        elif self.scale == "linear":
+            ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(self.low, self.high)
+        elif self.scale == "log":
+            powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
+            ticks = [10.0**p * m for p in powers for m in ((1, 3) if len(powers) < 5 else (1,))]
+        inside = [tick for tick in ticks if self.low <= tick <= self.high]
+        return inside[:: 1 + len(inside) // (_MOST_TICKS + 1)]
+
+    def text(self, tick: float) -> str:
+        if self.names:
+            return (
+                name if len(name := printable(self.names[int(tick) - 1])) < 15 else f"{name[:13]}…"
+            )
+        if self.percent:
+            return f"{100 * tick:.6g}%"
+        if max(-self.low, self.high) >= 1e5 and abs(tick) >= 1e3:
+            return f"{tick / 1e6:,.6g}M" if abs(tick) >= 1e6 else f"{tick / 1e3:.4g}k"
+        return number(round(tick, 12), 4)
+
+
+@dataclass(frozen=True)
+class Series:
+    """A line, marks, or both. With `fill_to`, the area between the line and that level."""
+
+    label: str
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    colour: str = GREY
+    line: str = "-"
+    marker: str = ""
+    fill_to: float | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x: Axis
+    y: Axis
+    series: tuple[Series, ...]
+    note: str = ""
+
+
+@lru_cache(maxsize=32)  # a promotion's report is written again once the alias has moved
+def to_svg(chart: Chart) -> str:
+    """An element for an HTML page, which supplies the title."""
+    svg = _draw(chart, "svg").decode()
+    svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], count=1, flags=re.S)
+    svg = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg, count=2)
+    return re.sub(r'<g id="[^"]*">', "<g>", re.sub(r">\s+<", "><", svg))  # ids would repeat
+
+
+def to_png(chart: Chart) -> bytes:
+    return _draw(chart, "png")
+
+
+def _draw(chart: Chart, form: Literal["svg", "png"]) -> bytes:
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
+    with _lock, matplotlib.style.context(["default", _STYLE]):
+        figure = Figure(figsize=(5.4, 3.5))
+        axes = figure.add_axes((0.15, 0.135, 0.81, 0.72 if form == "svg" else 0.66))
+        if form == "png":
+            figure.suptitle(chart.title, fontweight="bold")
+        _frame(axes, chart)
+        for series in chart.series:
+            _plot(axes, chart, series)
+        columns = 2 if len(chart.series) == 4 else 3
+        axes.legend(loc="lower center", bbox_to_anchor=(0.44, 1), ncols=columns)
+        image = io.BytesIO()
+        with warnings.catch_warnings():  # a browser has the glyphs that matplotlib's font lacks
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(image, format=form, dpi=130)
+    return image.getvalue()
+
+
+def _frame(axes: "Axes", chart: Chart) -> None:
+    for axis, side, limit in (
+        (chart.x, axes.xaxis, axes.set_xlim),
+        (chart.y, axes.yaxis, axes.set_ylim),
+    ):
+        ticks = axis.ticks()
+        side.set_ticks(axis.place(ticks), [axis.text(tick) for tick in ticks])
+        side.set_label_text(printable(axis.label))
+        low, high = axis.place([axis.low, axis.high])
+        limit(low - (high - low) / 40, high + (high - low) / 40)
+    axes.xaxis.set_label_coords(0.5, -0.11)  # placing them by measure takes as long as drawing
+    axes.yaxis.set_label_coords(-0.145, 0.5)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    axes.grid(color="#e4e4e4")
+    axes.set_axisbelow(True)
+
+
+def _plot(axes: "Axes", chart: Chart, series: Series) -> None:
+    x, y, label = chart.x.place(series.x), chart.y.place(series.y), series.label or None
+    if series.fill_to is not None:
+        level = chart.y.place(series.fill_to)
+        axes.fill_between(x, y, level, color=series.colour, alpha=0.22, lw=0, label=label)
+        return
+    axes.plot(
+        x,
+        y,
+        color=series.colour,
+        linestyle=series.line or "none",
+        linewidth=1 if series.colour == GREY else 1.8,
+        marker=series.marker,
+        markersize=4 if series.line else 9,
+        markeredgecolor=series.colour if series.line else "white",
+        label=label,
+        zorder=2 if series.line else 3 + (series.colour == BLUE),
+    )

@@ -1,0 +1,254 @@
+"""The charts of the models' curves. Each is None where the result has nothing for it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+
+from opmetrics.evaluation.exhibits import Curves
+from opmetrics.evaluation.phrases import duration, number
+from opmetrics.evaluation.result import ModelResult, Result
+from opmetrics.metrics.reliability import Reliability
+from opmetrics.policy.events import AT_ONCE
+from opmetrics.report import summary
+from opmetrics.report.chart import BLUE, GREY, ORANGE, Axis, Chart, Series
+from opmetrics.tables.dataset import CHALLENGER, CHAMPION
+
+_MARKERS = {"0.5": "s", "best F1": "^"}
+
+
+@dataclass(frozen=True)
+class _Model:
+    role: str
+    name: str
+    result: ModelResult
+    curves: Curves
+
+    @property
+    def colour(self) -> str:
+        return BLUE if self.role == CHALLENGER else ORANGE
+
+    def line(self, x: Iterable[float], y: Iterable[float], marker: str = "") -> Series:
+        dashes = "-" if self.role == CHALLENGER else "--"
+        return Series(self.name, tuple(x), tuple(y), self.colour, dashes, marker)
+
+    def mark(self, label: str, x: float | None, y: float | None, marker: str) -> Iterator[Series]:
+        if x is not None and y is not None:
+            yield Series(label, (x,), (y,), self.colour, "", marker)
+
+    def chosen(self, x: float | None, y: float | None) -> Iterator[Series]:
+        marker = "o" if self.role == CHALLENGER else "D"
+        return self.mark(f"{self.name.split()[0]}, chosen", x, y, marker)
+
+
+def _models(result: Result, only: str | None = None) -> list[_Model]:
+    curves = result.exhibits.curves if result.exhibits else {}
+    found = zip(
+        (CHALLENGER, CHAMPION),
+        summary.names(result),
+        (result.challenger, result.champion),
+        strict=True,
+    )
+    return [
+        _Model(role, name, model, curves.get(role, Curves()))
+        for role, name, model in found
+        if model is not None and only in (None, role)
+    ]
+
+
+def cost_curve(result: Result, only: str | None = None) -> Chart | None:
+    """With `only` one model's role, its part of the chart on the same axes."""
+    models, scale = _models(result), result.rows_per_week or 1
+    curves = {m.role: m.curves.cost for m in models if m.curves.cost and m.curves.cost.thresholds}
+    if CHALLENGER not in curves:
+        return None
+    money = summary.money_of(result)
+    marks = [o for m in models for o in m.result.alternatives if o.name in _MARKERS]
+    marked = [o.threshold for o in marks] + [m.result.threshold for m in models]
+    x = _score_axis(result, [t for c in curves.values() for t in c.thresholds], marked)
+
+    def cost(metrics: dict[str, float | None]) -> float:
+        return (metrics["cost_per_row"] or 0) * scale
+
+    series: list[Series] = []
+    for model in _models(result, only):
+        own = model.result
+        if curve := curves.get(model.role, curves[CHALLENGER] if only else None):
+            points = np.array([curve.thresholds, np.multiply(curve.cost_per_row, scale)])
+            inside = (x.low <= points[0]) & (points[0] <= x.high) | (points[0] == own.threshold)
+            series.append(model.line(*points[:, inside].tolist()))
+        series += model.chosen(own.threshold, cost(own.metrics))
+        if own.threshold is None:
+            level = (cost(own.metrics),) * 2
+            name = f"{model.name.split()[0]}, chosen"
+            series.append(Series(name, (x.low, x.high), level, model.colour, ":"))
+    for model in _models(result, only or CHALLENGER):
+        for other in model.result.alternatives:
+            if marker := _MARKERS.get(other.name):
+                series += model.mark(
+                    f"At {other.name}", other.threshold, cost(other.metrics), marker
+                )
+
+    drawn = [c * scale for curve in curves.values() for c in curve.cost_per_row]
+    shown = [cost(m.result.metrics) for m in models] + [cost(o.metrics) for o in marks]
+    y = _cost_axis(f"Cost ({money.per})", drawn, shown)
+    return Chart("Cost against threshold", x, y, tuple(series), _cost_note(result, models))
+
+
+def _cost_axis(label: str, drawn: list[float], marked: list[float]) -> Axis:
+    """Alarming on every row can cost a hundred times more, which would flatten all that matters."""
+    least, top = min(drawn + marked), max(marked)
+    if 0 < 10 * least < top:
+        return Axis(label, least / 1.5, max(drawn + marked), "log")
+    low = min(0, least)
+    high = max(top, min(max(drawn), low + 2.5 * (top - low))) if top > low else max(drawn)
+    return Axis(label, low, high if high > low else low + 1)
+
+
+def _cost_note(result: Result, models: list[_Model]) -> str:
+    if result.challenger.decision.alarm == "by_row_costs":
+        return (
+            "The curves use one threshold for all rows. The dotted levels are what the decisions "
+            "cost, which give each row a threshold from its own costs."
+        )
+    if any(model.result.decision.persistence != AT_ONCE for model in models):
+        return (
+            "Each curve keeps its model's persistence rule. The marks at 0.5 and best F1 have no "
+            "such rule, so they may lie off it."
+        )
+    if not result.data.calibration_rows:
+        return "There were no calibration rows, so best F1 is chosen with hindsight."
+    return "No mark is chosen on these test rows, so none need sit at the curve's lowest point."
+
+
+def _score_axis(result: Result, scores: list[float], marked: list[float | None]) -> Axis:
+    marks = [mark for mark in marked if mark is not None and abs(mark) < 1e300]
+    label, low, high = "Threshold on the raw score", min(scores + marks), max(scores + marks)
+    if result.challenger.decision.score_type != "probability":
+        return Axis(label, low, high if high > low else low + 1 + abs(low))
+    inner = [mark for mark in marks if 0 < mark < 1]
+    low = max(min([max(low, 1e-3), 0.1, *(mark / 10 for mark in inner)]), 1e-12)
+    high = min(max([min(high, 0.999), 0.9, *inner]), 1 - 1e-12)
+    return Axis(label, low, high, "logit")
+
+
+def precision_recall(result: Result) -> Chart | None:
+    if not (series := _ranking(result, "recall", "precision")):
+        return None
+    x, y = Axis("Recall", 0, 1, percent=True), Axis("Precision", 0, 1, percent=True)
+    return Chart("Precision and recall", x, y, series, "On the test rows, at their own base rate.")
+
+
+def roc(result: Result) -> Chart | None:
+    if not (series := _ranking(result, "fpr", "recall")):
+        return None
+    least = min([0.01, *(x / 2 for one in series for x in one.x if x > 0)])
+    x = Axis("False positive rate", least, 1, "log", percent=True)
+    note = "The axis is logarithmic, as rare events are decided on its far left. 0 is at its edge."
+    return Chart("ROC", x, Axis("Recall", 0, 1, percent=True), series, note)
+
+
+def _ranking(result: Result, x: str, y: str) -> tuple[Series, ...]:
+    series: list[Series] = []
+    for model in _models(result):
+        if (ranking := model.curves.ranking) is not None:
+            series.append(model.line(getattr(ranking, x), getattr(ranking, y)))
+        if series:
+            series += model.chosen(model.result.metrics[x], model.result.metrics[y])
+    return tuple(series)
+
+
+def reliability(result: Result, role: str) -> Chart | None:
+    for model in _models(result, role):
+        if (stages := model.result.calibration) is None or stages.after is None:
+            return None
+        before, after = stages.before, stages.after
+        name = "Raw" if before == after else "Calibrated"
+        series = [Series(name, *_said_and_seen(after), model.colour, "-", "o")]
+        if before is not None and before != after:
+            series.insert(0, Series("Raw", *_said_and_seen(before), GREY, "--", "s"))
+        least = max(min([0.01, *(x for one in series for x in one.x)]), 1e-4)
+        x, y = (Axis(name, least, 1, "log", True) for name in ("Probability said", "Share seen"))
+        perfect = Series("Perfect", (least, 1), (least, 1), line=":")
+        note = "A bin with no positive is on the bottom edge. The table gives each bin's rows."
+        return Chart(f"Reliability: {model.name}", x, y, (*series, perfect), note)
+    return None
+
+
+def _said_and_seen(stage: Reliability) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    return tuple(b.predicted for b in stage.bins), tuple(b.observed for b in stage.bins)
+
+
+def net_benefit(result: Result) -> Chart | None:
+    found = [(m, benefit) for m in _models(result) if (benefit := m.curves.net_benefit)]
+    if not found:
+        return None
+    at, always = found[0][1].probabilities, found[0][1].always_alarm
+    series = [model.line(at, (1000 * v for v in benefit.model)) for model, benefit in found]
+    series.append(Series("Always alarm", at, tuple(1000 * v for v in always), line="-."))
+    series.append(Series("Never alarm", at, (0,) * len(at), line=":"))
+    top = max(y for one in series for y in one.y) or 1
+    return Chart(
+        "Net benefit",
+        Axis("Probability from which an alarm pays", at[0], at[-1], "logit", percent=True),
+        Axis("Net catches per 1,000 rows", -top / 5, top),
+        tuple(series),
+        "Catches less false alarms, weighed at the odds of each probability. Here each model's "
+        "threshold follows the costs. Higher is better.",
+    )
+
+
+def lead_times(result: Result) -> Chart | None:
+    models = [model for model in _models(result) if model.result.leads]
+    if not models:
+        return None
+    leads = [lead for model in models for lead in model.result.leads]
+    unit, size = "steps", 1.0
+    if result.data.dated:
+        units = (("days", 86400.0), ("hours", 3600.0), ("minutes", 60.0), ("seconds", 1.0))
+        unit, size = next((u for u in units if max(map(abs, leads)) >= 3 * u[1]), units[-1])
+    low, high = min(0, *leads) / size, max(0, *leads) / size
+    series, medians = [], []
+    for model in models:
+        own, metrics = np.array(model.result.leads) / size, model.result.metrics
+        warned = np.linspace(metrics["event_recall"] or 0, 0, len(own) + 1)
+        steps = [low, *np.repeat(own, 2).tolist()]
+        series.append(model.line(steps, np.repeat(warned, 2)[:-1].tolist()))
+        medians.append(f"{model.name} {duration(metrics['median_lead'], result.data.dated)}")
+    return Chart(
+        "Lead time",
+        Axis(f"Lead time ({unit})", low, high if high > low else 1),
+        Axis("Events warned this early", 0, 1, percent=True),
+        tuple(series),
+        f"Of all {number(result.challenger.metrics['events'])} events. A negative lead is a "
+        f"warning after the fact. Median of those detected: {', '.join(medians)}.",
+    )
+
+
+def by_region(result: Result, key: str, only: str | None = None) -> Chart | None:
+    """`key` is `mae` or `within_tolerance`."""
+    if not (count := len(result.challenger.regions)):
+        return None
+
+    def line(model: _Model) -> Series:
+        values = (region.metrics[key] or 0 for region in model.result.regions)
+        return model.line(range(1, count + 1), values, "o")
+
+    top = max(y for model in _models(result) for y in line(model).y)
+    name = summary.label(key, result)
+    y = Axis(name, 0, top or 1) if key == "mae" else Axis(name, 0, 1, percent=True)
+    names = [region.name for region in result.challenger.regions]
+    words = zip(*(name.split(" ")[:-1] for name in names), strict=False)
+    column = " ".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, words))
+    x = Axis(column, 0.7, count + 0.3, names=tuple(n.removeprefix(column).strip() for n in names))
+    return Chart(f"{name} by region", x, y, tuple(map(line, _models(result, only))))
+
+
+def own_chart(result: Result, role: str) -> Chart | None:
+    """The one chart of a model that MLflow shows beside the other model's."""
+    return (
+        cost_curve(result, role)
+        or by_region(result, "within_tolerance", role)
+        or reliability(result, role)
+    )

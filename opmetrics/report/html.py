@@ -1,0 +1,197 @@
+"""A result as one HTML page, with no script, that asks for nothing from the network."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from opmetrics.errors import InputError
+from opmetrics.evaluation.gate import title
+from opmetrics.evaluation.phrases import percent
+from opmetrics.evaluation.result import DataSummary, Result
+from opmetrics.report import charts, sensitivity, summary
+from opmetrics.report.chart import Chart, to_svg
+from opmetrics.report.summary import Grid
+from opmetrics.report.text import printable
+from opmetrics.tables.dataset import CHALLENGER, CHAMPION
+
+_EXPECTATIONS_SHOWN = 40
+_DOMINANCE = {
+    "neither": "Neither model dominates: their curves cross, so the costs decide which is better.",
+    "both": "The two scores rank the test rows equally well at every threshold.",
+    CHALLENGER: "The challenger dominates: it reaches any recall with no more false alarms.",
+    CHAMPION: "The champion dominates: it reaches any recall with no more false alarms.",
+}
+
+
+@dataclass(frozen=True)
+class _Section:
+    """One question, with a sentence that answers it and what shows the answer."""
+
+    title: str
+    lead: str | None
+    parts: Sequence[Chart | Grid | None]
+    folded: Sequence[Grid | None] = ()
+
+
+def write_report(result: Result, path: str | os.PathLike[str]) -> None:
+    """Write a result's report as one self-contained HTML file."""
+    page = to_html(result)
+    try:
+        Path(path).write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: cannot write the report ({error.strerror}).") from None
+
+
+def to_html(result: Result) -> str:
+    return _template().render(
+        result=result,
+        headline=summary.headline(result),
+        consequence=summary.consequence(result),
+        difference=_difference(result),
+        paired=summary.paired(result, brief=True, changes=True),
+        checks=[check for check in result.checks if check.message not in result.reason],
+        sections=[s for s in _sections(result) if s.lead or any(s.parts)],
+    )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("opmetrics.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["svg"] = to_svg
+    environment.tests["chart"] = lambda part: isinstance(part, Chart)
+    return environment.get_template("report.html")
+
+
+def _difference(result: Result) -> dict[str, object] | None:
+    """The headline figure, and where each value falls on its bar, in percent of the width."""
+    if (rival := result.deciding_rival) is None or (c := rival.comparison).difference is None:
+        return None
+    money, allowance = summary.money_of(result), rival.allowance or 0.0
+    values = {"zero": 0.0, "estimate": c.difference, "lower": c.lower, "upper": c.upper}
+    is_gated = summary.names(result)[0] != "New" and rival.margin > 0
+    known = {name: value for name, value in values.items() if value is not None}
+    known |= {"margin": allowance} if is_gated else {}
+    low, span = min(known.values()), max(known.values()) - min(known.values())
+    return {
+        "text": {name: money.signed(value) for name, value in known.items()},
+        "at": {name: round(18 + 64 * (v - low) / span, 1) for name, v in known.items() if span},
+        "per": money.per,
+        "against": title(rival),
+        "margin": percent(rival.margin),
+        "confidence": percent(result.confidence),
+        "has_bounds": None not in values.values() and not rival.alike,
+    }
+
+
+def _sections(result: Result) -> Iterator[_Section]:
+    if len(result.rivals) > 1:
+        lead = "The challenger must pass against each."
+        yield _Section("Who else was it held against?", lead, [summary.rivals(result)])
+    yield _Section(
+        "What would another threshold cost?",
+        _no_cost_curve(result),
+        [charts.cost_curve(result), summary.alternatives(result)],
+    )
+    yield _Section("How early is the warning?", None, [charts.lead_times(result)])
+    regions = [charts.by_region(result, key) for key in ("within_tolerance", "mae")]
+    yield _Section("Where are the errors?", None, [*regions, summary.regions(result)])
+    yield _Section(
+        "What if the costs or the rates change?",
+        sensitivity.sentences(result),
+        [sensitivity.chart(result), charts.net_benefit(result)],
+    )
+    yield _Section(
+        "Where do they differ?", None, [summary.slices(result), sensitivity.disputes(result)]
+    )
+    ranking = [charts.precision_recall(result), charts.roc(result)]
+    yield _Section("How well do the scores rank?", _dominance(result), ranking)
+    roles = [CHALLENGER] if summary.names(result)[0] == "New" else [CHALLENGER, CHAMPION]
+    yield _Section(
+        "Can the probabilities be believed?",
+        None,
+        [charts.reliability(result, role) for role in roles],
+        [summary.reliability(result.challenger)],
+    )
+    yield _Section(
+        "What was it judged on?",
+        _rows(result.data),
+        [_tables(result)],
+        [_expectations(result), _every_metric(result)],
+    )
+
+
+def _is_cascade(result: Result) -> bool:
+    return "escalated_share" in result.challenger.metrics
+
+
+def _no_cost_curve(result: Result) -> str | None:
+    if not _is_cascade(result):
+        return None
+    return (
+        "A cascade has two thresholds on two scores, so no one curve shows its cost. The other "
+        "rows of this table use the first score alone."
+    )
+
+
+def _dominance(result: Result) -> str | None:
+    if result.exhibits is None or not result.exhibits.curves:
+        return None
+    sentences = [_DOMINANCE.get(result.exhibits.dominant or "")]
+    if _is_cascade(result):
+        sentences.append("The curves are of the first score alone, and the marks of both stages.")
+    if result.kind == "events":
+        sentences.append(
+            "The curves count rows, with no persistence rule. The verdict counts episodes and "
+            "events, and can go the other way."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def _rows(data: DataSummary) -> str:
+    batch = f" of batch {data.batch}" if data.batch else ""
+    apart = (
+        f", apart from {data.calibration_rows:,} for calibration" if data.calibration_rows else ""
+    )
+    return (
+        f"{data.test_rows:,} test rows{batch}{apart}. The bounds take {data.unit} as independent."
+    )
+
+
+def _tables(result: Result) -> Grid:
+    rows = []
+    for role, table in result.data.tables.items():
+        passed = sum(bool(entry["success"]) for entry in table.validation)
+        checked = f"{passed} of {len(table.validation)}" if table.validation else "not run"
+        rows.append([f"{role}: {table.source}", f"{table.rows:,}", table.sha256[:10], checked])
+    return Grid("Tables", ["Table", "Rows", "SHA-256", "Expectations met"], [rows])
+
+
+def _expectations(result: Result) -> Grid | None:
+    found = dict.fromkeys(
+        (
+            f"{entry['table']}: {entry['expectation'].removeprefix('expect_').replace('_', ' ')}",
+            str(entry["arguments"].get("column", "")),
+            "pass" if entry["success"] else f"fail: {entry['found']}",
+        )
+        for table in result.data.tables.values()
+        for entry in table.validation
+    )
+    rows = sorted(found, key=lambda row: row[2] == "pass")[:_EXPECTATIONS_SHOWN]
+    note = f"{len(rows)} of {len(found):,}, failures first." if len(found) > len(rows) else ""
+    return Grid("Data checks", ["Expectation", "Column", "Outcome"], [rows], note) if rows else None
+
+
+def _every_metric(result: Result) -> Grid:
+    grid = summary.paired(result, changes=True)
+    return Grid("Every metric", grid.header, grid.groups, grid.note)

@@ -1,0 +1,126 @@
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from opmetrics import InputError, Result, evaluate, write_report
+from opmetrics.report import charts, sensitivity
+from opmetrics.report.chart import to_png
+from opmetrics.report.html import to_html
+from tests.support.data import fixed, simulated, table
+from tests.support.results import CASES, PRICED, result_of
+
+ALARMS = {"Cost against threshold", "Precision and recall", "ROC", "Reliability: Challenger"}
+
+
+class Page(HTMLParser):
+    def __init__(self, result):
+        super().__init__()
+        self.tags, self.charts, self.words = set(), set(), []
+        self.feed(to_html(result))
+        self.text = " ".join(" ".join(self.words).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if dict(attributes).get("role") == "img":
+            self.charts.add(dict(attributes)["aria-label"])
+
+    def handle_data(self, data):
+        self.words.append(data)
+
+
+@pytest.mark.parametrize(
+    ("case", "drawn", "said"),
+    [
+        ("promote", ALARMS | {"Net benefit"}, "shift = night"),
+        ("row costs", ALARMS, "a threshold from its own costs"),
+        ("cascade", ALARMS - {"Cost against threshold"}, "no one curve shows its cost"),
+        ("events", ALARMS | {"Lead time"}, "The costliest events"),
+        ("regression", {"MAE by region", "Which is cheaper, by cost"}, "Its sign would flip"),
+        ("alone", {"Cost against threshold", "Reliability: Model"}, "EVALUATION"),
+        ("alike", ALARMS, "exactly as the champion does"),
+    ],
+)
+def test_each_kind_has_its_charts(case, drawn, said):
+    page = Page(result_of(case))
+    assert drawn <= page.charts and said in page.text
+    assert not re.search(r"\b(nan|inf|None)\b", page.text)
+
+
+def test_the_marks_on_the_cost_curve_are_the_tables_figures():
+    result = result_of("promote")
+    marks = {s.label: (*s.x, *s.y) for s in charts.cost_curve(result).series if len(s.x) == 1}
+    others = {other.name: other for other in result.challenger.alternatives}
+    models = result.challenger, result.champion, others["0.5"], others["best F1"]
+    assert list(marks) == ["Challenger, chosen", "Champion, chosen", "At 0.5", "At best F1"]
+    for mark, model in zip(marks.values(), models, strict=True):
+        assert mark == (model.threshold, 50 * model.metrics["fp"] + 450 * model.metrics["fn"])
+
+
+def test_the_map_puts_today_on_the_cheaper_models_side():
+    frame = simulated(2)
+    tables = frame, frame.assign(score=frame.score**0.5)
+    for ours, theirs in (tables, tables[::-1]):
+        result = evaluate(fixed(0.3), ours, theirs, validate=False)
+        challenger, _, today = sensitivity.chart(result).series
+        edge = np.interp(today.x[0], challenger.x, challenger.y)
+        on_its_side = (today.y[0] > edge) == (challenger.fill_to > edge)
+        assert on_its_side == (result.comparison.difference < 0)
+
+
+@pytest.mark.parametrize(
+    ("keys", "scores", "labels"),
+    [
+        ({}, [0.1, 0.9], [0, 0]),
+        ({}, [0.5, 0.5], [0, 1]),
+        ({}, [0, 1], [0, 1]),
+        ({"score_type": "score"}, [-1e12, 1e12], [1, 0]),
+        ({"kind": "events", "columns": {"entity": "e", "time": "t"}}, [0, 0], [0, 1]),
+    ],
+)
+def test_degenerate_tables_render(keys, scores, labels):
+    result = evaluate(fixed(0.5, **keys), table(scores, labels, e="a", t=[1, 2]), validate=False)
+    assert "On 2 test rows" in Page(result).text
+
+
+def test_users_text_stays_text():
+    hostile = r"<script>$\nope{$</script>名"
+    frames = [
+        simulated(s).assign(site=hostile, id=lambda rows: hostile + rows.id.astype(str))
+        for s in (1, 2)
+    ]
+    policy = PRICED | {"cost_unit": hostile, "gate": {"slices": ["site"]}}
+    result = evaluate(policy, *frames, validate=False)
+    page = Page(result)
+    assert "script" not in page.tags
+    assert f"site = {hostile}" in page.text and f"Cost ({hostile} a week)" in page.text
+    assert to_png(charts.own_chart(result, "champion")).startswith(b"\x89PNG")
+
+
+def test_the_report_is_drawn_from_the_stored_result_alone(tmp_path):
+    result = result_of("events")
+    write_report(Result.from_json(result.to_json()), tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text("utf-8") == to_html(result)
+    assert to_html(result.model_copy(update={"exhibits": None})).count("<svg") == 3
+    with pytest.raises(InputError, match="cannot write the report"):
+        write_report(result, tmp_path)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_first_screen_settles_it_narrow_and_wide_with_no_request(browser, case):
+    result, page, requests = result_of(case), browser.new_page(), []
+    page.on("request", requests.append)
+    page.set_content(to_html(result))
+    for width in (570, 1280):
+        page.set_viewport_size({"width": width, "height": 720})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        paired = page.locator("#paired table").bounding_box()
+        assert paired["y"] + paired["height"] <= 720
+    assert page.locator("h1").inner_text() == (result.verdict or "evaluation").upper()
+    if result.comparison and result.comparison.difference:
+        c, verdict = result.comparison, page.locator("#verdict").inner_text()
+        for value in (c.difference, c.lower, c.upper):
+            assert f"{10_000 * value:+,.0f}" in verdict
+    assert requests == []
+    page.close()
