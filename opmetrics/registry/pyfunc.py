@@ -17,7 +17,7 @@ from opmetrics.evaluation.decision import Decision
 from opmetrics.evaluation.pipeline import PolicyLike, as_policy
 from opmetrics.evaluation.stored import Stored
 from opmetrics.registry.live import Live
-from opmetrics.registry.scorer import Output, Scorer
+from opmetrics.registry.scorer import Output, VersionScorer
 from opmetrics.registry.serving import load_decision
 
 
@@ -52,7 +52,7 @@ class ServingModel:
     def __init__(self, decision: Decision, positive_label: str | None) -> None:
         assert decision.model is not None and decision.version is not None
         self.decision = decision
-        self._scorer = Scorer(
+        self._scorer = VersionScorer(
             decision.model,
             decision.version,
             Output(decision.kind, decision.score_type, decision.columns["score"], positive_label),

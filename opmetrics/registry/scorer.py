@@ -1,4 +1,4 @@
-"""One registered version, made to give the positive class's score and never a hard label."""
+"""A model, made to give the positive class's score and never a hard label."""
 
 import tempfile
 from collections.abc import Sequence
@@ -32,18 +32,16 @@ class Output:
 
 
 class Scorer:
-    """A version, loaded by its own number: an alias could move while two models are loaded."""
+    """A loaded pyfunc model. Messages call it `uri`."""
 
-    def __init__(self, model: str, version: int, output: Output) -> None:
-        self.name, self.version, self.output = model, version, output
-        self.uri = f"models:/{model}/{version}"
-        self._folder = tempfile.TemporaryDirectory(prefix="opmetrics-")
-        self._model = self._load()
+    def __init__(self, loaded: Any, uri: str, output: Output) -> None:
+        self._model, self.uri, self.output = loaded, uri, output
         try:
             self._estimator = self._model.get_raw_model()
-        except NotImplementedError:
+        except (AttributeError, NotImplementedError):
             self._estimator = None
-        schema = self._model.metadata.get_input_schema()
+        metadata = getattr(loaded, "metadata", None)  # a plain function has none
+        schema: Any = metadata and metadata.get_input_schema()
         is_named = schema is not None and not schema.is_tensor_spec() and schema.has_input_names()
         self._takes_tensor = schema is not None and schema.is_tensor_spec()
         self.types: dict[str, str] = {
@@ -74,21 +72,6 @@ class Scorer:
                 "Make it return one score for each row."
             )
         return scores
-
-    def _load(self) -> Any:
-        connection, model, number = Connection(), self.name, str(self.version)
-        if connection.find(lambda client: client.get_model_version(model, number)) is None:
-            raise InputError(f"{self.uri} is not registered, so it cannot be scored. Register it.")
-        path = connection.call(
-            lambda _: mlflow.artifacts.download_artifacts(self.uri, dst_path=self._folder.name)
-        )
-        try:
-            return mlflow.pyfunc.load_model(path, suppress_warnings=True)
-        except Exception as error:  # loading runs the model's own code
-            raise InputError(
-                f"{self.uri} cannot be loaded ({error}). Install its requirements here, or give "
-                "predictions in place of features."
-            ) from None
 
     def _score(self, features: pd.DataFrame, may_look_hard: bool) -> Floats:
         numeric = {"double": "float64", "float": "float32"}
@@ -146,3 +129,27 @@ class Scorer:
             f"{self.uri} gives no {what}. Check score_type, or log a model whose predict returns "
             "the positive class's probability."
         )
+
+
+class VersionScorer(Scorer):
+    """A version, loaded by its own number: an alias could move while two models are loaded."""
+
+    def __init__(self, model: str, version: int, output: Output) -> None:
+        self.name, self.version, self.uri = model, version, f"models:/{model}/{version}"
+        self._folder = tempfile.TemporaryDirectory(prefix="opmetrics-")
+        super().__init__(self._load(), self.uri, output)
+
+    def _load(self) -> Any:
+        connection, model, number = Connection(), self.name, str(self.version)
+        if connection.find(lambda client: client.get_model_version(model, number)) is None:
+            raise InputError(f"{self.uri} is not registered, so it cannot be scored. Register it.")
+        path = connection.call(
+            lambda _: mlflow.artifacts.download_artifacts(self.uri, dst_path=self._folder.name)
+        )
+        try:
+            return mlflow.pyfunc.load_model(path, suppress_warnings=True)
+        except Exception as error:  # loading runs the model's own code
+            raise InputError(
+                f"{self.uri} cannot be loaded ({error}). Install its requirements here, or give "
+                "predictions in place of features."
+            ) from None

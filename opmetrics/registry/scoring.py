@@ -9,7 +9,7 @@ import pandas as pd
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
-from opmetrics.registry.scorer import Output, Scorer
+from opmetrics.registry.scorer import Output, VersionScorer
 from opmetrics.tables.cells import Cells
 from opmetrics.tables.locating import locate_predictions, templates
 from opmetrics.tables.sheet import Sheet, fold
@@ -29,12 +29,14 @@ def score_versions(
     sources = locate_predictions(policy, next(iter(versions.values())), batch)
     pulled = pull(sources, policy, name="the features", numbers=numbers, every_column=True)
     return {
-        model: _scored(pulled, Scorer(policy.model or "", version, Output.of(policy)), policy)
+        model: _scored(
+            pulled, VersionScorer(policy.model or "", version, Output.of(policy)), policy
+        )
         for model, version in versions.items()
     }
 
 
-def _scored(pulled: Pulled, scorer: Scorer, policy: Policy) -> Pulled:
+def _scored(pulled: Pulled, scorer: VersionScorer, policy: Policy) -> Pulled:
     first, warnings = pulled.sheets[0], pulled.warnings
     if not first.origin.rows:
         raise InputError(f"{first.origin.name}: has no rows. Write the features to it.")
@@ -67,7 +69,7 @@ def _is_index(header: str) -> bool:
     return header.startswith(("Unnamed: ", "__index_level_"))
 
 
-def _feature(sheets: Sequence[Sheet], name: str, scorer: Scorer) -> "pd.Series[Any]":
+def _feature(sheets: Sequence[Sheet], name: str, scorer: VersionScorer) -> "pd.Series[Any]":
     columns = []
     for sheet in sheets:
         alike = [header for header in sheet.frame.columns if fold(header) == fold(name)]

@@ -58,7 +58,7 @@ class Gatherer:
             return None
         reference, own = paired_columns(tables, self.policy)
         is_test = mark_test_rows(reference, self.policy, self.tables[CHALLENGER].entities)
-        whole, splits = Rows.of(reference.frame), {}
+        whole, splits = Rows.of(reference.frame, reference.order), {}
         for split, chosen in (("calibration", ~is_test), ("test", is_test)):
             paired = take(whole, own, chosen, self.policy, self.events)
             self.scratch.put(f"{split}-{bucket}", paired)

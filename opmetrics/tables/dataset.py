@@ -85,7 +85,7 @@ def pair(
     if problems:
         raise InputError(*problems)
 
-    whole = Rows.of(reference.frame)
+    whole = Rows.of(reference.frame, reference.order)
     calibration, test = (
         take(whole, own, rows, policy, event_table) for rows in (~is_test, is_test)
     )

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Protocol, Self, TypeVar, cast
 
@@ -53,23 +53,34 @@ class Groups:
 class Ids:
     """What some rows of a table are called. Few are ever looked up, so none is copied."""
 
-    values: "pd.Series[Any] | range"
-    """The table's id column or, where it has none, its row numbers."""
+    values: Any
+    """The table's ids or, where it has none, the position of each row as it was read."""
+    are_positions: bool
     rows: Ints | None = None
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, order: Ints | None) -> Self:
+        if "id" in frame:
+            return cls(frame["id"].array, False)
+        return cls(pd.RangeIndex(len(frame)) if order is None else order, True)
 
     def take(self, rows: Ints | Bools | slice) -> "Ids":
         if self.rows is not None:
-            return Ids(self.values, self.rows[rows])
-        if isinstance(rows, slice):
-            whole = self.values
-            return Ids(whole[rows] if isinstance(whole, range) else whole.iloc[rows])
-        return Ids(
-            self.values, np.flatnonzero(rows) if rows.dtype == np.bool_ else cast(Ints, rows)
-        )
+            return replace(self, rows=self.rows[rows])
+        if isinstance(rows, slice) or rows.dtype == np.bool_:
+            return replace(self, values=self.values[rows])
+        return replace(self, rows=cast(Ints, rows))
 
     def name(self, row: int) -> str:
-        at, values = row if self.rows is None else int(self.rows[row]), self.values
-        return f"row {values[at]:,}" if isinstance(values, range) else str(values.iloc[at])
+        value = self.values[row if self.rows is None else self.rows[row]]
+        return f"row {value + 1:,}" if self.are_positions else str(value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A stored partition carries its own ids alone."""
+        return Ids, (
+            self.values if self.rows is None else self.values[self.rows],
+            self.are_positions,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +121,8 @@ class Rows:
     ids: Ids | None = None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> Self:
-        """The arrays of a typed table's frame."""
+    def of(cls, frame: pd.DataFrame, order: Ints | None = None) -> Self:
+        """The arrays of a typed table's frame, whose rows were read at the positions `order`."""
         dated = "time" in frame and frame["time"].dtype.kind == "M"
         arrays = {key: frame[key].to_numpy() for key in _PLAIN_KEYS if key in frame}
         label = arrays.get("label")
@@ -128,7 +139,7 @@ class Rows:
             dated=dated,
             numbers={name: frame[key].to_numpy() for name, key in _prefixed(frame, NUMBER)},
             groups={name: Groups.of(frame[key]) for name, key in _prefixed(frame, GROUP)},
-            ids=Ids(frame.get("id", range(1, len(frame) + 1))),
+            ids=Ids.of(frame, order),
         )
 
     def __len__(self) -> int:

@@ -1,21 +1,13 @@
 """What the report draws, against plain recomputation."""
 
-import dataclasses
-
-import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import precision_score, recall_score
 
-from opmetrics import Policy, Result, evaluate
-from opmetrics.evaluation import pipeline
-from opmetrics.evaluation.assessment import Standing, assess
-from opmetrics.evaluation.kinds import kind_of
-from opmetrics.tables import validation
-from opmetrics.tables.dataset import pair
-from opmetrics.tables.rows import InMemory
+from opmetrics import Result, evaluate
 from tests.support.data import fixed, simulated, table
+from tests.support.partitioned import write_parts
 from tests.support.results import CASES, parts, result_of
 
 
@@ -151,32 +143,18 @@ def test_a_disputed_event_is_named_with_each_lead():
     ]
 
 
-class Thirds(InMemory):
-    def map(self, function):
-        shipped = cloudpickle.dumps(function)
-        assert len(shipped) < 50_000, "the function captures rows"
-        for k in range(3):
-            part = {model: rows.take(slice(k, None, 3)) for model, rows in self.paired.items()}
-            yield cloudpickle.loads(shipped)(part)
-
-
-@pytest.mark.parametrize("case", ["row costs", "regression"])
-def test_partitions_give_the_same_exhibits(case):
+@pytest.mark.parametrize("case", ["row costs", "regression", "events"])
+def test_a_streamed_table_gives_the_same_disputes_and_parts(case, tmp_path):
     policy, *frames = CASES[case]()
-    policy = Policy.model_validate(policy)
-    tables = {
-        model: validation.validate(
-            validation.pull({None: frame}, policy, name=model), policy, expectations=False
-        )
-        for model, frame in zip(["challenger", "champion"], frames, strict=True)
-    }
-    data = pair(tables, policy)
-    data = dataclasses.replace(data, test=Thirds(data.test.paired))
-    derived = {model: pipeline.derive(data, model, policy) for model in tables}
-    split = assess(kind_of(policy, data), data, derived, Standing()).exhibits
-    whole = result_of(case).exhibits
-    assert (split.disputes, split.curves) == (whole.disputes, whole.curves)
+    policy = policy | ({} if case == "regression" else {"calibration": "none"})
+    policy |= {"threshold": {"value": 0.8}} if case == "events" else {}
+    paths = [write_parts(frame, tmp_path / str(i), 2) for i, frame in enumerate(frames)]
+    scale = {"scale": {"partition_rows": len(frames[0]) // 3}}
+    split, whole = (evaluate(p, *paths, validate=False).exhibits for p in (policy | scale, policy))
+    assert (split.disagreements, split.dominant) == (whole.disagreements, whole.dominant)
     assert split.sensitivity.to_dict() == pytest.approx(whole.sensitivity.to_dict())
+    assert [d.extra_cost for d in split.disputes] == [d.extra_cost for d in whole.disputes]
+    assert case == "events" or split.disputes == whole.disputes  # equal leads tie
 
 
 def test_the_stored_result_reads_back_and_does_not_grow_with_the_rows():

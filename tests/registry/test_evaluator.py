@@ -42,7 +42,7 @@ def test_a_classifier_is_scored_by_the_probability_of_the_positive_label():
     found = through_mlflow(policy, model=logged.model_uri, data=frame, targets="label")
     scored = frame.assign(score=model.predict_proba(frame[["x"]])[:, 0])
     assert found.metrics == evaluate(policy, scored, validate=False).challenger.metrics
-    with pytest.raises(InputError, match="Set positive_label"):
+    with pytest.raises(InputError, match="Correct positive_label"):
         through_mlflow(POLICY, model=logged.model_uri, data=frame, targets="label")
 
 
@@ -54,6 +54,10 @@ def test_a_function_is_a_regressor():
 
 
 def test_it_stays_out_of_other_calls():
-    arguments = {"data": simulated(2)[["id", "label", "score"]], "targets": "label", "predictions": "score"}
+    arguments = {
+        "data": simulated(2)[["id", "label", "score"]],
+        "targets": "label",
+        "predictions": "score",
+    }
     plain = mlflow.models.evaluate(model_type="regressor", **arguments)
     assert "mean_absolute_error" in plain.metrics and "cost_per_row" not in plain.metrics

@@ -18,7 +18,6 @@ from opmetrics.evaluation.result import Metrics, ModelResult
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.episodes import persist
 from opmetrics.metrics.ledger import Totals
 from opmetrics.policy import Policy
 from opmetrics.policy.events import AT_ONCE
@@ -83,7 +82,7 @@ class Events(Classification):
 
         def count(rows: Rows) -> tuple[Floats, Extent]:
             streams, found = self._streams(rows), np.zeros((2, len(thresholds)))
-            signal = persist(rows.score, rows.starts, *decision.persistence)
+            signal = rows.persisted(*decision.persistence)
             alarms = np.flatnonzero(signal >= thresholds.min(initial=math.inf))
             for i, threshold in enumerate(thresholds):
                 episodes = streams.episodes(alarms := alarms[signal[alarms] >= threshold])
