@@ -32,6 +32,7 @@ _PAST = {
     None: "evaluated",
 }
 _MAX_TAG = 5_000
+_MODEL_MENUS = "workflowType=machine_learning"  # without it MLflow opens its GenAI menus
 
 
 def experiment_of(connection: Connection, model: str) -> str:
@@ -159,13 +160,16 @@ def _note(result: Result) -> str:
 def _linked(run: Run, ui: str | None) -> Run:
     if ui is None:
         return run
-    urls = {"url": f"{ui}/#/experiments/{run.experiment_id}/runs/{run.id}/artifacts/report.html"}
+    page = f"{ui}/#/experiments/{run.experiment_id}/runs/{run.id}"
+    urls = {"url": f"{page}/artifacts/report.html?{_MODEL_MENUS}"}
     if run.champion_id is not None:
         ids, experiments = (
             quote(json.dumps(values, separators=(",", ":")))
             for values in ([run.id, run.champion_id], [run.experiment_id])
         )
-        urls["compare_url"] = f"{ui}/#/compare-runs?runs={ids}&experiments={experiments}"
+        urls["compare_url"] = (
+            f"{ui}/#/compare-runs?runs={ids}&experiments={experiments}&{_MODEL_MENUS}"
+        )
     return run.model_copy(update=urls)
 
 

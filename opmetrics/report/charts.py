@@ -119,7 +119,7 @@ def _cost_note(result: Result, models: list[_Model]) -> str:
         )
     if not result.data.calibration_rows:
         return "There were no calibration rows, so best F1 is chosen with hindsight."
-    return "No mark is chosen on these test rows, so none need sit at the curve's lowest point."
+    return "The curves are of the test rows. The marks were chosen without seeing those."
 
 
 def _score_axis(result: Result, scores: list[float], marked: list[float | None]) -> Axis:

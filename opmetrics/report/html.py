@@ -47,13 +47,17 @@ def write_report(result: Result, path: str | os.PathLike[str]) -> None:
 
 
 def to_html(result: Result) -> str:
+    # Of several reasons only the first leads, so that the paired table stays on the first screen.
+    reasons = [check.message for check in result.checks if check.message in result.reason]
+    reason = reasons[0] if " ".join(reasons) == result.reason else result.reason
     return _template().render(
         result=result,
         headline=summary.headline(result),
         consequence=summary.consequence(result),
         difference=_difference(result),
         paired=summary.paired(result, brief=True, changes=True),
-        checks=[check for check in result.checks if check.message not in result.reason],
+        checks=[check for check in result.checks if check.message not in reason],
+        reason=reason,
         sections=[s for s in _sections(result) if s.lead or any(s.parts)],
     )
 
@@ -86,6 +90,7 @@ def _difference(result: Result) -> dict[str, object] | None:
     return {
         "text": {name: money.signed(value) for name, value in known.items()},
         "at": {name: round(18 + 64 * (v - low) / span, 1) for name, v in known.items() if span},
+        "outcome": rival.outcome,
         "per": money.per,
         "against": title(rival),
         "margin": percent(rival.margin),
@@ -96,7 +101,10 @@ def _difference(result: Result) -> dict[str, object] | None:
 
 def _sections(result: Result) -> Iterator[_Section]:
     if len(result.rivals) > 1:
-        lead = "The challenger must pass against each."
+        lead = (
+            "It must pass against each. The champion has its threshold derived again under "
+            "today's policy; live is the champion exactly as production runs it."
+        )
         yield _Section("Who else was it held against?", lead, [summary.rivals(result)])
     yield _Section(
         "What would another threshold cost?",

@@ -15,22 +15,17 @@ def test_compare_and_read_the_report_in_mlflow(served_project, browser):
     page.set_default_timeout(60_000)
 
     page.goto(result.run.compare_url)
-    first = page.locator(".compare-table tr", has_text="1_cost_per_week")
-    first.wait_for()
-    names = first.locator("xpath=../tr/th").all_inner_texts()
-    assert names[:4] == [
-        "1_cost_per_week",
-        "2_cost_per_row",
-        "3_false_alarms_per_event",
-        "4_recall",
-    ]
-    shown = [float(text.replace(",", "")) for text in first.locator("td").all_inner_texts()]
-    assert [round(value) for value in shown] == [round(cost) for cost in costs]
-    page.get_by_text("chart.png").click()
-    expect(page.locator("img[src^='blob:'], img[src^='data:image/png']")).to_have_count(2)
-    page.screenshot(path="/tmp/shots/compare.png")
+    first = page.get_by_role("row").filter(has_text="1_cost_per_week")
+    _, *shown = first.inner_text().split()
+    assert [round(float(text.replace(",", ""))) for text in shown] == [round(c) for c in costs]
+    names = page.locator("a[title='Plot chart']").all_inner_texts()
+    assert names[:3] == ["1_cost_per_week", "2_cost_per_row", "3_false_alarms_per_event"]
     first.scroll_into_view_if_needed()
     page.screenshot(path="/tmp/shots/compare2.png")
+    page.get_by_text("chart.png").dispatch_event("click")
+    expect(page.locator("img[src^='blob:']:visible")).to_have_count(2, timeout=60_000)
+    page.locator("img[src^='blob:']:visible").first.scroll_into_view_if_needed()
+    page.screenshot(path="/tmp/shots/compare.png")
 
     page.goto(result.run.url)
     report = page.frame_locator("iframe")

@@ -1,0 +1,76 @@
+"""Write the simulated tables that the manual's examples read: `python docs/simulate.py FOLDER`.
+
+In each folder v6 is the champion and v7 the challenger.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+
+def _scores(label: NDArray[np.bool_], separation: float, seed: int) -> NDArray[np.float64]:
+    """Calibrated probabilities from a sensor on which the classes are `separation` apart."""
+    reading = np.random.default_rng(seed).normal(separation * label)
+    return np.asarray(expit(separation * reading - separation**2 / 2 + logit(label.mean())))
+
+
+def parts(version: int) -> pd.DataFrame:
+    """An inspection line on which 3% of the parts are defective."""
+    rng, rows = np.random.default_rng(0), 20_000
+    label = rng.random(rows) < 0.03
+    shift = rng.choice(["day", "evening", "night"], rows)
+    score = _scores(label, {6: 2.2, 7: 2.8}[version], seed=version)
+    return pd.DataFrame({"id": range(rows), "shift": shift, "label": label * 1, "score": score})
+
+
+def stages(version: int) -> pd.DataFrame:
+    """The same line with a second, sharper check. v7 is the more accurate, and the slower."""
+    frame = parts(version)
+    median = {6: 40, 7: 120}[version]
+    return frame.assign(
+        xray=_scores(frame["label"].to_numpy() == 1, 4.5, seed=1),
+        ms=np.random.default_rng(2).lognormal(np.log(median), 0.4, len(frame)),
+    )
+
+
+def pumps(version: int) -> pd.DataFrame:
+    """Hourly readings of 120 pumps, with 12-hour faults. v7 ranks better, but has brief spikes."""
+    rng, count, hours = np.random.default_rng(0), 120, 480
+    faulty = (rng.random((count, hours // 24, 1)) < 0.1) & (np.arange(24) >= 12)
+    label = faulty.ravel()
+    noise = np.random.default_rng(version)
+    separation, spikes = {6: (2.4, 0.0), 7: (3.2, 0.02)}[version]
+    reading = noise.normal(separation * label) + 8 * (noise.random(len(label)) < spikes)
+    return pd.DataFrame(
+        {
+            "pump": np.repeat([f"P{n:03}" for n in range(count)], hours),
+            "time": np.tile(pd.date_range("2026-01-01", periods=hours, freq="h"), count),
+            "label": label * 1,
+            "score": expit(reading - 3),
+        }
+    )
+
+
+def life(version: int) -> pd.DataFrame:
+    """Days of life left in a tool. v7 has the smaller errors, but errs on the hopeful side."""
+    truth = np.random.default_rng(0).uniform(0, 120, 4_000)
+    bias, spread = {6: (-3, 7), 7: (3, 5.5)}[version]
+    error = np.random.default_rng(version).normal(bias, spread, len(truth)) * (0.6 + truth / 150)
+    return pd.DataFrame({"id": range(len(truth)), "days_left": truth, "predicted": truth + error})
+
+
+def write(folder: Path) -> None:
+    for name, make in {"preds": parts, "stages": stages, "pumps": pumps, "life": life}.items():
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for version in (6, 7):
+            make(version).to_csv(folder / name / f"v{version}.csv", index=False)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    write(Path(sys.argv[1]))
