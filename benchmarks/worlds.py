@@ -74,6 +74,7 @@ def rows(
     cost_spread: float = 0,
     entities: int = 0,
     harmed_share: float = 1,
+    elsewhere: float = 0.9,
 ) -> Sample:
     """Ten negatives for each positive, and at least 2,000. The spreads are log-normal sigmas."""
     label = np.arange(positives + max(2000, 10 * positives)) < positives
@@ -90,9 +91,9 @@ def rows(
         columns["entity"], affected = "entity", (rng.random(entities) < harmed_share)[entity]
     old = z[1] + SEPARATION * label - best_cut(SEPARATION)
     factor = CHALLENGERS[challenger]
-    if harmed_share < 1 and factor > 1:  # it gains 10% elsewhere, and loses it all on a few
-        gain = classifier("cheaper", 0.9)
-        loss = classifier(challenger, (factor - 0.9 * (1 - harmed_share)) / harmed_share)
+    if harmed_share < 1 and factor > 1:  # it is cheaper elsewhere, and loses it all on a few
+        gain = classifier("cheaper", elsewhere)
+        loss = classifier(challenger, (factor - elsewhere * (1 - harmed_share)) / harmed_share)
         separation, cut = np.where(affected, np.c_[list(loss)], np.c_[list(gain)])
     else:
         separation, cut = np.c_[list(classifier(challenger, factor))]
@@ -178,5 +179,7 @@ HARD_WORLDS: dict[str, World] = {
     "heavy-tailed costs": partial(rows, cost_spread=2.5),
     "harm on a tenth of 10 entities": partial(rows, entities=10, harmed_share=0.1),
     "harm on a tenth of 60 entities": partial(rows, entities=60, harmed_share=0.1),
+    "great harm on a tenth of 10": partial(rows, entities=10, harmed_share=0.1, elsewhere=0.6),
+    "great harm on a tenth of 60": partial(rows, entities=60, harmed_share=0.1, elsewhere=0.6),
 }
 """Where the bound is expected to be strained."""

@@ -50,6 +50,7 @@ def assess(kind: Kind, data: Dataset, derived: Mapping[str, Derived], standing: 
     contenders, excused = _contenders(kind, data, derived, standing)
     warnings = [
         *data.warnings,
+        *kind.doubts(test),
         *(kind.notes if contenders or checks else ()),
         *(c.check.message for c in confirmed if c.doubtful),
         *_doubts(kind, derived, challenger, gated=bool(contenders)),
@@ -167,8 +168,8 @@ def _doubts(
 
 def _twins(data: Dataset) -> Iterator[str]:
     ours, theirs = data.provenance[CHALLENGER], data.provenance.get(CHAMPION)
-    if theirs is not None and ours.sha256 == theirs.sha256 and ours.source != theirs.source:
+    if theirs is not None and ours.sha256 == theirs.sha256:
         yield (
-            f"{ours.source} and {theirs.source} hold the very same scores. Check that each was "
+            "Challenger and champion have the very same scores. Check that each was "
             "scored by its own version, and not through the alias."
         )

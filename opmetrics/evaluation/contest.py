@@ -1,5 +1,6 @@
 """Pricing the challenger and one rival on the same test rows."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,7 +36,8 @@ class Contest:
     """The cost difference between two decisions, at any margin."""
 
     def __init__(self, kind: Kind, data: Dataset, ours: Decision, rival: Contender) -> None:
-        self._books = Books(data.test, partial(_price, kind, ours, rival))
+        self._test, self._price = data.test, partial(_price, kind, ours, rival)
+        self._books = Books(data.test, self._price)
         _require_few(key for key in self._books.totals if key)
         self.totals: Totals = self._books.totals[None]
         self.weighting = kind.weighting(data.sample(CHALLENGER), self.totals)
@@ -65,6 +67,10 @@ class Contest:
             )
 
         means = self._books.means({key: question(totals) for key, totals in sums.items()})
+        # A slice that is all one entity has no spread between entities, so its rows must tell.
+        if lone := [key for key in sums if math.isnan(means[key].lower(corrected))]:
+            by_row = Books(self._test, partial(self._price, by_row=True))
+            means |= by_row.means({key: question(sums[key]) for key in lone})
         return [
             Slice(
                 column=key[0],
@@ -81,7 +87,7 @@ class Contest:
 
 
 def _price(
-    kind: Kind, decision: Decision, rival: Contender, paired: Paired
+    kind: Kind, decision: Decision, rival: Contender, paired: Paired, *, by_row: bool = False
 ) -> tuple[dict[tuple[str, str] | None, Ledger], int]:
     """The ledger of each slice and (under None) of all rows, and on how many the two differ."""
     rows = paired[CHALLENGER]
@@ -95,6 +101,7 @@ def _price(
         _require_few([*slices, *((column, value) for value, _ in members)])
         for value, chosen in members:
             exposure = stakes.exposure.take(chosen)
+            exposure = replace(exposure, units=None) if by_row else exposure
             slices[column, value] = Ledger.of(exposure, ours.loss[chosen], theirs.loss[chosen])
     whole = Ledger.of(stakes.exposure, ours.loss, theirs.loss)
     return {None: whole} | slices, int(np.count_nonzero(ours.choices != theirs.choices))

@@ -8,8 +8,9 @@ import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Floats, Ints, as_finite, refuse_where
+from opmetrics.tables.cells import Cells
 from opmetrics.tables.rows import seconds
-from opmetrics.tables.sheet import fold
+from opmetrics.tables.sheet import Origin, Sheet, fold
 
 
 def column(frame: Any, name: str) -> Any:
@@ -19,17 +20,21 @@ def column(frame: Any, name: str) -> Any:
             return frame[name]
         if len(alike := [key for key in map(str, frame) if fold(key) == fold(name)]) == 1:
             return frame[alike[0]]
+    if isinstance(frame, pd.DataFrame) and name in frame.index.names:
+        return frame.index.get_level_values(name)
     raise InputError(f'This decision reads a column "{name}". Pass a frame that has it.')
 
 
 def clock(values: Any) -> Floats:
-    """Numbers as they are, and dates or ISO 8601 text as seconds, taking no zone for UTC."""
-    times = pd.Series(values)
+    """Times as the evaluation reads them: numbers as they are, and dates as seconds."""
+    times = pd.Series(values).reset_index(drop=True)
     if times.dtype.kind in "iuf":
         return as_finite(times, "time")
-    dates = pd.to_datetime(times, format="ISO8601", utc=True, errors="coerce")
-    refuse_where(dates.isna().to_numpy(), times.to_numpy(), "time", "is not an ISO 8601 date")
-    return seconds(dates.astype("datetime64[us, UTC]"))
+    cells = Cells(Sheet(times.to_frame("time"), Origin("the rows", len(times)), ("time",)), "time")
+    typed = cells.times()
+    if cells.problems:
+        raise InputError(*cells.problems)
+    return seconds(typed)
 
 
 def entity_codes(values: Any) -> Ints:

@@ -9,7 +9,7 @@ from opmetrics.evaluation.contest import Contender, Contest
 from opmetrics.evaluation.decision import Decision
 from opmetrics.evaluation.kind import Kind
 from opmetrics.evaluation.phrases import Money, counted, percent
-from opmetrics.evaluation.result import Check, Comparison, Outcome, Rival, Verdict
+from opmetrics.evaluation.result import Check, Comparison, Metrics, Outcome, Rival, Verdict
 from opmetrics.evaluation.units import unit_name
 from opmetrics.metrics.ledger import Totals
 from opmetrics.tables.dataset import Dataset
@@ -60,7 +60,7 @@ def judge(
         Check(name="cost", outcome=worst.outcome, message=worst.message),
         _enough(kind, totals),
     ]
-    if kind.policy.gate.slices and contenders[0].is_model:
+    if kind.policy.gate.slices and any(contender.is_model for contender in contenders):
         checks.append(_slices(rivals, Money.of(kind.policy)))
     return Judgement(rivals, worst.name, tuple(checks), tuple(_thin_evidence(kind, totals)))
 
@@ -83,13 +83,15 @@ def _rival(kind: Kind, data: Dataset, contender: Contender, contest: Contest) ->
     margin = gate.margin if contender.is_model else 0.0
     plain, granted = contest.mean(0.0), contest.mean(margin)
     lower, beyond = plain.lower(gate.confidence), granted.upper(gate.confidence)
+    metrics = kind.metrics(data.sample(contender.model), contender.decision)
+    idle = contest.alike and _ignores_scores(metrics)
     outcome: Outcome = "inconclusive"  # also where a bound is NaN
     if lower > 0:
         outcome = "fail"
-    elif beyond <= 0 or (contest.alike and contender.is_model):
+    elif (beyond <= 0 or (contest.alike and contender.is_model)) and not idle:
         outcome = "pass"
     advice = None
-    if outcome == "inconclusive" and beyond > 0:
+    if outcome == "inconclusive" and beyond > 0 and not idle:
         advice = advise(contest, margin, gate.confidence, any_margin=contender.is_model)
     slices = contest.slices(margin, gate.confidence)
     rival = Rival(
@@ -108,7 +110,7 @@ def _rival(kind: Kind, data: Dataset, contender: Contender, contest: Contest) ->
         alike=contest.alike,
         decision=contender.decision,
         threshold=contender.decision.threshold,
-        metrics=kind.metrics(data.sample(contender.model), contender.decision),
+        metrics=metrics,
         # A first model replaces nothing, so no slice can regress.
         slices=tuple(
             s if contender.is_model else s.model_copy(update={"blocks": False}) for s in slices
@@ -118,12 +120,22 @@ def _rival(kind: Kind, data: Dataset, contender: Contender, contest: Contest) ->
     return rival.model_copy(update={"message": _explain(rival, kind, contender.is_model)})
 
 
+def _ignores_scores(metrics: Metrics) -> bool:
+    """Whether every test row alarms, or none does."""
+    return any(metrics.get(a) == metrics.get(b) == 0 for a, b in (("tp", "fp"), ("fn", "tn")))
+
+
 def _explain(rival: Rival, kind: Kind, is_model: bool) -> str:
     money, c, against = Money.of(kind.policy), rival.comparison, title(rival)
     sure = f"with {percent(kind.policy.gate.confidence)} confidence"
     if rival.alike:
         if not is_model:
             return f"The model decides every test row like {against}, so it saves nothing."
+        if _ignores_scores(rival.metrics):
+            return (
+                f"Like {against}, the challenger treats every test row the same, so they say "
+                "nothing of its scores. Check the costs and limits, or record an override."
+            )
         return (
             f"The challenger decides every test row exactly as {against} does, so it costs the "
             "same. This pass is common sense, and outside the gate's stated error rate."

@@ -86,10 +86,16 @@ class Kind(ABC):
     @abstractmethod
     def losses(self, rows: Rows, stakes: Stakes, decision: Decision) -> Losses: ...
 
+    def doubts(self, test: Sample) -> list[str]:
+        """Warnings about the test rows. Raises where no model could be judged on them."""
+        return []
+
     def freer_policy(self) -> Policy | None:
         """A policy that may choose what this one fixes, by which remedies are measured."""
         return None
 
     def weighting(self, test: Sample, totals: Totals) -> Weighting:
         """How the sums of each class become a cost per deployed row."""
-        return Weighting.at(totals.size, self.policy.base_rate, self.policy.gate.worst_miss)
+        # The miss that was not seen would have had a positive's usual weight.
+        worst = (self.policy.gate.worst_miss or 0) * totals.size[1] / max(totals.rows[1], 1)
+        return Weighting.at(totals.size, self.policy.base_rate, worst)

@@ -6,9 +6,9 @@ import numpy as np
 
 from opmetrics.evaluation.books import Books, Question
 from opmetrics.evaluation.limits import Confirmed, Limit, confirm
-from opmetrics.evaluation.phrases import duration
-from opmetrics.evaluation.result import Metrics
-from opmetrics.evaluation.units import units_of
+from opmetrics.evaluation.phrases import duration, percent
+from opmetrics.evaluation.result import Check, Metrics
+from opmetrics.evaluation.units import unit_name, units_of
 from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.intervals import Interval, bounded, proportion
@@ -49,11 +49,11 @@ def confirm_latency(test: Sample, policy: Policy, metrics: Metrics) -> Iterator[
         if (ceiling := getattr(stated, name)) is not None:
             limit = Limit(f"latency.{name}", "alert_share", 1 - level, stated=str(ceiling))
             found = f"{name} latency is {duration(metrics[f'latency_{name}'])}"
-            yield confirm(limit, _share_over(ceiling, test, policy), found)
+            yield _confirm_share(limit, ceiling, test, policy, found)
     if stated.max_late and stated.deadline:
         limit = Limit("latency.max_late", "alert_share", stated.max_late)
-        late = _share_over(stated.deadline, test, policy)
-        yield confirm(limit, late, f"{limit.say(float(late.estimate))} take over {stated.deadline}")
+        found = f"{percent(metrics['late_share'])} take over {stated.deadline}"
+        yield _confirm_share(limit, stated.deadline, test, policy, found)
     if stated.workers and policy.volume:
         busy = policy.volume.frequency
         limit = Limit("latency.workers", "alert_share", stated.workers, scale=1.0)
@@ -62,16 +62,33 @@ def confirm_latency(test: Sample, policy: Policy, metrics: Metrics) -> Iterator[
         yield confirm(limit, needed, found)
 
 
+def _confirm_share(
+    limit: Limit, ceiling: Duration, test: Sample, policy: Policy, found: str
+) -> Confirmed:
+    confirmed = confirm(limit, _share_over(ceiling, test, policy), found)
+    if not confirmed.doubtful or limit.admits(
+        _share_over(ceiling, test, policy, by_row=True).lower
+    ):
+        return confirmed
+    message = (
+        f"On the test rows {found}, which misses {limit}. The slow rows are on too few "
+        f"{unit_name(policy)} to tell how common that is. Look at those, or record an override."
+    )
+    return Confirmed(Check(name=limit.name, outcome="inconclusive", message=message))
+
+
 def _seconds(rows: Rows, policy: Policy) -> Floats:
     assert rows.latency is not None and policy.latency is not None
     return rows.latency * policy.latency.unit.length
 
 
-def _share_over(ceiling: Duration, test: Sample, policy: Policy) -> Interval:
+def _share_over(
+    ceiling: Duration, test: Sample, policy: Policy, *, by_row: bool = False
+) -> Interval:
     def over(rows: Rows) -> Floats:
         return (_seconds(rows, policy) > ceiling.length * (1 + 1e-12)).astype(np.float64)
 
-    if policy.unit != "row":
+    if policy.unit != "row" and not by_row:
         return _mean(test, policy, over)
 
     def sums(rows: Rows) -> Floats:

@@ -93,7 +93,7 @@ def confirm(limit: Limit, interval: Interval, finding: str | None = None) -> Con
         message = f"{found}, against {limit}, and there are too few units to call that chance."
         return Confirmed(Check(name=limit.name, outcome="inconclusive", message=message))
     if limit.admits(kindest):
-        message = f"{found}, which misses {limit}, though by little enough to be chance."
+        message = f"{found}, which misses {limit}, though these rows cannot rule out chance."
         return Confirmed(Check(name=limit.name, outcome="pass", message=message), doubtful=True)
     message = f"{found}, which breaks {limit} beyond chance."
     return Confirmed(Check(name=limit.name, outcome="fail", message=message))

@@ -45,6 +45,8 @@ def evaluate(
     notes = [
         f"{key} was not checked: only the gate knows versions." for key, s in skipped.items() if s
     ]
+    if policy.columns.champion_score and champion is not None:
+        notes.append("The champion is the table given for it, and not columns.champion_score.")
     if policy.costs_variable:
         notes.append(f"These are the policy's own costs, not those of {policy.costs_variable}.")
     if policy.expectations and not validate:

@@ -103,6 +103,8 @@ class Search:
         kept = bisect_left(corners, True, key=lambda t: not self.evidence.meets(recall, t))
         if not kept:
             best = float(recall.assured(self.evidence.interval("recall", corners[0])))
+            if math.isnan(best):
+                raise UnreachableError(f"{recall} cannot be shown on one entity. Add entities.")
             raise UnreachableError(
                 f"{recall} cannot be shown on {len(self.curve.positives.values):,} calibration "
                 f"positives: catching them all assures {percent(best)}. Add positives, or lower "

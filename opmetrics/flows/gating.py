@@ -100,6 +100,8 @@ class _Gate:
         decision = state.record.decision if state.record else None
         batch = choose_batch(policy, version, self.batch)
         data = load_dataset(policy, models, batch, decision)
+        scores = data.provenance[CHALLENGER].sha256
+        versions.require_own_table(live, state, policy, version, scores, new=True)
         seen = inputs_hash(policy, version, state, data)
         if self.version is None and runs.already_refused(live.connection, live.model, seen):
             return None

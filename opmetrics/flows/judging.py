@@ -5,8 +5,9 @@ from opmetrics.evaluation.kind import Derived
 from opmetrics.evaluation.result import Result
 from opmetrics.flows.loading import load_dataset
 from opmetrics.policy import Policy
-from opmetrics.registry.live import State
+from opmetrics.registry.live import Live, State
 from opmetrics.registry.records import digest, public_policy
+from opmetrics.registry.versions import require_own_table
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.locating import choose_batch
 from opmetrics.tasks import judge_models
@@ -18,7 +19,10 @@ def load_champion(policy: Policy, state: State, batch: str | None) -> tuple[Data
     assert state.record is not None
     models, decision = {CHALLENGER: state.record.version}, state.record.decision
     batch = choose_batch(policy, state.record.version, batch)
-    return load_dataset(policy, models, batch, decision), Standing(models, decision, batch=batch)
+    data = load_dataset(policy, models, batch, decision)
+    scores = data.provenance[CHALLENGER].sha256
+    require_own_table(Live.of(policy), state, policy, state.record.version, scores, new=False)
+    return data, Standing(models, decision, batch=batch)
 
 
 def report_live(in_force: InForce, state: State, batch: str | None, why: str) -> Result:

@@ -14,7 +14,7 @@ from opmetrics.metrics.arrays import Floats, as_finite, as_floats, as_labels, as
 from opmetrics.metrics.costs import Costs
 from opmetrics.metrics.counts import Counts, class_weights
 from opmetrics.metrics.intervals import Tally, rows_needed
-from opmetrics.metrics.ranked import Ranked
+from opmetrics.metrics.ranked import Ranked, class_of
 
 
 class Curve:
@@ -44,10 +44,7 @@ class Curve:
                 f"y_true, y_score and any sample_weight need one value for each row, but their "
                 f"shapes are {', '.join(map(str, shapes))}. Pass the positive class's scores only."
             )
-        self.negatives, self.positives = (
-            Ranked.sort(score[rows], None if weight is None else weight[rows])
-            for rows in (~label, label)
-        )
+        self.negatives, self.positives = (class_of(rows, score, weight) for rows in (~label, label))
         # NaN and infinity sort to the ends, so unweighted scores need no scan of their own.
         ends = [r.values[[0, -1]] for r in (self.negatives, self.positives) if len(r.values)]
         if weight is not None or not np.isfinite(ends).all():

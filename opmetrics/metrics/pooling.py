@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from opmetrics.metrics.arrays import Bools, Floats, Ints
-from opmetrics.metrics.ranked import Ranked
+from opmetrics.metrics.ranked import Ranked, class_of
 
 _CUTS = 1_000  # from each partition: this many evenly in rank, and as many by ratio from the top
 
@@ -32,10 +32,6 @@ class Survey:
             *(space(1, count or 1, _CUTS).astype(int) for space in (np.linspace, np.geomspace))
         )
         return cls(class_of(label, score, weight), negatives[-ranks] if count else negatives)
-
-
-def class_of(chosen: Bools, score: Floats, weight: Floats | None) -> Ranked:
-    return Ranked.sort(score[chosen], None if weight is None else weight[chosen])
 
 
 def merge_surveys(surveys: list[Survey]) -> tuple[Ranked, Floats]:

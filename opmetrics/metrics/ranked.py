@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opmetrics.metrics.arrays import Floats, Ints
+from opmetrics.metrics.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +75,8 @@ class Ranked:
         changes = np.ones(len(self.values), dtype=bool)
         np.not_equal(self.values[1:], self.values[:-1], out=changes[1:])
         return np.flatnonzero(changes)
+
+
+def class_of(chosen: Bools, score: Floats, weight: Floats | None) -> Ranked:
+    """The chosen rows, ranked."""
+    return Ranked.sort(score[chosen], None if weight is None else weight[chosen])

@@ -10,7 +10,7 @@ from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.records import Record
 from opmetrics.registry.scoring import score_versions
-from opmetrics.registry.versions import needs_stand_in, register_stand_ins
+from opmetrics.registry.versions import needs_stand_in, register_stand_ins, shares_one_table
 from opmetrics.tables import validation
 from opmetrics.tables.dataset import CHALLENGER, pair
 from opmetrics.tables.locating import choose_batch, locate_events, locate_predictions
@@ -40,7 +40,7 @@ def _attempt(live: Live, policy: Policy, threshold: float | None, version: int |
         by_hand = policy.changed(
             threshold={"value": threshold}, calibration="none", calibrated_at=None
         )
-        decision, how = kind_of(by_hand, None).fixed(), f"the hand-set threshold {threshold:g}"
+        decision, how = _derived(by_hand, version), f"the hand-set threshold {threshold:g}"
     elif state.record is not None:
         decision, inputs, how = state.record.decision, state.record.inputs, "its last decision"
     else:
@@ -83,8 +83,15 @@ def _live_version(live: Live, state: State, asked: int | None) -> int:
 
 
 def _derived(policy: Policy, version: int) -> Decision:
-    if not policy.fits_anything and policy.kind != "events":
+    # Only the data can say how often an alarm pages by default.
+    needs_data = policy.kind == "events" and policy.events.realert_after is None
+    if not (policy.fits_anything or needs_data):
         return kind_of(policy, None).fixed()
+    if policy.fits_anything and shares_one_table(policy):
+        raise InputError(
+            f"{policy.name}: predictions has no {{version}}, so its scores may be a challenger's. "
+            "Pass the live --threshold."
+        )
     batch = choose_batch(policy, version, None)
     events = locate_events(policy, version, batch)
     if policy.features:

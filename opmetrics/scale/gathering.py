@@ -11,8 +11,7 @@ from opmetrics.policy import Policy
 from opmetrics.scale.scattering import Scattered
 from opmetrics.scale.scratch import Scratch
 from opmetrics.tables.columns import GROUP
-from opmetrics.tables.dataset import CHALLENGER, paired_columns, take
-from opmetrics.tables.rows import Rows
+from opmetrics.tables.dataset import CHALLENGER, paired_columns, split
 from opmetrics.tables.splitting import mark_test_rows, trained_on
 from opmetrics.tables.streams import Census
 from opmetrics.tables.table import Table
@@ -58,11 +57,11 @@ class Gatherer:
             return None
         reference, own = paired_columns(tables, self.policy)
         is_test = mark_test_rows(reference, self.policy, self.tables[CHALLENGER].entities)
-        whole, splits = Rows.of(reference.frame, reference.order), {}
-        for split, chosen in (("calibration", ~is_test), ("test", is_test)):
-            paired = take(whole, own, chosen, self.policy, self.events)
-            self.scratch.put(f"{split}-{bucket}", paired)
-            splits[split] = paired[CHALLENGER]
+        calibration, test, cuts = split(reference, own, is_test, self.policy, self.events)
+        splits = {"calibration": calibration[CHALLENGER], "test": test[CHALLENGER]}
+        self.scratch.put(f"calibration-{bucket}", calibration)
+        self.scratch.put(f"test-{bucket}", test)
+        reference = replace(reference, warnings=(*reference.warnings, *cuts))
         census = Census.of(*splits.values()) if self.policy.kind == "events" else None
         shown = _witnesses(reference, is_test, self.policy)
         witness = replace(reference, frame=reference.frame.take(shown), order=None, origins=())

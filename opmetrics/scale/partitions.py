@@ -3,15 +3,16 @@
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import TypeVar
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.pooling import Pools, Survey, class_of, merge_pools, merge_surveys
+from opmetrics.metrics.pooling import Pools, Survey, merge_pools, merge_surveys
+from opmetrics.metrics.ranked import class_of
+from opmetrics.scale.excerpts import excerpt_of
 from opmetrics.scale.scratch import Scratch
 from opmetrics.scale.workers import Workers
-from opmetrics.tables.rows import Paired
+from opmetrics.tables.rows import Paired, Rows, Sample
 from opmetrics.tables.storage.memory import available_bytes
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ def _close(workers: Workers, scratch: Scratch) -> None:
 class OnScratch:
     def __init__(self, workspace: Workspace, rows: dict[str, int]) -> None:
         """`rows` has the size of each stored partition. An empty one stands in for none at all."""
-        self._workspace, self._rows = workspace, rows
+        self._workspace = workspace
         self._names = [name for name, size in rows.items() if size] or list(rows)[:1]
         self._curves: dict[str, Curve] = {}
 
@@ -51,14 +52,8 @@ class OnScratch:
             self._curves[model] = self._pooled(model)
         return self._curves[model]
 
-    def excerpt(self) -> Paired:
-        """The largest partition, which by the hash is a fair sample of ids or of entities."""
-        return self._largest
-
-    @cached_property
-    def _largest(self) -> Paired:
-        paired: Paired = self._workspace.scratch.get(max(self._names, key=self._rows.__getitem__))
-        return paired
+    def excerpt(self, model: str) -> Rows:
+        return excerpt_of(Sample(self, model))
 
     def _pooled(self, model: str) -> Curve:
         def survey(paired: Paired) -> Survey:

@@ -38,6 +38,8 @@ class Dealt:
     """Its first row, with all that a table knows besides its rows."""
     sizes: Ints
     sha256: str
+    champion_sha256: str
+    """Empty unless the table holds both models."""
     entities: frozenset[str]
     """Enough of them to tell whether the whole table has few."""
 
@@ -61,7 +63,8 @@ class Dealer:
             self._scatter(f"{name}-ids", frame.filter(["id", "entity", "split", POSITION]), "id")
         entities = list(frame["entity"].cat.categories[:FEW_ENTITIES] if "entity" in frame else ())
         head = replace(table, frame=table.frame.head(1).copy(deep=True), origins=(_origin(chunk),))
-        return Dealt(head, sizes, table.sha256, frozenset(entities))
+        theirs = table.champion_sha256 if "champion_score" in frame else ""
+        return Dealt(head, sizes, table.sha256, theirs, frozenset(entities))
 
     def deal_training_ids(self, name: str, chunk: Chunk, column: Column) -> None:
         self._scatter(name, training_ids(chunk.read([column.name]), column).to_frame("id"), "id")
@@ -80,6 +83,7 @@ class Scattered:
     blank: Table
     sizes: Ints
     provenance: Provenance
+    champion_sha256: str
     entities: int
     """Exact if they are few."""
 
@@ -94,6 +98,7 @@ class Scattered:
             replace(blank, warnings=tuple(dict.fromkeys(whole.warnings))[:10]),
             sizes,
             Provenance(source, int(sizes.sum()), digest, _merged(whole.validation, source)),
+            hashlib.sha256("".join(part.champion_sha256 for part in dealt).encode()).hexdigest(),
             len(frozenset().union(*(part.entities for part in dealt))),
         )
 

@@ -129,7 +129,7 @@ def _dataset(
         raise InputError(*problems)
     provenance = {model: table.provenance for model, table in tables.items()}
     if "champion_score" in ours.blank.columns:
-        provenance[CHAMPION] = ours.provenance
+        provenance[CHAMPION] = replace(ours.provenance, sha256=ours.champion_sha256)
     sizes = {
         split: {f"{split}-{bucket}": gathered.rows[split] for bucket, gathered in found.items()}
         for split in ("calibration", "test")

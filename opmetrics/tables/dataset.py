@@ -15,7 +15,7 @@ from opmetrics.tables.pairing import align
 from opmetrics.tables.reading import Source
 from opmetrics.tables.rows import InMemory, Paired, Partitions, Rows, Sample
 from opmetrics.tables.splitting import entity_count, mark_test_rows, split_problems, training_leaks
-from opmetrics.tables.streams import Census, Fleet, in_stream_order, with_events
+from opmetrics.tables.streams import Census, Fleet, in_stream_order, with_events, with_whole_events
 from opmetrics.tables.table import Table
 from opmetrics.tables.windows import EventTable, read_events
 
@@ -85,12 +85,12 @@ def pair(
     if problems:
         raise InputError(*problems)
 
-    whole = Rows.of(reference.frame, reference.order)
-    calibration, test = (
-        take(whole, own, rows, policy, event_table) for rows in (~is_test, is_test)
-    )
-    warnings = [*reference.warnings, *(w for table in tables.values() for w in table.warnings)]
-    provenance |= {model: provenance.get(model, provenance[CHALLENGER]) for model in own}
+    calibration, test, cuts = split(reference, own, is_test, policy, event_table)
+    warnings = [*reference.warnings, *cuts, *(w for t in tables.values() for w in t.warnings)]
+    if "champion_score" in reference.frame:
+        provenance[CHAMPION] = replace(provenance[CHALLENGER], sha256=reference.champion_sha256)
+    if not len(test[CHALLENGER]):
+        raise InputError(f"{reference.name}: all its test rows lie in events that the split cuts.")
     data = Dataset(
         calibration=InMemory(calibration),
         test=InMemory(test),
@@ -127,7 +127,26 @@ def paired_columns(
     return reference, own
 
 
-def take(
+def split(
+    table: Table,
+    own: Mapping[str, pd.DataFrame],
+    is_test: Bools,
+    policy: Policy,
+    events: EventTable | None,
+) -> tuple[Paired, Paired, tuple[str, ...]]:
+    """The calibration rows, the test rows, and any warning about the line between them."""
+    whole = Rows.of(table.frame, table.order)
+    warnings: tuple[str, ...] = ()
+    if policy.kind == "events":
+        is_test, warnings = with_whole_events(table, whole, is_test, events)
+    return (
+        _take(whole, own, ~is_test, policy, events),
+        _take(whole, own, is_test, policy, events),
+        warnings,
+    )
+
+
+def _take(
     whole: Rows,
     own: Mapping[str, pd.DataFrame],
     chosen: Bools,

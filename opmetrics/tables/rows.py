@@ -220,7 +220,7 @@ class Partitions(Protocol):
 
     def curve(self, model: str) -> Curve: ...
 
-    def excerpt(self) -> Paired:
+    def excerpt(self, model: str) -> Rows:
         """As many of the rows as are comfortable in memory."""
         ...
 
@@ -243,8 +243,8 @@ class InMemory:
             self._curves[model] = self.paired[model].curve()
         return self._curves[model]
 
-    def excerpt(self) -> Paired:
-        return self.paired
+    def excerpt(self, model: str) -> Rows:
+        return self.paired[model]
 
 
 @dataclass(frozen=True)
@@ -274,4 +274,4 @@ class Sample:
         return self.partitions.curve(self.model)
 
     def excerpt(self) -> Rows:
-        return self.partitions.excerpt()[self.model]
+        return self.partitions.excerpt(self.model)

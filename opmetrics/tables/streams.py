@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.metrics.episodes import stream_order, stream_starts
 from opmetrics.tables.rows import Rows, seconds
@@ -98,3 +99,36 @@ def with_events(rows: Rows, events: EventTable | None) -> Rows:
         return replace(rows, windows=label_windows(rows))
     rows = replace(rows, windows=events.windows_of(rows))
     return replace(rows, label=rows.timeline.in_window)
+
+
+def with_whole_events(
+    table: Table, rows: Rows, is_test: Bools, events: EventTable | None
+) -> tuple[Bools, tuple[str, ...]]:
+    """The split, with each event that it cuts given wholly to calibration, and a warning if any.
+
+    Half an event would count as a miss for the model that warned of it early.
+    """
+    assert rows.entity is not None
+    codes = rows.entity.codes
+    turns = np.flatnonzero((is_test[1:] != is_test[:-1]) & (codes[1:] == codes[:-1])) + 1
+    if len(again := turns[1:][codes[turns[1:]] == codes[turns[:-1]]]):
+        raise InputError(
+            f"{table.place(int(again[0]))}: its entity goes back and forth between the splits, "
+            "which breaks up its episodes and its observed time. Split by entity, or at one time."
+        )
+    if not len(turns):
+        return is_test, ()
+    timeline, whole = with_events(rows, events).timeline, is_test.copy()
+    while True:  # moving one event may cut another that overlaps it
+        tested = np.concatenate([[0], np.cumsum(whole)])
+        inside = tested[timeline.beyond] - tested[timeline.first]
+        if not (cut := (inside > 0) & (inside < timeline.beyond - timeline.first)).any():
+            break
+        for first, beyond in zip(timeline.first[cut], timeline.beyond[cut], strict=True):
+            whole[first:beyond] = False
+    if not len(moved := np.flatnonzero(whole != is_test)):
+        return is_test, ()
+    return whole, (
+        f"{table.place(int(moved[0]))}: the split cuts through an event. Such events count as "
+        f"calibration, with {len(moved):,} rows that would have been test rows.",
+    )

@@ -51,8 +51,14 @@ class Table:
 
     @cached_property
     def sha256(self) -> str:
-        """A digest of every cell that was used, whatever format it was stored in."""
-        return frame_digest(self.frame)
+        """A digest of every cell that one model was judged on, whatever format it was stored in."""
+        return frame_digest(self.frame.drop(columns="champion_score", errors="ignore"))
+
+    @cached_property
+    def champion_sha256(self) -> str:
+        """The same for the champion, where this table holds both models."""
+        frame = self.frame.drop(columns="score")
+        return frame_digest(frame.rename(columns={"champion_score": "score"}))
 
 
 def frame_digest(frame: pd.DataFrame) -> str:

@@ -50,12 +50,15 @@ def untidy(draw):
     windows = [
         w for w in windows if (own := rows.t[rows.e == w[0]]).min() <= w[2] and own.max() >= w[1]
     ]
-    assume(windows)
     terms = {
         "merge_within": draw(st.integers(0, 3)),
         "realert_after": draw(st.integers(1, 12)),
         "min_lead": draw(st.integers(0, 3)),
     }
+    # One event at least can be caught in time.
+    assume(
+        any(rows.t[rows.e == w[0]].between(w[1], w[2] - terms["min_lead"]).any() for w in windows)
+    )
     return rows.assign(score=rows.score / 5), windows, terms
 
 
@@ -306,3 +309,45 @@ def test_a_live_clock_that_steps_back_is_refused_and_changes_nothing():
     with pytest.raises(InputError, match='clock of "a" steps back'):
         stream.update(0.1, entity="a", time="2026-01-01T09:00")
     assert stream.update(0.9, entity="a", time="2026-01-01T10:01")
+
+
+def early_and_late():
+    """A noisy challenger that warns at each window's end, and a champion at its start."""
+    rows = pd.DataFrame({"e": np.repeat(range(12), 1000), "t": np.tile(range(1000), 12)})
+    starts = np.array([100, 300, 490, 700, 900])
+    rows["label"] = rows.t.isin((starts[:, None] + np.arange(20)).ravel())
+    late = rows.t.isin([*(starts + 19), 50, 650])
+    return rows.assign(score=late * 0.9), rows.assign(score=rows.t.isin(starts) * 0.9)
+
+
+def test_an_event_that_the_split_cuts_is_not_held_against_an_early_warning(run):
+    challenger, champion = early_and_late()
+    result = run(challenger, champion=champion, threshold={}, costs=COSTS | {"false_negative": 2})
+    metrics = result.champion.metrics
+    assert (result.verdict, metrics["events"], metrics["events_in_time"]) == ("block", 24, 24)
+    assert any("with 120 rows that would have been test rows" in w for w in result.warnings)
+
+
+def test_interleaved_splits_are_refused(run):
+    rows = early_and_late()[0].assign(
+        split=lambda r: np.where(r.t // 100 % 2, "test", "calibration")
+    )
+    with pytest.raises(InputError, match="row 201: its entity goes back and forth"):
+        run(rows, leakage={"allow_shared_entities": True})
+
+
+def test_a_deadline_that_no_alarm_could_meet_is_refused(run):
+    with pytest.raises(
+        InputError, match="24 of 24 test events have no row in their window at least"
+    ):
+        run(early_and_late()[1], threshold={}, events={"min_lead": 20})
+
+
+@pytest.mark.parametrize("spell", [str, lambda day: f"{day + 13}.02.2024"])
+def test_serving_reads_the_times_that_the_evaluation_did(run, spell):
+    times = [spell(day) for day in (10, 9, 11, 8)]
+    rows = pd.DataFrame(
+        {"e": "a", "t": times, "score": [1, 1, 0, 0], "label": [1, 0, 0, 0]}
+    ).set_index("e")
+    decision = run(rows, events={"persistence": "2/2"}).challenger.decision
+    assert decision.decide(rows).tolist() == [True, False, False, False]

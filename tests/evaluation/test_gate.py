@@ -75,7 +75,7 @@ def test_a_champion_that_costs_nothing():
     alike = judge(RAW, champion, champion)
     assert alike.verdict == "promote"
     assert "outside the gate's stated error rate" in alike.reason
-    assert "hold the very same scores" in alike.warnings[0]
+    assert "have the very same scores" in alike.warnings[0]
     assert judge(RAW, with_errors(champion, [0, 1, 2]), champion).verdict == "inconclusive"
 
 
@@ -186,3 +186,31 @@ def test_the_wrong_class_and_a_fixed_threshold_are_warned_of():
         '"never alarm" would be cheaper',
     ):
         assert words in warnings
+
+
+def test_two_models_that_never_alarm_prove_nothing_of_the_challenger():
+    rows = simulated(2)
+    result = judge(fixed(1.0), simulated(0.01), rows)
+    assert (result.verdict, result.rivals[0].alike) == ("inconclusive", True)
+
+
+def test_a_slice_that_is_one_entity_can_block():
+    truth = perfect(4000, 400, site=np.arange(4400) % 100)
+    challenger = with_errors(truth, truth.index[truth.site == 0])
+    champion = with_errors(truth, truth.index[(truth.site > 0) & (truth.index < 2000)])
+    result = judge(
+        RAW | {"columns": {"entity": "site"}, "gate": {"slices": "site"}}, challenger, champion
+    )
+    assert (result.verdict, [s.value for s in result.rivals[0].slices if s.blocks]) == (
+        "block",
+        ["0"],
+    )
+
+
+def test_the_worst_miss_does_not_depend_on_the_scale_of_the_weights():
+    policy = RAW | {"columns": {"weight": "w"}, "gate": {"worst_miss": 5000}}
+    uppers = [
+        judge(policy, *(simulated(s).assign(w=w) for s in (3, 2))).comparison.upper
+        for w in (1e-3, 1, 1e3)
+    ]
+    assert uppers == pytest.approx([uppers[1]] * 3) and uppers[1] > 0

@@ -148,3 +148,10 @@ def test_latency_applies_to_regression_too():
         "promote",
         "block",
     ]
+
+
+def test_a_ceiling_that_a_few_devices_miss_by_far_is_not_put_down_to_chance():
+    ours, theirs = (timed(s, 10).assign(device=np.arange(6000) % 60) for s in (4, 1))
+    policy = with_latency(p99="50ms") | {"columns": {"latency": "ms", "entity": "device"}}
+    result = run(policy, ours.assign(ms=ours.ms.where(ours.device > 3, 5000)), theirs)
+    assert (result.verdict, "on too few entities" in result.reason) == ("inconclusive", True)

@@ -12,6 +12,7 @@ def test_on_nab_the_best_auroc_does_not_replace_the_worst(project, real_data):
     project.set(**nab_policy(real_data), score_type="score")
     project.write(1, rows.assign(score=rows.contextOSE))
     adopt(Policy.load(project.path), threshold=0.7655273437500002, version=1)
+    assert load_decision(project.uri).paging.realert_after > 0  # as the reports count it
     project.write(2, rows.assign(score=rows.randomCutForest))
     result = project.gate(2)
     assert result.challenger.metrics["auroc"] > result.champion.metrics["auroc"]

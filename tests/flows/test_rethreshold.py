@@ -157,3 +157,21 @@ def test_each_outcome_is_an_event(project):
         ("opmetrics.inconclusive", 3),
         ("opmetrics.rethresholded", 1),
     ]
+
+
+def test_one_table_for_every_challenger_is_never_taken_for_another_versions(project):
+    project.set(predictions="v0.parquet", columns={"champion_score": "live"})
+    project.write(0, 2)
+    project.gate(1)
+    project.write(0, simulated(3).assign(live=simulated(2).score))
+    assert project.gate(2).action == "promoted"
+    with pytest.raises(InputError, match="still those on which v2 was promoted"):
+        project.gate(3)
+    project.price_miss(19)
+    assert project.rethreshold().action == "rethresholded"
+    project.write(0, simulated(1).assign(live=simulated(3).score))
+    assert project.gate(3).verdict == "block"
+    project.price_miss(39)
+    with pytest.raises(InputError, match="may be a later challenger's"):
+        project.rethreshold()
+    assert project.live == (2, 0.05)

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 
 from opmetrics import Costs, Curve, InputError, evaluate
-from opmetrics.metrics.pooling import Pools, Survey, class_of, merge_pools, merge_surveys
+from opmetrics.metrics.pooling import Pools, Survey, merge_pools, merge_surveys
+from opmetrics.metrics.ranked import class_of
 from tests.support.data import COSTS, fleet, simulated
 from tests.support.oracles import samples
 from tests.support.partitioned import CASES, assert_as_in_memory, write_parts
@@ -140,3 +141,49 @@ def test_only_parquet_is_streamed(tmp_path):
     ROWS.to_csv(tmp_path / "t.csv")
     with pytest.raises(InputError, match="only Parquet is streamed"):
         evaluate(STREAMED, tmp_path / "t.csv")
+
+
+PRICED = {"costs": {"false_positive": 1, "false_negative": "price"}}
+CASCADE = {"cascade": {"escalation_cost": 0.02}, "columns": {"second_score": "second"}}
+FLOOR = {"threshold": {"min_recall": 0.9}}
+
+
+@pytest.mark.parametrize("excerpt_rows", [1_000_000, 2_000])
+@pytest.mark.parametrize(
+    "keys", [CASCADE, PRICED | {"threshold": {"rule": "sweep"}}, PRICED | FLOOR, BY_DEVICE | FLOOR]
+)
+def test_fits_that_need_rows_see_every_positive(tmp_path, monkeypatch, keys, excerpt_rows):
+    monkeypatch.setattr("opmetrics.scale.excerpts.EXCERPT_ROWS", excerpt_rows)
+    rows, second = (simulated(s, rows=16_000, rate=0.01, noise_seed=s) for s in (2, 5))
+    rows = rows.assign(second=second.score, price=50 + rows.id % 7, device=rows.id % 400)
+    policy = {"costs": {"false_positive": 1, "false_negative": 50}, "calibration": "none"} | keys
+    rows.to_parquet(tmp_path / "t.parquet")
+    streamed = evaluate(
+        policy | {"scale": {"partition_rows": 2000}}, tmp_path / "t.parquet", validate=False
+    )
+    costs = [
+        r.challenger.metrics["cost_total"]
+        for r in (streamed, evaluate(policy, rows, validate=False))
+    ]
+    assert costs[0] == pytest.approx(costs[1], rel=1e-9 if excerpt_rows > 16_000 else 0.1)
+
+
+def test_a_cascade_for_events_is_chosen_on_all_streams_or_refused(tmp_path, monkeypatch):
+    rows = fleet(2, entities=20, hours=300).assign(second=lambda rows: rows.label * 0.9)
+    columns = {"entity": "e", "time": "t", "second_score": "second"}
+    policy = {
+        "kind": "events",
+        "costs": COSTS,
+        "calibration": "none",
+        **CASCADE,
+        "columns": columns,
+    }
+    folder = write_parts(rows, tmp_path / "t", 2)
+    streamed, whole = (
+        evaluate(STREAMED | policy, folder, validate=False),
+        evaluate(policy, rows, validate=False),
+    )
+    assert streamed.challenger.decision == whole.challenger.decision
+    monkeypatch.setattr("opmetrics.scale.excerpts.EXCERPT_ROWS", 100)
+    with pytest.raises(InputError, match="too many calibration rows"):
+        evaluate(STREAMED | policy, folder, validate=False)

@@ -30,7 +30,7 @@ class Classification(Alarming):
 
     def search(self, sample: Sample, blank: Decision, *, limited: bool) -> Choice:
         limits = limits_of(self.policy) if limited else []
-        return search_threshold(sample.excerpt(), sample.curve(), blank, self.policy, limits)
+        return search_threshold(sample, blank, self.policy, limits)
 
     def freer_policy(self) -> Policy | None:
         policy, stated = self.policy, self.policy.to_dict()

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from opmetrics.errors import InputError
 from opmetrics.evaluation.cascade import Choice, escalation_losses
 from opmetrics.evaluation.classification.bill import Bill, paired_metrics
 from opmetrics.evaluation.classification.kind import Classification
@@ -46,6 +47,34 @@ class Events(Classification):
             "paging": self.terms.paging,
         }
         return blank.model_copy(update=update | {"columns": blank.columns | names})
+
+    def derive(self, calibration: Sample) -> Derived:
+        streamed = len(calibration.partitions) > 1
+        if (
+            self.policy.cascade
+            and self.policy.searches
+            and streamed
+            and len(calibration.excerpt()) < calibration.sum(len)
+        ):
+            raise InputError(
+                "has too many calibration rows to choose a cascade for events in memory. Mark "
+                "fewer entities as calibration, or fix cascade.escalate_at and threshold.value."
+            )
+        return super().derive(calibration)
+
+    def doubts(self, test: Sample) -> list[str]:
+        extent, lead = self._extent(test), self.policy.events.min_lead
+        if not extent.hopeless:
+            return []
+        before = "" if lead is None else f" at least events.min_lead ({lead}) ahead"
+        found = f"{extent.hopeless:,} of {extent.events:,} test events have no row in their window"
+        found += before
+        if extent.hopeless == extent.events and lead is not None:
+            raise InputError(
+                f"{found}, so no model could catch one, and never alarming would win. "
+                "Start the windows earlier, or shorten min_lead."
+            )
+        return [f"{found}, so every model misses them."]
 
     def search(self, sample: Sample, blank: Decision, *, limited: bool) -> Choice:
         assert self.fleet is not None

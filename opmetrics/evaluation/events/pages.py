@@ -26,6 +26,8 @@ class Extent:
     rows: int
     entities: int
     events: int
+    hopeless: int
+    """Events with no row on which an alarm would be in time."""
     observed: float
 
     def __add__(self, other: Self) -> "Extent":
@@ -88,7 +90,10 @@ class Streams:
     @cached_property
     def extent(self) -> Extent:
         observed = self.timeline.observed(self.terms.max_gap)
-        return Extent(len(self.rows), len(self.rows.starts), len(self.windows.start), observed)
+        hopeless = int(np.count_nonzero(self.too_late <= self.timeline.first))
+        return Extent(
+            len(self.rows), len(self.rows.starts), len(self.windows.start), hopeless, observed
+        )
 
     @cached_property
     def anchors(self) -> Ints:
