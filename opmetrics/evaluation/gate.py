@@ -196,5 +196,8 @@ def _slices(rivals: Sequence[Rival], money: Money) -> Check:
             f"Of {counted(len(rivals[0].slices), 'slice')}, none is proven worse beyond the margin."
         )
         return Check(name="slices", outcome="pass", message=message)
-    rest = f" The same holds for {counted(len(worse) - 3, 'more slice')}." if len(worse) > 3 else ""
-    return Check(name="slices", outcome="fail", message=" ".join([*worse.values()][:3]) + rest)
+    first, *others = worse
+    named = [f'{column} "{value}"' for column, value in others[:3]]
+    named += [f"{len(others) - 3:,} more"] if len(others) > 3 else []
+    rest = f" The same holds for {', '.join(named)}." if others else ""
+    return Check(name="slices", outcome="fail", message=worse[first] + rest)

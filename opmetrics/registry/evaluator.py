@@ -64,7 +64,7 @@ def _scores(model: Any, features: pd.DataFrame, policy: "Policy", output: str | 
     wanted = replace(Output.of(policy), column=output or policy.columns.score)
     scorer = Scorer(model, "The model", wanted)
     own = {getattr(policy.columns, key) for key in ("id", "split", "weight", "champion_score")}
-    inputs = scorer.inputs or [name for name in features if name not in own]
+    inputs = scorer.inputs or [name for name in features.columns if name not in own]
     if absent := [name for name in inputs if name not in features]:
         raise InputError(f'The model takes "{absent[0]}", which data does not have. Add it.')
     return scorer.score(features[inputs])

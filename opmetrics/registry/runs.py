@@ -64,10 +64,11 @@ def log_result(connection: Connection, result: Result, policy: Policy, name: str
         tags = {"mlflow.parentRunId": run.id, "opmetrics.role": role}
         label = f"v{champion.version} {role}" if champion.version else role
         champion_id = start_run(connection, result.model, label, tags).id
-        _log_model(connection, champion_id, result, CHAMPION, champion, policy)
-        connection.call(lambda client: client.set_terminated(champion_id))
         run = run.model_copy(update={"champion_id": champion_id})
     result = result.model_copy(update={"run": _linked(run, connection.ui)})
+    if champion is not None:
+        _log_model(connection, champion_id, result, CHAMPION, champion, policy)
+        connection.call(lambda client: client.set_terminated(champion_id))
     _log_model(connection, run.id, result, CHALLENGER, result.challenger, policy)
     validation = {model: table.to_dict() for model, table in result.data.tables.items()}
     documents = {"policy.json": public_policy(policy), "validation.json": validation}

@@ -103,7 +103,7 @@ def _cost_axis(label: str, drawn: list[float], marked: list[float]) -> Axis:
         return Axis(label, least / 1.5, max(drawn + marked), "log")
     low = min(0, least)
     high = max(top, min(max(drawn), low + 2.5 * (top - low))) if top > low else max(drawn)
-    return Axis(label, low, high if high > low else low + 1)
+    return Axis(label, low, low + 1 + abs(low) if np.isclose(low, high, atol=0) else high)
 
 
 def _cost_note(result: Result, models: list[_Model]) -> str:

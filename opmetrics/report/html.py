@@ -100,12 +100,6 @@ def _difference(result: Result) -> dict[str, object] | None:
 
 
 def _sections(result: Result) -> Iterator[_Section]:
-    if len(result.rivals) > 1:
-        lead = (
-            "It must pass against each. The champion has its threshold derived again under "
-            "today's policy; live is the champion exactly as production runs it."
-        )
-        yield _Section("Who else was it held against?", lead, [summary.rivals(result)])
     yield _Section(
         "What would another threshold cost?",
         _no_cost_curve(result),
@@ -122,6 +116,12 @@ def _sections(result: Result) -> Iterator[_Section]:
     yield _Section(
         "Where do they differ?", None, [summary.slices(result), sensitivity.disputes(result)]
     )
+    if len(result.rivals) > 1:
+        lead = (
+            "It must pass against each. The champion has its threshold derived again under "
+            "today's policy; live is the champion exactly as production runs it."
+        )
+        yield _Section("Who else was it held against?", lead, [summary.rivals(result)])
     ranking = [charts.precision_recall(result), charts.roc(result)]
     yield _Section("How well do the scores rank?", _dominance(result), ranking)
     roles = [CHALLENGER] if summary.names(result)[0] == "New" else [CHALLENGER, CHAMPION]

@@ -1,5 +1,6 @@
 """A gate's runs, as MLflow's own pages show them."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.results import PRICED
@@ -15,24 +16,18 @@ def test_compare_and_read_the_report_in_mlflow(served_project, browser):
     page.set_default_timeout(60_000)
 
     page.goto(result.run.compare_url)
-    first = page.get_by_role("row").filter(has_text="1_cost_per_week")
-    _, *shown = first.inner_text().split()
-    assert [round(float(text.replace(",", ""))) for text in shown] == [round(c) for c in costs]
-    names = page.locator("a[title='Plot chart']").all_inner_texts()
+    page.get_by_text("1_cost_per_week").wait_for()
+    values, names = (grid.inner_text().split() for grid in page.get_by_role("rowgroup").all()[-2:])
     assert names[:3] == ["1_cost_per_week", "2_cost_per_row", "3_false_alarms_per_event"]
-    first.scroll_into_view_if_needed()
-    page.screenshot(path="/tmp/shots/compare2.png")
+    assert list(map(float, values[:2])) == pytest.approx(costs, abs=0.1)
     page.get_by_text("chart.png").dispatch_event("click")
-    expect(page.locator("img[src^='blob:']:visible")).to_have_count(2, timeout=60_000)
-    page.locator("img[src^='blob:']:visible").first.scroll_into_view_if_needed()
-    page.screenshot(path="/tmp/shots/compare.png")
+    expect(page.get_by_role("img", name="chart.png")).to_have_count(2, timeout=60_000)
 
     page.goto(result.run.url)
     report = page.frame_locator("iframe")
     assert report.locator("h1").inner_text() == f"PROMOTE: {project.model} v2"
     assert "@champion now points to v2." in report.locator("#verdict").inner_text()
     assert report.get_by_role("img", name="Cost against threshold").bounding_box()["height"] > 200
-    page.screenshot(path="/tmp/shots/pane.png")
 
 
 def test_each_run_names_its_table_and_its_logged_model(served_project):
