@@ -174,5 +174,5 @@ def _plot(axes: "Axes", chart: Chart, series: Series) -> None:
         markersize=4 if series.line else 9,
         markeredgecolor=series.colour if series.line else "white",
         label=label,
-        zorder=2 if series.line else 3 + (series.colour == BLUE),
+        zorder=2 if series.line else {"o": 5, "D": 4}.get(series.marker, 3),
     )

@@ -143,10 +143,13 @@ def precision_recall(result: Result) -> Chart | None:
 def roc(result: Result) -> Chart | None:
     if not (series := _ranking(result, "fpr", "recall")):
         return None
+    y = Axis("Recall", 0, 1, percent=True)
+    if all((model.result.metrics["fpr"] or 0) > 0.1 for model in _models(result)):
+        return Chart("ROC", Axis("False positive rate", 0, 1, percent=True), y, series)
     least = min([0.01, *(x / 2 for one in series for x in one.x if x > 0)])
     x = Axis("False positive rate", least, 1, "log", percent=True)
     note = "The axis is logarithmic, as rare events are decided on its far left. 0 is at its edge."
-    return Chart("ROC", x, Axis("Recall", 0, 1, percent=True), series, note)
+    return Chart("ROC", x, y, series, note)
 
 
 def _ranking(result: Result, x: str, y: str) -> tuple[Series, ...]:

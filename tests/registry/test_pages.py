@@ -12,15 +12,16 @@ def test_compare_and_read_the_report_in_mlflow(served_project, browser):
     project.promote(1, 2)
     result = project.promote(2, 3)
     costs = [m.metrics["cost_per_week"] for m in (result.challenger, result.champion)]
-    page = browser.new_page(viewport={"width": 1440, "height": 1000})
+    page = browser.new_page(viewport={"width": 1920, "height": 1200})
     page.set_default_timeout(60_000)
 
     page.goto(result.run.compare_url)
-    page.get_by_text("1_cost_per_week").wait_for()
-    values, names = (grid.inner_text().split() for grid in page.get_by_role("rowgroup").all()[-2:])
+    grid = page.get_by_role("rowgroup").filter(has_text="1_cost_per_week")
+    names = grid.inner_text().split()
+    values = grid.locator("xpath=following::*[@role='rowgroup'][1]").inner_text().split()
     assert names[:3] == ["1_cost_per_week", "2_cost_per_row", "3_false_alarms_per_event"]
     assert list(map(float, values[:2])) == pytest.approx(costs, abs=0.1)
-    page.get_by_text("chart.png").dispatch_event("click")
+    page.get_by_text("chart.png").click()
     expect(page.get_by_role("img", name="chart.png")).to_have_count(2, timeout=60_000)
 
     page.goto(result.run.url)
