@@ -1,5 +1,6 @@
 """A gate's runs, as MLflow's own pages show them."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.results import PRICED
@@ -11,28 +12,23 @@ def test_compare_and_read_the_report_in_mlflow(served_project, browser):
     project.promote(1, 2)
     result = project.promote(2, 3)
     costs = [m.metrics["cost_per_week"] for m in (result.challenger, result.champion)]
-    page = browser.new_page(viewport={"width": 1440, "height": 1000})
+    page = browser.new_page(viewport={"width": 1920, "height": 1200})
     page.set_default_timeout(60_000)
 
     page.goto(result.run.compare_url)
-    first = page.get_by_role("row").filter(has_text="1_cost_per_week")
-    _, *shown = first.inner_text().split()
-    assert [round(float(text.replace(",", ""))) for text in shown] == [round(c) for c in costs]
-    names = page.locator("a[title='Plot chart']").all_inner_texts()
+    grid = page.get_by_role("rowgroup").filter(has_text="1_cost_per_week")
+    names = grid.inner_text().split()
+    values = grid.locator("xpath=following::*[@role='rowgroup'][1]").inner_text().split()
     assert names[:3] == ["1_cost_per_week", "2_cost_per_row", "3_false_alarms_per_event"]
-    first.scroll_into_view_if_needed()
-    page.screenshot(path="/tmp/shots/compare2.png")
-    page.get_by_text("chart.png").dispatch_event("click")
-    expect(page.locator("img[src^='blob:']:visible")).to_have_count(2, timeout=60_000)
-    page.locator("img[src^='blob:']:visible").first.scroll_into_view_if_needed()
-    page.screenshot(path="/tmp/shots/compare.png")
+    assert list(map(float, values[:2])) == pytest.approx(costs, abs=0.1)
+    page.get_by_text("chart.png").click()
+    expect(page.get_by_role("img", name="chart.png")).to_have_count(2, timeout=60_000)
 
     page.goto(result.run.url)
     report = page.frame_locator("iframe")
     assert report.locator("h1").inner_text() == f"PROMOTE: {project.model} v2"
     assert "@champion now points to v2." in report.locator("#verdict").inner_text()
     assert report.get_by_role("img", name="Cost against threshold").bounding_box()["height"] > 200
-    page.screenshot(path="/tmp/shots/pane.png")
 
 
 def test_each_run_names_its_table_and_its_logged_model(served_project):
