@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import PlainValidator, WithJsonSchema
+from pydantic import Field, PlainValidator, WithJsonSchema
 
 from opmetrics.policy.quantities import (
     NUMBER_OR_TEXT,
@@ -76,9 +76,9 @@ class Events(Section):
     table: Location | None = None
     """One row for each event. Default: each run of positive labels is one."""
     columns: EventColumns = EventColumns()
-    persistence: RuleOrAuto = AT_ONCE
+    persistence: RuleOrAuto = Field(default="1/1", validate_default=True)
     """`k/n` alarms when k of the last n rows reach the threshold; `auto` chooses k and n too."""
-    merge_within: Span = parse_duration(0)
+    merge_within: Span = Field(default=0, validate_default=True)
     """Runs of alarms at most this far apart are one episode."""
     realert_after: SpanOrNever | None = None
     """A run counts again this often, or `never`. Default: the median length of a window."""
