@@ -39,7 +39,9 @@ def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tu
             f"{money(_cost(model.metrics))}, which its AUROC of {auroc} cannot show."
         )
     elif sentences and not remedy:
-        remedy = f"No other threshold or rule that was tried saves it {percent(WORTH_SAYING)}."
+        remedy = "Its threshold already follows from the policy, so the remedy lies in the model."
+        if kind.freer_policy() is not None:
+            remedy = f"No other threshold or rule that was tried saves it {percent(WORTH_SAYING)}."
     return (*sentences, *filter(None, [remedy]), *_best_f1(models[CHALLENGER], money))
 
 
