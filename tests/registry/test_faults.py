@@ -63,8 +63,8 @@ def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
         return (), (1, 0.1)
 
     arguments, new = prepare()
-    # A re-threshold's first dozen writes log its result, with the code that a gate runs.
-    for count in itertools.count(12 if action == "rethreshold" else 1):
+    # A re-threshold's first 16 writes log its result, with the code that a gate runs.
+    for count in itertools.count(16 if action == "rethreshold" else 1):
         old, entries = project.live, len(project.history())
         written = kill_after_write(count, mlflow_server, action, project, *arguments)
         assert (project.live, len(project.history())) in ((old, entries), (new, entries + 1))
