@@ -182,4 +182,5 @@ def doubts(policy: Policy, table: str) -> Iterator[str]:
         if check.name == "evidence" and check.outcome != "pass":
             yield f"No challenger could pass on this table. {check.message}"
             return
-    yield from (warning for warning in result.warnings if not warning.startswith("The champion"))
+    of_the_stand_in = ("The champion", "Challenger and champion")
+    yield from (warning for warning in result.warnings if not warning.startswith(of_the_stand_in))

@@ -31,12 +31,15 @@ def kill_after_write(count, upstream, action, project, *arguments):
         return answer
 
     with proxy(upstream, intercept) as url:
-        process = writer(
-            action, project, *arguments, MLFLOW_TRACKING_URI=url, OPMETRICS_CLAIM_SECONDS="2"
-        )
+        process = writer(action, project, *arguments, MLFLOW_TRACKING_URI=url)
         process.start()
         process.join(200)
     assert process.exitcode == (-9 if len(written) == count else 0)
+    # Its claim is left to expire, but sooner, so that the rerun need not sit out a whole lease.
+    for claim in project.client.search_experiments(
+        filter_string=f"name LIKE '%claim/{project.model}@%'"
+    ):
+        project.client.set_experiment_tag(claim.experiment_id, "lease", "0.1")
     return written
 
 
