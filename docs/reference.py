@@ -9,8 +9,8 @@ from typing import Any
 from typer.main import get_command
 
 from opmetrics.cli.app import app
-from opmetrics.evaluation.catalog import METRICS
 from opmetrics.policy import Policy
+from opmetrics.results.catalog import METRICS
 
 FOLDER = Path(__file__).parent
 _GENERATED = re.compile(r"(?<=<!-- written by docs/reference.py -->\n).*(?=<!-- end -->)", re.S)
@@ -31,7 +31,10 @@ def _forms(key: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def policy() -> str:
     schema = Policy.model_json_schema()
-    definitions, shown = schema["$defs"], {"Stored", "SplitLocations"}  # those are in tables.md
+    definitions, shown = (
+        schema["$defs"],
+        {"StoredTable", "SplitLocations"},
+    )  # those are in tables.md
 
     def sections(key: dict[str, Any]) -> list[str]:
         return [form["$ref"].rpartition("/")[2] for form in _forms(key) if "$ref" in form]

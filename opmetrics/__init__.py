@@ -8,10 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from opmetrics.api import evaluate
+    from opmetrics.decision.decision import Decision
     from opmetrics.errors import InputError, ServiceError
-    from opmetrics.evaluation.decision import Decision
-    from opmetrics.evaluation.pipeline import evaluate
-    from opmetrics.evaluation.result import Result
     from opmetrics.metrics.calibration import fit_calibrator
     from opmetrics.metrics.costs import Costs
     from opmetrics.metrics.counts import Counts
@@ -20,17 +19,18 @@ if TYPE_CHECKING:
     from opmetrics.registry.pyfunc import log_serving_model
     from opmetrics.registry.serving import load_decision
     from opmetrics.report.html import write_report
+    from opmetrics.results.result import Result
 
 _HOMES = {
     "Costs": "metrics.costs",
     "Counts": "metrics.counts",
     "Curve": "metrics.curve",
-    "Decision": "evaluation.decision",
+    "Decision": "decision.decision",
     "InputError": "errors",
     "Policy": "policy",
-    "Result": "evaluation.result",
+    "Result": "results.result",
     "ServiceError": "errors",
-    "evaluate": "evaluation.pipeline",
+    "evaluate": "api",
     "fit_calibrator": "metrics.calibration",
     "load_decision": "registry.serving",
     "log_serving_model": "registry.pyfunc",

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from opmetrics import Decision, InputError, Policy, Result, load_decision
-from opmetrics.evaluation.watch import Watch
+from opmetrics.monitoring.base_rate import Watch
 from opmetrics.registry.history import History
 from tests.support.data import ROOT
 

@@ -1,7 +1,9 @@
 """The `init` command."""
 
+import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -45,7 +47,8 @@ def init(
     """Draft a commented policy from a table."""
     import shlex
 
-    from opmetrics.cli.interview import Interview, doubts
+    from opmetrics.api import RESOLVERS
+    from opmetrics.evaluation import doubts_about_table
     from opmetrics.policy import Policy
     from opmetrics.policy.draft import draft_text
 
@@ -64,7 +67,7 @@ def init(
         "time": time,
         "positive_label": positive_label,
     }
-    keys = Interview(table, kind, given, output.parent).keys()
+    keys = _draft(table, kind, given, output.parent)
     try:
         output.write_text(draft_text(keys), encoding="utf-8")
     except OSError as error:
@@ -72,6 +75,40 @@ def init(
     policy = Policy.load(output)
     found = [f"{key}: {name}" for key, name in policy.to_dict()["columns"].items() if name]
     say(f"Wrote {output}. Check its columns ({', '.join(found)}).")
-    for doubt in doubts(policy, table):
+    for doubt in doubts_about_table(policy, table, RESOLVERS):
         say(f"Warning: {doubt}", "yellow")
     say(f"Next: {shlex.join(['opmetrics', 'evaluate', str(output), redact(table)])}")
+
+
+def _draft(
+    table: str, kind: str | None, given: Mapping[str, str | None], folder: Path
+) -> dict[str, Any]:
+    """The keys of a valid policy, of the kind that was asked for or that fits the flags best."""
+    from dataclasses import replace
+
+    from opmetrics.api import RESOLVERS
+    from opmetrics.kinds.drafting import flag
+    from opmetrics.kinds.lookup import KINDS
+    from opmetrics.policy import Policy
+    from opmetrics.policy.draft import stated
+    from opmetrics.tables.io.locating import address_of
+    from opmetrics.tables.parsing.column_guessing import ColumnGuesser
+
+    drafts = {name: each.draft for name, each in KINDS.items() if each.draft is not None}
+    kind = kind or min(drafts, key=lambda name: len(drafts[name].foreign_flags(given)))
+    if foreign := drafts[kind].foreign_flags(given):
+        raise InputError(f"{flag(foreign[0])} has no use with kind {kind}. Remove it.")
+    has_classes = not KINDS[kind].predicts_numbers
+
+    def read(uri: str) -> ColumnGuesser:
+        address = replace(address_of(uri), resolvers=RESOLVERS)
+        return ColumnGuesser.of(address, has_classes=has_classes)
+
+    keys = drafts[kind](table, given, folder, _ask, read).keys(kind)
+    Policy.model_validate(stated(keys))
+    return keys
+
+
+def _ask(question: str) -> str:
+    say(question, "bold", stderr=True)
+    return sys.stdin.readline().strip()

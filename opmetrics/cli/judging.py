@@ -20,9 +20,9 @@ def evaluate(
 ) -> None:
     """Report paired metrics, and a verdict if there is a champion."""
     with working("Evaluating"):
-        from opmetrics.evaluation import pipeline
+        from opmetrics import api
 
-        result = pipeline.evaluate(policy, table, champion)
+        result = api.evaluate(policy, table, champion)
     finish(result, as_json=as_json, details=details, report=report)
 
 

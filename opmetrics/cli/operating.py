@@ -38,7 +38,7 @@ def rethreshold(
 
 def watch(policy: PolicyFile, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Measure the base rate; re-threshold if needed."""
-    from opmetrics.evaluation.watch import Watch
+    from opmetrics.monitoring.base_rate import Watch
 
     found = run_flow("watch", "Measuring the base rate", policy, dry_run=dry_run)
     refused = not isinstance(found, Watch)

@@ -11,7 +11,7 @@ import typer
 from opmetrics.errors import InputError, ServiceError, redact
 
 if TYPE_CHECKING:
-    from opmetrics.evaluation.result import Result
+    from opmetrics.results.result import Result
 
 FAILED, BAD_INPUT, BLOCK, INCONCLUSIVE = 1, 2, 3, 4
 

@@ -62,6 +62,6 @@ def show_record(record: "Record", *, as_json: bool) -> None:
 
 
 def _pair(record: "Record") -> str:
-    from opmetrics.evaluation.phrases import threshold_text
+    from opmetrics.results.phrases import threshold_text
 
     return f"v{record.version} with threshold {threshold_text(record.decision)}"

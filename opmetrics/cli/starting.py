@@ -37,8 +37,8 @@ def adopt(
 ) -> None:
     """Record a champion that is already live, as it is."""
     with working("Adopting"):
+        from opmetrics import api
         from opmetrics.policy import Policy
-        from opmetrics.registry import adoption
 
         loaded = Policy.load(policy)
         if loaded.costs_variable is not None:
@@ -47,5 +47,5 @@ def adopt(
 
             with prefect_server():
                 loaded = with_variable_costs(loaded)
-        record = adoption.adopt(loaded, threshold, version)
+        record = api.adopt(loaded, threshold, version)
     show_record(record, as_json=as_json)

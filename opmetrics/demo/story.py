@@ -13,12 +13,12 @@ from rich.console import Console
 
 from opmetrics import flows
 from opmetrics.demo.line import SENSORS, simulate, train
-from opmetrics.evaluation.result import Result
 from opmetrics.flows.server import prefect_server
 from opmetrics.report import summary
 from opmetrics.report.html import write_report
 from opmetrics.report.terminal import show_verdict
 from opmetrics.report.text import WIDTH, plain
+from opmetrics.results.result import Result
 
 POLICY = """\
 # A simulated inspection line.

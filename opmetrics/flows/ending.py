@@ -8,10 +8,10 @@ from prefect.events import emit_event
 from prefect.results import ResultRecord, ResultRecordMetadata  # type: ignore[attr-defined]
 from prefect.states import Completed, Failed
 
-from opmetrics.evaluation.result import Result
 from opmetrics.registry.live import Live, State
 from opmetrics.report.markdown import escape, to_markdown
 from opmetrics.report.summary import headline
+from opmetrics.results.result import Result
 from opmetrics.tasks.registry import resolve_alias
 
 _EVENTS = {

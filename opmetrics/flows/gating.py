@@ -6,19 +6,20 @@ from pathlib import Path
 from prefect import flow
 
 from opmetrics.errors import InputError, redact
-from opmetrics.evaluation.assessment import Standing
-from opmetrics.evaluation.result import Result
 from opmetrics.flows.ending import begin, end, skip
 from opmetrics.flows.judging import inputs_hash, report_live, stamped
-from opmetrics.flows.loading import load_dataset
+from opmetrics.gate.assessment import RegistryContext
+from opmetrics.loading import load_versions
 from opmetrics.policy import Policy
 from opmetrics.registry import runs, versions
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
+from opmetrics.results.result import Result
 from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION
-from opmetrics.tables.locating import choose_batch
+from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks import derive_decision, judge_models, registry
 from opmetrics.tasks.inputs import InForce, resolve_inputs
+from opmetrics.tasks.stages import RESOLVERS, TASK_STAGES
 
 
 @flow(name="opmetrics-gate", persist_result=False)
@@ -98,21 +99,21 @@ class _Gate:
         if (baseline := policy.gate.baseline) is not None and baseline not in models.values():
             models[BASELINE] = baseline
         decision = state.record.decision if state.record else None
-        batch = choose_batch(policy, version, self.batch)
-        data = load_dataset(policy, models, batch, decision)
+        batch = Locator(policy, RESOLVERS).choose_batch(version, self.batch)
+        data = load_versions(policy, models, batch, decision, TASK_STAGES)
         scores = data.provenance[CHALLENGER].sha256
-        versions.require_own_table(live, state, policy, version, scores, new=True)
+        versions.require_new_table(live, state, policy, version, scores)
         seen = inputs_hash(policy, version, state, data)
         if self.version is None and runs.already_refused(live.connection, live.model, seen):
             return None
 
-        derived = {model: derive_decision(policy, data, model) for model in models}
-        standing = Standing(models, decision, is_first=decision is None, batch=batch)
+        fitted = {model: derive_decision(policy, data, model) for model in models}
+        context = RegistryContext(models, decision, is_first=decision is None, batch=batch)
         stand_in = (
             f"MLflow at {live.connection.name} had no {live.model} v{version}, so it gets a "
             "stand-in with no model. If that is news to you, check MLFLOW_TRACKING_URI."
         )
-        result = judge_models(policy, data, derived, standing)
+        result = judge_models(policy, data, fitted, context)
         result = stamped(result, in_force, *([stand_in] if unregistered else []))
         if self.dry_run:
             return registry.log_dry_run(live, policy, result)

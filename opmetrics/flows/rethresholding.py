@@ -5,13 +5,15 @@ from pathlib import Path
 from prefect import flow
 
 from opmetrics.errors import InputError
-from opmetrics.evaluation.result import Result
 from opmetrics.flows.ending import begin, end, skip
 from opmetrics.flows.judging import inputs_hash, load_champion, report_live, stamped
+from opmetrics.kinds.lookup import KINDS
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
+from opmetrics.registry.records import Record
+from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER
 from opmetrics.tasks import derive_decision, registry
 from opmetrics.tasks.inputs import InForce, resolve_inputs
@@ -47,7 +49,7 @@ def rethreshold(
         cause = what_changed(state, in_force)
         if force:
             cause = cause or "A re-threshold was forced."
-        elif not scheduled and _is_hand_set(state, in_force.policy):
+        elif not scheduled and _is_hand_set(state.record, in_force.policy):
             cause = cause or "The live threshold was set by hand."
         if cause:
             return rederive(live, state, in_force, cause, dry_run=dry_run, scheduled=scheduled)
@@ -67,8 +69,9 @@ def no_champion(live: Live) -> InputError:
 def what_changed(state: State, in_force: InForce) -> str | None:
     """A sentence on the inputs that differ from those of the live record."""
     assert state.record is not None
-    if state.record.decision.kind == in_force.policy.kind == "regression":
-        return None  # its decision follows from no input
+    kind = in_force.policy.kind
+    if state.record.decision.kind == kind and not KINDS[kind].fits_decisions:
+        return None
     changes = state.record.inputs.changes(in_force.policy)
     return f"Changed: {'; '.join(changes)}." if changes else None
 
@@ -86,12 +89,12 @@ def rederive(
     """Derive, confirm and publish a decision. None if a schedule has met this refusal before."""
     assert state.version is not None
     policy = in_force.policy
-    data, standing = load_champion(policy, state, None)
+    data, context = load_champion(policy, state, None)
     seen = inputs_hash(policy, state.version, state, data)
     if scheduled and runs.already_refused(live.connection, live.model, seen):
         return None
-    derived = derive_decision(policy, data, CHALLENGER)
-    result = stamped(judge_threshold(policy, data, derived, standing, cause), in_force)
+    fitted = derive_decision(policy, data, CHALLENGER)
+    result = stamped(judge_threshold(policy, data, fitted, context, cause), in_force)
     if propose:
         return result
     if dry_run:
@@ -103,7 +106,6 @@ def rederive(
     return registry.publish(live, state, logged, "rethresholded", result.reason, inputs)
 
 
-def _is_hand_set(state: State, policy: Policy) -> bool:
-    record = state.record
-    adopted = record is not None and record.action == "adopted" and record.decision.rule == "fixed"
-    return adopted and record is not None and record.decision.threshold != policy.threshold.value
+def _is_hand_set(record: Record, policy: Policy) -> bool:
+    adopted = record.action == "adopted" and record.decision.rule == "fixed"
+    return adopted and record.decision.threshold != policy.threshold.value

@@ -6,18 +6,18 @@ from typing import cast
 from prefect import flow
 
 from opmetrics.errors import InputError
-from opmetrics.evaluation.result import Result
-from opmetrics.evaluation.watch import Reading, Watch, read_base_rate
 from opmetrics.flows.ending import begin, emit, end, publish_markdown
 from opmetrics.flows.judging import load_champion
 from opmetrics.flows.rethresholding import rederive, what_changed
+from opmetrics.monitoring.base_rate import RateReading, Watch, read_base_rate
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.report.markdown import escape, to_markdown
+from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER
-from opmetrics.tables.locating import locate
+from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks.inputs import resolve_inputs
-from opmetrics.tasks.stages import pull_recent
+from opmetrics.tasks.stages import RESOLVERS, pull_recent
 
 _EVENTS = {"moved": "base-rate-moved", "drift": "score-drift"}
 
@@ -72,16 +72,20 @@ def _attempt(written: Policy, dry_run: bool, unread: list[InputError]) -> Watch:
     return Watch(reading=reading, result=result)
 
 
-def _measure(policy: Policy, state: State) -> Reading | None:
+def _measure(policy: Policy, state: State) -> RateReading | None:
     if policy.watch.recent is None:
         return None
-    recent = pull_recent(policy, locate(policy.watch.recent, policy, state.version))
+    recent = pull_recent(
+        policy, Locator(policy, RESOLVERS).locate(policy.watch.recent, state.version)
+    )
     data, _ = load_champion(policy, state, None)
-    reference = (data.fitting if data.calibration_rows else data.sample)(CHALLENGER).curve()
+    reference = (data.calibration_sample if data.calibration_rows else data.test_sample)(
+        CHALLENGER
+    ).curve()
     return read_base_rate(reference, recent, policy.base_rate)
 
 
-def _announce(policy: Policy, reading: Reading, proposal: Result | None, dry_run: bool) -> None:
+def _announce(policy: Policy, reading: RateReading, proposal: Result | None, dry_run: bool) -> None:
     markdown = escape(reading.message) + (
         "" if proposal is None else f"\n\n{to_markdown(proposal)}"
     )

@@ -11,37 +11,50 @@ further unit:
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
-from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.counts import class_weights
-from opmetrics.metrics.ledger import Ledger, Totals
+from opmetrics.metrics.arrays import Floats, ratio
+from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
 
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
-    """How the sums of each class become a mean per row."""
+    """How the sums of each stratum become a mean per deployed row."""
 
-    per_class: Floats
+    per_stratum: Floats
+    """What a weight of 1 in each stratum counts for in the mean."""
     stratified: bool
-    """Whether the share of each class is stated, so that only the spread within one is noise."""
+    """Whether each stratum's share is stated, so that only the spread within one is noise."""
     worst_case: float = 0.0
     """The least that the assumed further unit may add to the mean."""
 
     @classmethod
-    def at(cls, size: Floats, base_rate: float | None, worst_miss: float | None = None) -> Self:
-        """Weigh classes of the given `size` to a stated base rate, or else as they were sampled."""
-        weights = np.array(class_weights(size[0], size[1], base_rate))
-        return cls(weights, base_rate is not None, weights[1] * (worst_miss or 0.0))
+    def as_sampled(cls, size: Floats) -> Self:
+        """Give every row the same weight. `size` has the weight of each stratum."""
+        return cls(np.full(len(size), ratio(1, size.sum())), stratified=False)
+
+    @classmethod
+    def at_shares(cls, size: Floats, shares: Sequence[float]) -> Self:
+        """Weigh each stratum to its stated share of the deployed rows."""
+        weights = [ratio(share, total) for share, total in zip(shares, size, strict=True)]
+        return cls(np.array(weights), stratified=True)
+
+    @classmethod
+    def at_base_rate(cls, size: Floats, base_rate: float | None) -> Self:
+        """Weigh negatives and positives to a base rate, if one is stated."""
+        if base_rate is None:
+            return cls.as_sampled(size)
+        return cls.at_shares(size, [1 - base_rate, base_rate])
 
 
 @dataclass(frozen=True)
 class Spread:
-    """The moments of the units' centred shares. Those of disjoint units add."""
+    """The moments of the units' centred shares. The moments of disjoint units can be added."""
 
     squares: float
     cubes: float
@@ -79,31 +92,34 @@ class Mean:
         return self.value + extra + sign * z * math.sqrt(variance) + skew
 
 
-def estimate_mean(ledger: Ledger, weighting: Weighting, margin: float) -> Mean:
-    """The mean of `ours - (1 + margin) theirs`."""
-    spread = spread_of(ledger, ledger.totals, weighting, margin)
-    return mean_of(ledger.totals, spread, weighting, margin)
+def estimate_mean(losses: UnitLosses, weighting: Weighting, margin: float) -> Mean:
+    """The mean of the challenger's loss minus `1 + margin` times the rival's."""
+    spread = spread_of(losses, losses.totals, weighting, margin)
+    return mean_of(losses.totals, spread, weighting, margin)
 
 
-def spread_of(ledger: Ledger, totals: Totals, weighting: Weighting, margin: float) -> Spread:
-    """The spread of one ledger's units about the mean of the whole table."""
-    excess = ledger.ours - (1 + margin) * ledger.theirs
-    total, size, whole = totals.ours - (1 + margin) * totals.theirs, ledger.size, totals.size
+def spread_of(
+    losses: UnitLosses, totals: LossTotals, weighting: Weighting, margin: float
+) -> Spread:
+    """The spread of one partition's units about the mean of the whole table."""
+    excess = losses.challenger - (1 + margin) * losses.rival
+    total, size, whole = totals.challenger - (1 + margin) * totals.rival, losses.size, totals.size
     with np.errstate(invalid="ignore", divide="ignore"):
         if weighting.stratified:
             centre, leverage = (total / whole)[:, None], size / whole[:, None]
         else:
             centre, leverage = total.sum() / whole.sum(), size.sum(axis=0) / whole.sum()
-        # A unit that holds a whole class tells nothing of the spread between units.
+        # A unit that holds a whole stratum tells nothing of the spread between units.
         free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)
-        shares = weighting.per_class @ ((excess - size * centre) / np.sqrt(free))
-    squares = shares * shares * ledger.repeats
-    largest = np.abs(shares[ledger.repeats > 0]).max(initial=0.0)
+        shares = weighting.per_stratum @ ((excess - size * centre) / np.sqrt(free))
+    squares = shares * shares * losses.repeats
+    largest = np.abs(shares[losses.repeats > 0]).max(initial=0.0)
     return Spread(float(squares.sum()), float(squares @ shares), float(largest))
 
 
-def mean_of(totals: Totals, spread: Spread, weighting: Weighting, margin: float) -> Mean:
-    """The mean of a whole table, from the sums of its ledgers' totals and spreads."""
-    one_error = np.max([*(weighting.per_class * totals.typical_stake), weighting.worst_case])
+def mean_of(totals: LossTotals, spread: Spread, weighting: Weighting, margin: float) -> Mean:
+    """The mean of a whole table, from the added totals and spreads of its partitions."""
+    one_error = np.max([*(weighting.per_stratum * totals.typical_error), weighting.worst_case])
     spread += Spread(0.0, 0.0, float(one_error))
-    return Mean(float(weighting.per_class @ (totals.ours - (1 + margin) * totals.theirs)), spread)
+    excess = totals.challenger - (1 + margin) * totals.rival
+    return Mean(float(weighting.per_stratum @ excess), spread)

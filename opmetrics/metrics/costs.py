@@ -1,6 +1,7 @@
 """What each outcome of a decision costs."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from numbers import Real
 
@@ -57,8 +58,9 @@ class Costs:
 ERROR_AND_CORRECT = (("false_positive", "true_negative"), ("false_negative", "true_positive"))
 
 
-def senseless_costs(cells: dict[str, float]) -> list[str]:
-    """The ways in which the given cells make an error pay. Cells left out are not judged."""
+def senseless_costs(costs: Mapping[str, float | str]) -> list[str]:
+    """The ways in which the costs make an error pay. A column's name is not judged."""
+    cells = {name: cost for name, cost in costs.items() if not isinstance(cost, str)}
     problems = []
     for error, correct in ERROR_AND_CORRECT:
         if cells.get(error, 0) < 0:

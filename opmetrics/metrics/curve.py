@@ -13,7 +13,7 @@ from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Floats, as_finite, as_floats, as_labels, as_weights, ratio
 from opmetrics.metrics.costs import Costs
 from opmetrics.metrics.counts import Counts, class_weights
-from opmetrics.metrics.intervals import Tally, rows_needed
+from opmetrics.metrics.intervals import AlarmCounts, rows_needed
 from opmetrics.metrics.ranked import Ranked, class_of
 
 
@@ -109,10 +109,10 @@ class Curve:
         fp = number(self.negatives.reaching(threshold))
         return Counts(tp, fp, self.positives.total - tp, self.negatives.total - fp)
 
-    def tally(self, thresholds: ArrayLike) -> Tally:
+    def alarm_counts(self, thresholds: ArrayLike) -> AlarmCounts:
         """The alarms of each class at each threshold."""
         classes = (self.negatives, self.positives)
-        return Tally(
+        return AlarmCounts(
             alarms=np.array([ranked.reaching(thresholds) for ranked in classes]),
             size=np.array([ranked.total for ranked in classes], dtype=np.float64),
             squares=np.array([ranked.squares for ranked in classes], dtype=np.float64),
@@ -122,13 +122,23 @@ class Curve:
         """The threshold of least cost on these rows; of equals, the highest. `inf`: never alarm."""
         self.require_both_classes("Choosing a threshold")
         _require_share(base_rate, "base_rate")
-        w0, w1 = 1.0, 1.0
-        if base_rate is not None:
-            w0, w1 = class_weights(self.negatives.total, self.positives.total, base_rate)
         corners = self.corners
-        saving = corners.tp * (w1 * costs.miss) - corners.fp * (w0 * costs.false_alarm)
+        spent, saved = corners.fp * costs.false_alarm, corners.tp * costs.miss
+        threshold, saving = self.greatest_saving(corners.thresholds, spent, saved, base_rate)
+        return threshold if saving > 0 else float("inf")
+
+    def greatest_saving(
+        self, thresholds: Floats, spent: Floats, saved: Floats, base_rate: float | None
+    ) -> tuple[float, float]:
+        """The threshold that saves most against never alarming, and its saving per row.
+
+        At each of the ascending `thresholds`, `spent` is the cost of the false alarms and `saved`
+        that of the misses which it avoids. Of equal savings, the highest threshold wins.
+        """
+        w0, w1 = class_weights(self.negatives.total, self.positives.total, base_rate)
+        saving = saved * (w1 / w0) - spent  # scaled last, so that equal costs tie exactly
         best = len(saving) - 1 - int(np.argmax(saving[::-1]))
-        return float(corners.thresholds[best]) if saving[best] > 0 else float("inf")
+        return float(thresholds[best]), float(saving[best] * w0)
 
     def best_f1_threshold(self) -> float:
         """The threshold of highest F1 on these rows."""
@@ -153,7 +163,7 @@ class Curve:
             self.require_both_classes("A stated base rate")
 
         def fits(threshold: float) -> bool:
-            alerts = self.tally(threshold).interval("alert_share", base_rate, confidence)
+            alerts = self.alarm_counts(threshold).interval("alert_share", base_rate, confidence)
             return bool(at_most(alerts.upper, share))
 
         if confidence is not None and not fits(np.inf):

@@ -16,7 +16,7 @@ from opmetrics.metrics.arrays import Bools, Floats, Ints
 Time = TypeVar("Time", float, Floats)
 
 
-def stream_order(entity: Ints, time: Floats) -> Ints | None:
+def series_order(entity: Ints, time: Floats) -> Ints | None:
     """The order by entity and then time, stable for equal times; None if rows are in it."""
     same = entity[1:] == entity[:-1]
     if ((entity[1:] > entity[:-1]) | (same & (time[1:] >= time[:-1]))).all():
@@ -26,7 +26,7 @@ def stream_order(entity: Ints, time: Floats) -> Ints | None:
     return np.lexsort((time, entity))
 
 
-def stream_starts(entity: Ints) -> Ints:
+def series_starts(entity: Ints) -> Ints:
     return np.flatnonzero(np.diff(entity, prepend=-1))
 
 

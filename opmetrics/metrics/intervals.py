@@ -15,7 +15,7 @@ from scipy.special import betaincinv
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.bound import Mean, Weighting, estimate_mean
 from opmetrics.metrics.counts import class_weights
-from opmetrics.metrics.ledger import Ledger
+from opmetrics.metrics.unit_losses import UnitLosses
 
 Quantity = Literal["alert_share", "recall", "precision"]
 
@@ -49,7 +49,7 @@ def rows_needed(share: float, confidence: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class AlarmCounts:
     """Alarms among independent rows. The first axis of each array is the class."""
 
     alarms: Floats
@@ -58,8 +58,8 @@ class Tally:
     squares: Floats
     """The sum of squared weights."""
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
+    def __add__(self, other: "AlarmCounts") -> "AlarmCounts":
+        return AlarmCounts(
             self.alarms + other.alarms, self.size + other.size, self.squares + other.squares
         )
 
@@ -118,20 +118,20 @@ def _precision(fpr: Interval, recall: Interval, rate: float) -> Interval:
 
 
 def unit_interval(
-    alarms: Ledger, quantity: Quantity, base_rate: float | None, confidence: float
+    alarms: UnitLosses, quantity: Quantity, base_rate: float | None, confidence: float
 ) -> Interval:
-    """Limits on `quantity` from a ledger whose `ours` holds each unit's alarms."""
+    """Limits on `quantity`, where `alarms.challenger` holds each unit's alarms by class."""
     size = alarms.totals.size
     if quantity == "alert_share":
-        ledger, weighting = alarms, Weighting.at(size, base_rate)
+        shares, weighting = alarms, Weighting.at_base_rate(size, base_rate)
     else:
         if quantity == "recall":
             scale, among = np.array([0.0, 1.0]), alarms.size
         else:
-            scale, among = np.array(class_weights(size[0], size[1], base_rate)), alarms.ours
-        ledger = alarms.share_of(alarms.ours * [[0.0], [1.0]], among).scaled(scale)
-        weighting = Weighting.at(ledger.totals.size, None)
-    return bounded(estimate_mean(ledger, weighting, margin=0.0), confidence)
+            scale, among = np.array(class_weights(size[0], size[1], base_rate)), alarms.challenger
+        shares = alarms.share_of(alarms.challenger * [[0.0], [1.0]], among).scaled(scale)
+        weighting = Weighting.as_sampled(shares.totals.size)
+    return bounded(estimate_mean(shares, weighting, margin=0.0), confidence)
 
 
 def bounded(mean: Mean, confidence: float) -> Interval:

@@ -18,7 +18,7 @@ _CUTS = 1_000  # from each partition: this many evenly in rank, and as many by r
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class PartitionScores:
     """The first look at a partition: its positives, and where its negatives lie."""
 
     positives: Ranked
@@ -34,12 +34,12 @@ class Survey:
         return cls(class_of(label, score, weight), negatives[-ranks] if count else negatives)
 
 
-def merge_surveys(surveys: list[Survey]) -> tuple[Ranked, Floats]:
+def merge_scores(parts: list[PartitionScores]) -> tuple[Ranked, Floats]:
     """All the positives, and all the cuts."""
-    weights = [s.positives.weights for s in surveys if s.positives.weights is not None]
-    values = np.concatenate([survey.positives.values for survey in surveys])
+    weights = [s.positives.weights for s in parts if s.positives.weights is not None]
+    values = np.concatenate([part.positives.values for part in parts])
     positives = Ranked.sort(values, np.concatenate(weights) if weights else None)
-    return positives, np.unique(np.concatenate([values, *(survey.cuts for survey in surveys)]))
+    return positives, np.unique(np.concatenate([values, *(part.cuts for part in parts)]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,5 @@
 """The policy: where predictions are, what errors cost, and what the operator can absorb."""
 
-from opmetrics.policy.policy import Policy
+from opmetrics.policy.policy import Policy, PolicyLike, as_policy
 
-__all__ = ["Policy"]
+__all__ = ["Policy", "PolicyLike", "as_policy"]

@@ -1,42 +1,51 @@
 """Keys that are each valid, but make no sense together. None is ever silently ignored."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from opmetrics.metrics.calibration import NEED_ODDS
-from opmetrics.policy.events import Events
+from opmetrics.policy.events import EventOptions
+from opmetrics.policy.keys import PolicyKeys
 from opmetrics.policy.quantities import Duration, Rate
 from opmetrics.policy.regression import BandCosts, Regions
 from opmetrics.policy.sections import CellCosts, Threshold
 from opmetrics.policy.sources import varies_by
 
-if TYPE_CHECKING:
-    from opmetrics.policy.policy import Policy
+Conflict = tuple[str, str]
+"""The key to look at, and a sentence on what is wrong with it."""
 
 
-def conflicts(policy: "Policy") -> Iterator[str]:
-    """A sentence for each, which starts with the key to look at."""
+class ConflictError(ValueError):
+    def __init__(self, found: list[Conflict]) -> None:
+        super().__init__(" ".join(f"{key}: {message}" for key, message in found))
+        self.conflicts = found
+
+
+def conflicts(policy: PolicyKeys) -> Iterator[Conflict]:
+    """Every way in which the policy's keys contradict each other."""
     yield from _foreign_keys(policy)
     yield from _columns(policy)
     yield from _sources(policy)
     yield from _serving(policy)
     if policy.kind == "regression":
         if not isinstance(policy.costs, BandCosts):
-            yield "costs: regression prices a prediction outside the band. Give under and over."
+            yield "costs", "regression prices a prediction outside the band. Give under and over."
         if policy.tolerance is None:
-            yield "tolerance: is required for regression. Give a number, or a percentage."
+            yield "tolerance", "is required for regression. Give a number, or a percentage."
         return
     if not isinstance(policy.costs, CellCosts):
-        yield "costs: under and over need kind: regression. Give false_positive and false_negative."
+        yield (
+            "costs",
+            "under and over need kind: regression. Give false_positive and false_negative.",
+        )
         return
     yield from _scores(policy)
     yield from _streams(policy, policy.costs) if policy.kind == "events" else _row_budget(policy)
 
 
-def _foreign_keys(policy: "Policy") -> Iterator[str]:
+def _foreign_keys(policy: PolicyKeys) -> Iterator[Conflict]:
     alarms, rows = ("classification", "events"), ("classification",)
     for key, is_set, kinds in (
-        ("events", policy.events.model_dump() != Events().model_dump(), ("events",)),
+        ("events", policy.events.model_dump() != EventOptions().model_dump(), ("events",)),
         ("tolerance", policy.tolerance, ("regression",)),
         ("regions", policy.regions.model_dump() != Regions().model_dump(), ("regression",)),
         ("threshold", policy.threshold.model_dump() != Threshold().model_dump(), alarms),
@@ -50,65 +59,69 @@ def _foreign_keys(policy: "Policy") -> Iterator[str]:
     ):
         if is_set and policy.kind not in kinds:
             instead = " Use events.rate." if (key, policy.kind) == ("base_rate", "events") else ""
-            yield f"{key}: is for kind: {' or '.join(kinds)}, and this is {policy.kind}.{instead}"
+            yield key, f"is for kind: {' or '.join(kinds)}, and this is {policy.kind}.{instead}"
 
 
-def _columns(policy: "Policy") -> Iterator[str]:
+def _columns(policy: PolicyKeys) -> Iterator[Conflict]:
     columns = policy.columns
     if policy.unit == "entity" and not columns.entity:
-        yield "gate.unit: entity needs columns.entity."
+        yield "gate.unit", "entity needs columns.entity."
     if isinstance(policy.unit, Duration) and not columns.time:
-        yield f"gate.unit: blocks of {policy.unit} need columns.time."
+        yield "gate.unit", f"blocks of {policy.unit} need columns.time."
     if policy.leakage.training and not columns.id:
-        yield "leakage.training: needs columns.id."
+        yield "leakage.training", "needs columns.id."
     named = [(key, name.casefold()) for key, name in columns if name]
     for key, name in named:
         others = [other for other, its in named if its == name and other != key]
         if key.endswith("score") and {"label", "score"} & set(others):
-            yield f"columns.{key}: is the same column as columns.{others[0]}. Name another."
+            yield f"columns.{key}", f"is the same column as columns.{others[0]}. Name another."
 
 
-def _sources(policy: "Policy") -> Iterator[str]:
+def _sources(policy: PolicyKeys) -> Iterator[Conflict]:
     if policy.features and policy.predictions:
-        yield "features: stands in for predictions. Remove one of the two."
+        yield "features", "stands in for predictions. Remove one of the two."
     for key in ("champion_score", "second_score", "latency"):
         if policy.features and getattr(policy.columns, key):
-            yield f"columns.{key}: is a model's own, so it needs predictions, not features."
+            yield f"columns.{key}", "is a model's own, so it needs predictions, not features."
     if policy.labels and not policy.columns.id:
-        yield "labels: needs columns.id, by which they are joined."
+        yield "labels", "needs columns.id, by which they are joined."
     if policy.labels and policy.events.table:
-        yield "labels: has no use where events.table says what happened. Remove one of the two."
+        yield "labels", "has no use where events.table says what happened. Remove one of the two."
     if policy.labels and varies_by(policy.labels, "version"):
-        yield "labels: must be the same for every model. Remove the version."
+        yield "labels", "must be the same for every model. Remove the version."
 
 
-def _serving(policy: "Policy") -> Iterator[str]:
+def _serving(policy: PolicyKeys) -> Iterator[Conflict]:
     columns, cascade, latency = policy.columns, policy.cascade, policy.latency
     if policy.volume and (policy.volume.per_entity or not policy.volume.period.dated):
-        yield "volume: give the rows of the whole fleet in a period, such as 10000 per week."
+        yield "volume", "give the rows of the whole fleet in a period, such as 10000 per week."
     if bool(columns.latency) != bool(latency):
-        yield "latency: columns.latency and latency.unit (such as ms) go together. Set both."
+        yield "latency", "columns.latency and latency.unit (such as ms) go together. Set both."
     if latency and latency.workers and not policy.volume:
-        yield "latency.workers: needs the volume to keep up with, such as 10000 per hour."
+        yield "latency.workers", "needs the volume to keep up with, such as 10000 per hour."
     if bool(columns.second_score) != bool(cascade):
-        yield "cascade: columns.second_score and cascade.escalation_cost go together. Set both."
+        yield "cascade", "columns.second_score and cascade.escalation_cost go together. Set both."
     if cascade and policy.threshold.value is not None and policy.events.persistence == "auto":
-        yield "events.persistence: with a fixed cascade, give a fixed rule too, such as 2/3."
+        yield "events.persistence", "with a fixed cascade, give a fixed rule too, such as 2/3."
     if cascade and columns.champion_score:
-        yield "cascade: each model has two scores, so each needs its own table, not champion_score."
+        yield (
+            "cascade",
+            "each model has two scores, so each needs its own table, not champion_score.",
+        )
     if cascade and policy.threshold.value is not None and cascade.escalate_at is None:
-        yield "threshold.value: fixes a cascade's second stage, so set cascade.escalate_at too."
+        yield "threshold.value", "fixes a cascade's second stage, so set cascade.escalate_at too."
 
 
-def _scores(policy: "Policy") -> Iterator[str]:
+def _scores(policy: PolicyKeys) -> Iterator[Conflict]:
     ranks_only = policy.calibration == "none" and not policy.cuts_probability
     if policy.score_type == "score" and policy.calibration in NEED_ODDS and not ranks_only:
         yield (
-            f"calibration: {policy.calibration} reads scores as probabilities or logits, but "
-            "score_type is score. Use calibration: auto, or threshold: {rule: sweep}."
+            "calibration",
+            f"{policy.calibration} reads scores as probabilities or logits, but "
+            "score_type is score. Use calibration: auto, or threshold: {rule: sweep}.",
         )
     if policy.calibrated_at and not (policy.calibration == "none" and policy.base_rate):
-        yield "calibrated_at: applies only with calibration: none and a base_rate."
+        yield "calibrated_at", "applies only with calibration: none and a base_rate."
     fixed = {
         "threshold.value": policy.threshold.value,
         "cascade.escalate_at": policy.cascade.escalate_at if policy.cascade else None,
@@ -116,39 +129,44 @@ def _scores(policy: "Policy") -> Iterator[str]:
     for key, value in fixed.items():
         if value is not None and policy.score_type == "probability" and not 0 <= value <= 1:
             yield (
-                f"{key}: {value:g} is not a probability. If the scores are not probabilities "
-                "either, set score_type: logit or score."
+                key,
+                f"{value:g} is not a probability. If the scores are not probabilities "
+                "either, set score_type: logit or score.",
             )
 
 
-def _row_budget(policy: "Policy") -> Iterator[str]:
+def _row_budget(policy: PolicyKeys) -> Iterator[Conflict]:
     if not isinstance(budget := policy.threshold.alert_budget, Rate):
         return
     if budget.per_entity or not budget.period.dated:
-        yield "threshold.alert_budget: give it for the whole fleet, such as 15 per 8h."
+        yield "threshold.alert_budget", "give it for the whole fleet, such as 15 per 8h."
     elif policy.volume is None:
         yield (
-            f"threshold.alert_budget: {budget} needs the rows scored in that time. "
-            "Set volume, such as 10000 per week."
+            "threshold.alert_budget",
+            f"{budget} needs the rows scored in that time. Set volume, such as 10000 per week.",
         )
 
 
-def _streams(policy: "Policy", costs: CellCosts) -> Iterator[str]:
+def _streams(policy: PolicyKeys, costs: CellCosts) -> Iterator[Conflict]:
     events, threshold = policy.events, policy.threshold
     if not (policy.columns.entity and policy.columns.time):
-        yield "kind: events needs columns.entity and columns.time."
+        yield "kind", "events needs columns.entity and columns.time."
     if costs.columns or costs.true_negative:
-        yield "costs: episodes and events are priced, not rows. Give numbers, and no true_negative."
+        yield (
+            "costs",
+            "episodes and events are priced, not rows. Give numbers, and no true_negative.",
+        )
     if policy.gate.unit == "row":
-        yield "gate.unit: the rows of a stream are not independent. Use entity, or a duration."
+        yield "gate.unit", "the rows of a stream are not independent. Use entity, or a duration."
     if isinstance(threshold.alert_budget, float):
-        yield "threshold.alert_budget: counts episodes. Give a rate, such as 5 per shift."
+        yield "threshold.alert_budget", "counts episodes. Give a rate, such as 5 per shift."
     if events.realert_after == "never" and (
         threshold.value is None or events.persistence == "auto"
     ):
         yield (
-            "events.realert_after: with never, one endless alarm would catch every event for "
-            "free, so nothing can be chosen. Give a duration, or fix threshold and persistence."
+            "events.realert_after",
+            "with never, one endless alarm would catch every event for "
+            "free, so nothing can be chosen. Give a duration, or fix threshold and persistence.",
         )
-    if events.table is None and events.columns.model_dump() != Events().columns.model_dump():
-        yield "events.columns: names the columns of events.table, which is not set."
+    if events.table is None and events.columns.model_dump() != EventOptions().columns.model_dump():
+        yield "events.columns", "names the columns of events.table, which is not set."

@@ -1,10 +1,10 @@
 """The section of a policy for `kind: events`."""
 
-import re
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
+from opmetrics.decision.persistence import Persistence, parse_persistence
 from opmetrics.policy.quantities import (
     NUMBER_OR_TEXT,
     WRITTEN,
@@ -16,33 +16,7 @@ from opmetrics.policy.quantities import (
 from opmetrics.policy.section import Name, Section, keyword_or
 from opmetrics.policy.sources import Location
 
-MAX_PERSISTENCE = 1_000
-
-
-class Persistence(NamedTuple):
-    """A row alarms when `k` of its entity's last `n` rows reach the threshold."""
-
-    k: int
-    n: int
-
-    def __str__(self) -> str:
-        return f"{self.k}/{self.n}"
-
-
-AT_ONCE = Persistence(1, 1)
-
-
-def parse_persistence(value: object) -> Persistence:
-    match = re.fullmatch(r"(\d+)\s*(?:/|of)\s*(\d+)", str(value).strip())
-    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_PERSISTENCE:
-        raise ValueError(
-            f'"{value}" is not k of the last n rows. Write 2/3, with n up to {MAX_PERSISTENCE:,}'
-        )
-    return Persistence(int(match[1]), int(match[2]))
-
-
 _TEXT = WithJsonSchema({"type": "string"})
-Rule = Annotated[Persistence, PlainValidator(parse_persistence), _TEXT, WRITTEN]
 RuleOrAuto = Annotated[
     Persistence | Literal["auto"],
     PlainValidator(keyword_or("auto", parse_persistence)),
@@ -70,7 +44,7 @@ class EventColumns(Section):
     """The moment that lead time is counted to. Default, and where empty: the window's end."""
 
 
-class Events(Section):
+class EventOptions(Section):
     """What an event is, and how alarms become pages."""
 
     table: Location | None = None

@@ -6,7 +6,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from opmetrics.errors import InputError, suggestion
+from opmetrics.errors import suggestion
+from opmetrics.policy.conflicts import ConflictError
 from opmetrics.policy.document import Document, Keys
 
 
@@ -17,9 +18,9 @@ def explain(error: ValidationError, root: type[BaseModel], document: Document) -
         # Parts in angle brackets name the member of a union, not a key.
         keys = tuple(key for key in detail["loc"] if not str(key).startswith("<"))
         cause = detail.get("ctx", {}).get("error")
-        if isinstance(cause, InputError):
-            for problem in cause.problems:
-                yield f"{document.place(tuple(problem.partition(':')[0].split('.')))}: {problem}"
+        if isinstance(cause, ConflictError):
+            for key, message in cause.conflicts:
+                yield f"{document.place(tuple(key.split('.')))}: {key}: {message}"
             continue
         path = ".".join(map(str, keys))
         message = _message(detail, keys, known).rstrip(".")

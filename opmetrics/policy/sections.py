@@ -62,8 +62,7 @@ class CellCosts(Section):
 
     @model_validator(mode="after")
     def _errors_cost_something(self) -> Self:
-        constant = {name: cost for name, cost in self if not isinstance(cost, str)}
-        if problems := senseless_costs(constant):
+        if problems := senseless_costs(dict(self)):
             raise ValueError(" ".join(problems))
         return self
 
@@ -145,7 +144,7 @@ class Leakage(Section):
     """A table of the ids that each version was trained on."""
 
 
-class Watch(Section):
+class WatchOptions(Section):
     """How the base rate is followed in production."""
 
     recent: Location | None = None

@@ -31,7 +31,7 @@ Uri = Annotated[Name, BeforeValidator(_as_text)]
 """A path or URI, in which `{version}` and `{batch}` are filled in."""
 
 
-class Stored(Section):
+class StoredTable(Section):
     """A table that takes more than a path or URI to find."""
 
     uri: Uri | None = None
@@ -71,7 +71,7 @@ def _form_or_split(value: Any) -> str:
 
 
 _Uri = Annotated[Uri, Tag("<uri>")]
-_Stored = Annotated[Stored, Tag("<stored>")]
+_Stored = Annotated[StoredTable, Tag("<stored>")]
 Location = Annotated[_Uri | _Stored, Discriminator(_form)]
 SplitLocations.model_rebuild()
 Predictions = Annotated[
@@ -81,7 +81,7 @@ Predictions = Annotated[
 
 def varies_by(location: Location, key: Literal["version", "batch"]) -> bool:
     """Whether each version, or each batch, has rows of its own there."""
-    stored = Stored(uri=location) if isinstance(location, str) else location
+    stored = StoredTable(uri=location) if isinstance(location, str) else location
     text = f"{stored.uri} {stored.table} {stored.query}"
     if key == "version" and "{run_id}" in text:
         return True

@@ -1,9 +1,13 @@
 """Recording a champion that is already live."""
 
+from dataclasses import replace
+from functools import partial
+
+from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
-from opmetrics.evaluation.decision import Decision
-from opmetrics.evaluation.kinds import kind_of
-from opmetrics.evaluation.pipeline import derive, load
+from opmetrics.evaluation import fit_decision
+from opmetrics.kinds.lookup import kind_of
+from opmetrics.loading import Resolvers, Stages, load_versions
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
@@ -11,21 +15,24 @@ from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.records import Record
 from opmetrics.registry.scoring import score_versions
 from opmetrics.registry.versions import needs_stand_in, register_stand_ins, shares_one_table
-from opmetrics.tables import validation
-from opmetrics.tables.dataset import CHALLENGER, pair
-from opmetrics.tables.locating import choose_batch, locate_events, locate_predictions
+from opmetrics.tables.dataset import CHALLENGER
+from opmetrics.tables.io.locating import Locator
 
 
-def adopt(policy: Policy, threshold: float | None = None, version: int | None = None) -> Record:
+def adopt(
+    policy: Policy, resolvers: Resolvers, threshold: float | None = None, version: int | None = None
+) -> Record:
     """Record the aliased version with a hand-set threshold, its last decision, or a derived one.
 
     `version` is for a live model that has no alias yet. Adopting twice records once.
     """
     live = Live.of(policy)
-    return until_committed(lambda: _attempt(live, policy, threshold, version))
+    return until_committed(lambda: _attempt(live, policy, resolvers, threshold, version))
 
 
-def _attempt(live: Live, policy: Policy, threshold: float | None, version: int | None) -> Record:
+def _attempt(
+    live: Live, policy: Policy, resolvers: Resolvers, threshold: float | None, version: int | None
+) -> Record:
     state, _ = live.settle()
     version = _live_version(live, state, version)
     unregistered = needs_stand_in(live, version)
@@ -40,11 +47,14 @@ def _attempt(live: Live, policy: Policy, threshold: float | None, version: int |
         by_hand = policy.changed(
             threshold={"value": threshold}, calibration="none", calibrated_at=None
         )
-        decision, how = _derived(by_hand, version), f"the hand-set threshold {threshold:g}"
+        decision, how = (
+            _derived(by_hand, version, resolvers),
+            f"the hand-set threshold {threshold:g}",
+        )
     elif state.record is not None:
         decision, inputs, how = state.record.decision, state.record.inputs, "its last decision"
     else:
-        decision, how = _derived(policy, version), "the decision that the policy gives"
+        decision, how = _derived(policy, version, resolvers), "the decision that the policy gives"
     decision = decision.model_copy(update={"model": live.model, "version": version})
     if state.is_ours and state.record is not None and state.record.decision == decision:
         return state.record
@@ -82,27 +92,20 @@ def _live_version(live: Live, state: State, asked: int | None) -> int:
     return state.version
 
 
-def _derived(policy: Policy, version: int) -> Decision:
-    # Only the data can say how often an alarm pages by default.
-    needs_data = policy.kind == "events" and policy.events.realert_after is None
-    if not (policy.fits_anything or needs_data):
-        return kind_of(policy, None).fixed()
+def _derived(policy: Policy, version: int, resolvers: Resolvers) -> Decision:
+    if (fixed := kind_of(policy).fixed_decision()) is not None:
+        return fixed
     if policy.fits_anything and shares_one_table(policy):
         raise InputError(
             f"{policy.name}: predictions has no {{version}}, so its scores may be a challenger's. "
             "Pass the live --threshold."
         )
-    batch = choose_batch(policy, version, None)
-    events = locate_events(policy, version, batch)
-    if policy.features:
-        pulled = score_versions(policy, {CHALLENGER: version}, batch)[CHALLENGER]
-        data = pair({CHALLENGER: validation.validate(pulled, policy)}, policy, events=events)
-    else:
-        alone = policy.changed(
-            columns=policy.to_dict().get("columns", {}) | {"champion_score": None}
-        )
-        data = load({CHALLENGER: locate_predictions(policy, version, batch)}, alone, events=events)
-    derived = derive(data, CHALLENGER, policy)
-    if derived.unmet:
-        raise InputError(f"{policy.name}: {derived.unmet} Or pass the live --threshold.")
-    return derived.decision
+    # A model that is already live is recorded even if its training ids are no longer at hand.
+    policy = policy.changed(leakage=policy.to_dict().get("leakage", {}) | {"training": None})
+    stages = replace(Stages.plain(resolvers), score_features=partial(score_versions, resolvers))
+    batch = Locator(policy, resolvers).choose_batch(version, None)
+    data = load_versions(policy, {CHALLENGER: version}, batch, None, stages)
+    fitted = fit_decision(policy, data, CHALLENGER)
+    if fitted.unmet:
+        raise InputError(f"{policy.name}: {fitted.unmet} Or pass the live --threshold.")
+    return fitted.decision

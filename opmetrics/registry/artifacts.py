@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from opmetrics.errors import InputError
 from opmetrics.registry.connection import Connection
-from opmetrics.tables.storage.address import Address
+from opmetrics.tables.io.address import Address
 
 
 def fetch(address: Address) -> Address:

@@ -6,14 +6,14 @@ from pathlib import Path, PurePosixPath
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput
 
-from opmetrics.evaluation.result import Result, Source
 from opmetrics.registry.connection import Connection
 from opmetrics.report.chart import to_png
 from opmetrics.report.charts import own_chart
+from opmetrics.results.result import Result, TableSummary
 
 
 def link_inputs(
-    connection: Connection, run_id: str, table: Source, model: str | None, version: int | None
+    connection: Connection, run_id: str, table: TableSummary, model: str | None, version: int | None
 ) -> None:
     """Name the run's table as a dataset, and the logged model behind its version, if any."""
     scheme, is_uri, _ = table.source.partition("://")

@@ -1,11 +1,11 @@
 """What went live, when and why, and going back."""
 
 from opmetrics.errors import InputError, redact
-from opmetrics.evaluation.stored import Stored
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.records import Record
+from opmetrics.stored import Stored
 
 _SHORTEST_ID = 8
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from opmetrics.errors import InputError
-from opmetrics.evaluation.result import Result
-from opmetrics.evaluation.stored import Data
 from opmetrics.policy import Policy
 from opmetrics.policy.section import Section
+from opmetrics.results.result import Result
+from opmetrics.stored import Data
 
 DECIDING_KEYS = (
     "kind",

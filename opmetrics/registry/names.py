@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from opmetrics.evaluation.result import ModelResult, Result
 from opmetrics.metrics.calibrator import LOWEST
+from opmetrics.results.result import ModelResult, Result
 
 _MAX_PARAMETER = 6_000
 _FIRST_SCREEN = 7

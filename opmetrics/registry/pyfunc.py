@@ -12,13 +12,12 @@ import mlflow
 import mlflow.pyfunc
 import pandas as pd
 
-from opmetrics.errors import InputError
-from opmetrics.evaluation.decision import Decision
-from opmetrics.evaluation.pipeline import PolicyLike, as_policy
-from opmetrics.evaluation.stored import Stored
+from opmetrics.decision.decision import Decision
+from opmetrics.policy import PolicyLike, as_policy
 from opmetrics.registry.live import Live
 from opmetrics.registry.scorer import Output, VersionScorer
 from opmetrics.registry.serving import load_decision
+from opmetrics.stored import Stored
 
 
 class Pointer(Stored):
@@ -55,23 +54,20 @@ class ServingModel:
         self._scorer = VersionScorer(
             decision.model,
             decision.version,
-            Output(decision.kind, decision.score_type, decision.columns["score"], positive_label),
+            Output.for_decision(decision, positive_label),
         )
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """For each row: `score`, `probability` if calibrated, `alarm` and `version`."""
         decision, rows = self.decision, pd.DataFrame(model_input)
-        decided_on = {*decision.columns.values(), *decision.cost_columns}
-        names = self._scorer.inputs or [name for name in rows.columns if name not in decided_on]
-        if absent := [name for name in names if name not in rows]:
-            raise InputError(
-                f"{decision.model_uri} takes the columns {', '.join(absent)}. Add them."
-            )
-        score = self._scorer.score(rows[names], may_look_hard=True)
+        decided_on = {*decision.columns.values(), *decision.decision_rule.cost_columns}
+        score = self._scorer.score(
+            self._scorer.features(rows, decided_on, "The rows"), may_look_hard=True
+        )
         answer = pd.DataFrame({"score": score}, index=rows.index)
         if decision.calibrator is not None:
             answer["probability"] = decision.probability(score)
-        if decision.kind != "regression":
+        if not self._scorer.output.is_number:
             answer["alarm"] = decision.decide(rows.assign(**{decision.columns["score"]: score}))
         return answer.assign(version=decision.version)
 

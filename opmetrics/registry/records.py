@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from opmetrics.decision.decision import Decision
 from opmetrics.errors import redact
-from opmetrics.evaluation.decision import Decision
-from opmetrics.evaluation.stored import Stored
 from opmetrics.policy import Policy
 from opmetrics.registry.inputs import Inputs
+from opmetrics.stored import Stored
 
 Change = Literal["promoted", "overridden", "rethresholded", "adopted", "rolled_back"]
 

@@ -11,7 +11,6 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from opmetrics.errors import InputError
-from opmetrics.evaluation.result import ModelResult, Override, Result, Run
 from opmetrics.policy import Policy
 from opmetrics.registry.attachments import link_inputs, log_chart
 from opmetrics.registry.claims import create_once
@@ -20,6 +19,7 @@ from opmetrics.registry.names import model_metrics, parameters
 from opmetrics.registry.records import Record, public_policy
 from opmetrics.report.html import to_html
 from opmetrics.report.markdown import escape, links
+from opmetrics.results.result import ModelResult, Override, Result, Run
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 INPUTS_TAG = "opmetrics.inputs"
@@ -60,7 +60,7 @@ def log_result(connection: Connection, result: Result, policy: Policy, name: str
     assert result.model is not None
     run = start_run(connection, result.model, name, _tags(result))
     if (champion := result.champion) is not None:
-        role = "live" if champion.version == result.challenger.version else "champion"
+        role = "live" if result.is_rethreshold else "champion"
         tags = {"mlflow.parentRunId": run.id, "opmetrics.role": role}
         label = f"v{champion.version} {role}" if champion.version else role
         champion_id = start_run(connection, result.model, label, tags).id

@@ -1,7 +1,7 @@
 """A model, made to give the positive class's score and never a hard label."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,26 +9,36 @@ import mlflow
 import numpy as np
 import pandas as pd
 
+from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
+from opmetrics.kinds.lookup import KINDS
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.calibrator import ScoreType
+from opmetrics.names import fold
 from opmetrics.policy import Policy
 from opmetrics.registry.connection import Connection
-from opmetrics.tables.cells import label_key
+from opmetrics.tables.parsing.cells import label_key
 
 
 @dataclass(frozen=True)
 class Output:
     """What a model is to give."""
 
-    kind: str
+    is_number: bool
+    """Whether that is the predicted value itself, and not a class's score."""
     score_type: ScoreType
     column: str
     positive_label: str | None
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
-        return cls(policy.kind, policy.score_type, policy.columns.score, policy.positive_label)
+        is_number = KINDS[policy.kind].predicts_numbers
+        return cls(is_number, policy.score_type, policy.columns.score, policy.positive_label)
+
+    @classmethod
+    def for_decision(cls, decision: Decision, positive_label: str | None) -> Self:
+        is_number = KINDS[decision.kind].predicts_numbers
+        return cls(is_number, decision.score_type, decision.columns["score"], positive_label)
 
 
 class Scorer:
@@ -55,6 +65,33 @@ class Scorer:
         """The columns that it takes, in order, if it says."""
         return list(self.types) or list(getattr(self._estimator, "feature_names_in_", ())) or None
 
+    def input_columns(
+        self, headers: Sequence[Any], reserved: Collection[str | None], table: str
+    ) -> dict[Any, Any]:
+        """The header in a table of each input, in the model's order.
+
+        A model that does not name its inputs takes every column but the `reserved` ones and an
+        index that pandas wrote.
+        """
+        if (inputs := self.inputs) is None:
+            taken = {fold(name) for name in reserved if name}
+            return {h: h for h in headers if fold(h) not in taken and not _is_index(str(h))}
+        return {name: self.header(name, headers, table) for name in inputs}
+
+    def header(self, name: str, headers: Sequence[Any], table: str) -> Any:
+        """The header that is an input's name exactly, or else the only one that is but for case."""
+        alike = [name] if name in headers else [h for h in headers if fold(h) == fold(name)]
+        if len(alike) != 1:
+            raise InputError(f'{table}: no column "{name}", which {self.uri} takes. Add it.')
+        return alike[0]
+
+    def features(
+        self, frame: pd.DataFrame, reserved: Collection[str | None], table: str
+    ) -> pd.DataFrame:
+        """The model's inputs out of a frame that may have further columns."""
+        columns = self.input_columns(list(frame.columns), reserved, table)
+        return frame[list(columns.values())].set_axis(list(columns), axis="columns")
+
     def score(self, features: pd.DataFrame, *, may_look_hard: bool = False) -> Floats:
         """One score for each row. Those of a few live rows may all be 0 or 1 by chance."""
         try:
@@ -80,7 +117,7 @@ class Scorer:
             features[name] = pd.to_numeric(features[name], downcast="integer")  # never lossy
         is_unnamed = self._estimator is not None and self.inputs is None
         given = features.to_numpy() if self._takes_tensor or is_unnamed else features
-        is_regression = self.output.kind == "regression"
+        is_regression = self.output.is_number
         if hasattr(self._estimator, "classes_"):
             if is_regression:
                 raise InputError(f"{self.uri} is a classifier, but kind is regression.")
@@ -129,6 +166,10 @@ class Scorer:
             f"{self.uri} gives no {what}. Check score_type, or log a model whose predict returns "
             "the positive class's probability."
         )
+
+
+def _is_index(header: str) -> bool:
+    return header.startswith(("Unnamed: ", "__index_level_"))
 
 
 class VersionScorer(Scorer):

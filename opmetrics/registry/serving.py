@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
-from opmetrics.evaluation.decision import Decision
 
 _URI = re.compile(r"models:/(?P<model>[^/@]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+))")
 

@@ -7,12 +7,11 @@ from mlflow import MlflowClient
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
-from opmetrics.policy.sources import varies_by
 from opmetrics.registry.connection import RefusedError
 from opmetrics.registry.live import Live, State
 from opmetrics.registry.runs import experiment_of
 from opmetrics.tables.dataset import CHALLENGER
-from opmetrics.tables.locating import templates
+from opmetrics.tables.io.locating import has_table_per_version
 
 STAND_IN_TAG = "opmetrics.predictions_only"
 
@@ -95,28 +94,19 @@ def waiting_version(live: Live, state: State) -> int | None:
     return None if any(record.version == newest for record in live.history(state)) else newest
 
 
-def require_own_table(
-    live: Live, state: State, policy: Policy, version: int, sha256: str, *, new: bool
-) -> None:
-    """Where every challenger's scores go to one table, make sure that they are this version's.
-
-    A `new` version must not have a table on record for another; a live one must have its own.
-    """
-    if not shares_one_table(policy):
-        return
-    owners = {
-        record.version
-        for record in live.history(state)
-        if record.action != "rolled_back"
-        and (used := record.inputs.data.get(CHALLENGER))
-        and used.sha256 == sha256
-    }
-    if new and owners and version not in owners:
+def require_new_table(live: Live, state: State, policy: Policy, version: int, sha256: str) -> None:
+    """Where all challengers share one table, refuse it while it holds another version's scores."""
+    owners = _owners(live, state, sha256) if shares_one_table(policy) else set()
+    if owners and version not in owners:
         raise InputError(
             f"{policy.name}: the predictions are still those on which v{max(owners)} was promoted. "
             f"Write those of v{version}, or add {{version}} to predictions."
         )
-    if not new and version not in owners:
+
+
+def require_own_table(live: Live, state: State, policy: Policy, version: int, sha256: str) -> None:
+    """Where all challengers share one table, refuse it once the live version's scores are gone."""
+    if shares_one_table(policy) and version not in _owners(live, state, sha256):
         raise InputError(
             f"{policy.name}: the predictions are no longer those on which v{version} was promoted, "
             "so their scores may be a later challenger's. Add {version} to predictions."
@@ -124,5 +114,15 @@ def require_own_table(
 
 
 def shares_one_table(policy: Policy) -> bool:
-    versioned = all(varies_by(template, "version") for template in templates(policy).values())
-    return bool(policy.columns.champion_score) and not versioned
+    return bool(policy.columns.champion_score) and not has_table_per_version(policy)
+
+
+def _owners(live: Live, state: State, sha256: str) -> set[int]:
+    """The versions that went live on a table."""
+    return {
+        record.version
+        for record in live.history(state)
+        if record.action != "rolled_back"
+        and (used := record.inputs.data.get(CHALLENGER))
+        and used.sha256 == sha256
+    }

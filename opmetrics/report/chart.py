@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from opmetrics.evaluation.phrases import number
 from opmetrics.metrics.arrays import Floats
 from opmetrics.report.text import printable
+from opmetrics.results.phrases import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

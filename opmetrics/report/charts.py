@@ -2,26 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import takewhile
 
 import numpy as np
 
-from opmetrics.evaluation.exhibits import Curves
-from opmetrics.evaluation.phrases import duration, number
-from opmetrics.evaluation.result import ModelResult, Result
+from opmetrics.decision.persistence import AT_ONCE
+from opmetrics.decision.rules import RowCostRule
 from opmetrics.metrics.reliability import Reliability
-from opmetrics.policy.events import AT_ONCE
 from opmetrics.report import summary
 from opmetrics.report.chart import BLUE, GREY, ORANGE, Axis, Chart, Series
+from opmetrics.results.phrases import duration, number
+from opmetrics.results.report_data import Curves
+from opmetrics.results.result import ModelResult, Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
-_MARKERS = {"0.5": "s", "best F1": "^"}
+_MARKERS = {"half": "s", "best_f1": "^"}
 
 
 @dataclass(frozen=True)
 class _Model:
     role: str
     name: str
+    short_name: str
     result: ModelResult
     curves: Curves
 
@@ -39,7 +40,7 @@ class _Model:
 
     def chosen(self, x: float | None, y: float | None) -> Iterator[Series]:
         marker = "o" if self.role == CHALLENGER else "D"
-        return self.mark(f"{self.name.split()[0]}, chosen", x, y, marker)
+        return self.mark(f"{self.short_name}, chosen", x, y, marker)
 
 
 def _models(result: Result, only: str | None = None) -> list[_Model]:
@@ -47,12 +48,13 @@ def _models(result: Result, only: str | None = None) -> list[_Model]:
     found = zip(
         (CHALLENGER, CHAMPION),
         summary.names(result),
+        summary.roles(result),
         (result.challenger, result.champion),
         strict=True,
     )
     return [
-        _Model(role, name, model, curves.get(role, Curves()))
-        for role, name, model in found
+        _Model(role, name, short_name, model, curves.get(role, Curves()))
+        for role, name, short_name, model in found
         if model is not None and only in (None, role)
     ]
 
@@ -64,7 +66,7 @@ def cost_curve(result: Result, only: str | None = None) -> Chart | None:
     if CHALLENGER not in curves:
         return None
     money = summary.money_of(result)
-    marks = [o for m in models for o in m.result.alternatives if o.name in _MARKERS]
+    marks = [o for m in models for o in m.result.alternatives if o.code in _MARKERS]
     marked = [o.threshold for o in marks] + [m.result.threshold for m in models]
     x = _score_axis(result, [t for c in curves.values() for t in c.thresholds], marked)
 
@@ -81,11 +83,11 @@ def cost_curve(result: Result, only: str | None = None) -> Chart | None:
         series += model.chosen(own.threshold, cost(own.metrics))
         if own.threshold is None:
             level = (cost(own.metrics),) * 2
-            name = f"{model.name.split()[0]}, chosen"
+            name = f"{model.short_name}, chosen"
             series.append(Series(name, (x.low, x.high), level, model.colour, ":"))
     for model in _models(result, only or CHALLENGER):
         for other in model.result.alternatives:
-            if marker := _MARKERS.get(other.name):
+            if marker := _MARKERS.get(other.code):
                 series += model.mark(
                     f"At {other.name}", other.threshold, cost(other.metrics), marker
                 )
@@ -107,7 +109,7 @@ def _cost_axis(label: str, drawn: list[float], marked: list[float]) -> Axis:
 
 
 def _cost_note(result: Result, models: list[_Model]) -> str:
-    if result.challenger.decision.alarm == "by_row_costs":
+    if isinstance(result.challenger.decision.decision_rule, RowCostRule):
         return (
             "The curves use one threshold for all rows. The dotted levels are what the decisions "
             "cost, which give each row a threshold from its own costs."
@@ -241,10 +243,9 @@ def by_region(result: Result, key: str, only: str | None = None) -> Chart | None
     top = max(y for model in _models(result) for y in line(model).y)
     name = summary.label(key, result)
     y = Axis(name, 0, top or 1) if key == "mae" else Axis(name, 0, 1, percent=True)
-    names = [region.name for region in result.challenger.regions]
-    words = zip(*(name.split(" ")[:-1] for name in names), strict=False)
-    column = " ".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, words))
-    x = Axis(column, 0.7, count + 0.3, names=tuple(n.removeprefix(column).strip() for n in names))
+    regions = result.challenger.regions
+    names = tuple(region.value or region.name for region in regions)
+    x = Axis(regions[0].column or "Region", 0.7, count + 0.3, names=names)
     return Chart(f"{name} by region", x, y, tuple(map(line, _models(result, only))))
 
 

@@ -9,13 +9,12 @@ from pathlib import Path
 import jinja2
 
 from opmetrics.errors import InputError
-from opmetrics.evaluation.gate import title
-from opmetrics.evaluation.phrases import percent
-from opmetrics.evaluation.result import DataSummary, Result
 from opmetrics.report import charts, sensitivity, summary
 from opmetrics.report.chart import Chart, to_svg
 from opmetrics.report.summary import Grid
 from opmetrics.report.text import printable
+from opmetrics.results.phrases import percent, rival_title
+from opmetrics.results.result import DataSummary, Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 _EXPECTATIONS_SHOWN = 40
@@ -83,7 +82,7 @@ def _difference(result: Result) -> dict[str, object] | None:
         return None
     money, allowance = summary.money_of(result), rival.allowance or 0.0
     values = {"zero": 0.0, "estimate": c.difference, "lower": c.lower, "upper": c.upper}
-    is_gated = summary.names(result)[0] != "New" and rival.margin > 0
+    is_gated = not result.is_rethreshold and rival.margin > 0
     known = {name: value for name, value in values.items() if value is not None}
     known |= {"margin": allowance} if is_gated else {}
     low, span = min(known.values()), max(known.values()) - min(known.values())
@@ -92,7 +91,7 @@ def _difference(result: Result) -> dict[str, object] | None:
         "at": {name: round(18 + 64 * (v - low) / span, 1) for name, v in known.items() if span},
         "outcome": rival.outcome,
         "per": money.per,
-        "against": title(rival),
+        "against": rival_title(rival),
         "margin": percent(rival.margin),
         "confidence": percent(result.confidence),
         "has_bounds": None not in values.values() and not rival.alike,
@@ -114,7 +113,7 @@ def _sections(result: Result) -> Iterator[_Section]:
         [sensitivity.chart(result), charts.net_benefit(result)],
     )
     yield _Section(
-        "Where do they differ?", None, [summary.slices(result), sensitivity.disputes(result)]
+        "Where do they differ?", None, [summary.slices(result), sensitivity.disagreements(result)]
     )
     if len(result.rivals) > 1:
         lead = (
@@ -124,7 +123,7 @@ def _sections(result: Result) -> Iterator[_Section]:
         yield _Section("Who else was it held against?", lead, [summary.rivals(result)])
     ranking = [charts.precision_recall(result), charts.roc(result)]
     yield _Section("How well do the scores rank?", _dominance(result), ranking)
-    roles = [CHALLENGER] if summary.names(result)[0] == "New" else [CHALLENGER, CHAMPION]
+    roles = [CHALLENGER] if result.is_rethreshold else [CHALLENGER, CHAMPION]
     yield _Section(
         "Can the probabilities be believed?",
         None,
@@ -158,11 +157,7 @@ def _dominance(result: Result) -> str | None:
     sentences = [_DOMINANCE.get(result.exhibits.dominant or "")]
     if _is_cascade(result):
         sentences.append("The curves are of the first score alone, and the marks of both stages.")
-    if result.kind == "events":
-        sentences.append(
-            "The curves count rows, with no persistence rule. The verdict counts episodes and "
-            "events, and can go the other way."
-        )
+    sentences.append(summary.words_of(result).ranking_note)
     return " ".join(filter(None, sentences))
 
 
@@ -186,16 +181,16 @@ def _tables(result: Result) -> Grid:
 
 
 def _expectations(result: Result) -> Grid | None:
+    entries = [entry for table in result.data.tables.values() for entry in table.validation]
     found = dict.fromkeys(
         (
             f"{entry['table']}: {entry['expectation'].removeprefix('expect_').replace('_', ' ')}",
             str(entry["arguments"].get("column", "")),
             "pass" if entry["success"] else f"fail: {entry['found']}",
         )
-        for table in result.data.tables.values()
-        for entry in table.validation
+        for entry in sorted(entries, key=lambda entry: entry["success"])
     )
-    rows = sorted(found, key=lambda row: row[2] == "pass")[:_EXPECTATIONS_SHOWN]
+    rows = list(found)[:_EXPECTATIONS_SHOWN]
     note = f"{len(rows)} of {len(found):,}, failures first." if len(found) > len(rows) else ""
     return Grid("Data checks", ["Expectation", "Column", "Outcome"], [rows], note) if rows else None
 

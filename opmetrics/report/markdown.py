@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from opmetrics.evaluation.result import Result
 from opmetrics.report import summary
 from opmetrics.report.summary import Grid
+from opmetrics.results.result import Result
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|(?<=:)/(?=/)|(?<=www)\.")
 

@@ -3,17 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from opmetrics.evaluation.catalog import METRICS
-from opmetrics.evaluation.gate import title
-from opmetrics.evaluation.phrases import Money, cut_text, number, percent, threshold_text
-from opmetrics.evaluation.result import Metrics, ModelResult, Result
+from opmetrics.kinds.base import Words
+from opmetrics.kinds.lookup import KINDS
 from opmetrics.metrics.reliability import Bin, Reliability
+from opmetrics.results.catalog import METRICS
+from opmetrics.results.phrases import (
+    Money,
+    cut_text,
+    number,
+    percent,
+    rival_title,
+    threshold_text,
+    versioned,
+)
+from opmetrics.results.result import Metrics, ModelResult, Result
 
 _SLICES_SHOWN = 10
+_SHORT_TITLES = {"baseline": "pinned baseline"}
 _DETAIL = {"cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day"}
-_ROW_DETAIL = {"tp", "fp", "fn", "alerts_per_day", "false_alarms_per_day", "deployed_precision"}
-_ROW_DETAIL |= {"false_alarms_per_event", "false_alarms_per_entity_week", "average_precision"}
-_EVENT_DETAIL = {"events_detected", "episodes", "observed_time"}
 """These are left out of a brief table, where their neighbours say the same."""
 
 
@@ -42,7 +49,7 @@ def headline(result: Result) -> str:
     word = {"overridden": "promoted by override", "rethresholded": "re-thresholded"}.get(
         result.action, result.verdict or "evaluation"
     )
-    if result.action == "none" and names(result) == ("New", "Live"):
+    if result.action == "none" and result.is_rethreshold:
         word = "new threshold proposed" if result.verdict == "promote" else "new threshold refused"
     return f"{word.upper()}: {subject}" if subject else word.upper()
 
@@ -64,13 +71,24 @@ def consequence(result: Result) -> str | None:
     return f"Nothing was changed for {alias}."
 
 
-def names(result: Result) -> tuple[str, str]:
-    """What to call the challenger and the champion in a column's head."""
-    ours, theirs = result.challenger, result.champion
-    if theirs is not None and ours.version is not None and ours.version == theirs.version:
+def words_of(result: Result) -> Words:
+    return KINDS[result.kind].words
+
+
+def roles(result: Result) -> tuple[str, str]:
+    """What to call the challenger and the champion."""
+    if result.is_rethreshold:
         return "New", "Live"
-    first = "Challenger" if result.rivals else "Model"
-    return _versioned(first, ours.version), _versioned("Champion", theirs and theirs.version)
+    return "Challenger" if result.rivals else "Model", "Champion"
+
+
+def names(result: Result) -> tuple[str, str]:
+    """The same in a column's head, where two versions need telling apart."""
+    challenger, champion = roles(result)
+    if result.is_rethreshold:
+        return challenger, champion
+    version = result.champion and result.champion.version
+    return _versioned(challenger, result.challenger.version), _versioned(champion, version)
 
 
 def _versioned(name: str, version: object) -> str:
@@ -82,18 +100,20 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
 
     With `changes`, a last column has the first model's values minus the second's.
     """
-    ours, theirs = names(result)
-    columns = [(ours, threshold_text(result.challenger.decision), result.challenger.metrics)]
+    challenger, champion = names(result)
+    columns = [(challenger, threshold_text(result.challenger.decision), result.challenger.metrics)]
     rival = result.deciding_rival
-    stands_for_champion = rival is None or rival.name == "champion" or theirs == "Live"
+    stands_for_champion = rival is None or rival.name == "champion" or result.is_rethreshold
     if rival is not None and not stands_for_champion:
         cut = threshold_text(rival.decision)
         columns.append((_versioned(rival.name.capitalize(), rival.version), cut, rival.metrics))
     if result.champion is not None:
-        columns.append((theirs, threshold_text(result.champion.decision), result.champion.metrics))
+        columns.append(
+            (champion, threshold_text(result.champion.decision), result.champion.metrics)
+        )
 
     keys = [key for key in METRICS if key in result.challenger.metrics]
-    detail = _DETAIL | (_ROW_DETAIL | _EVENT_DETAIL if result.kind == "events" else set())
+    detail = _DETAIL | words_of(result).detail
     keys = [key for key in keys if not brief or key not in detail or key == cost_key(result)]
     keys = [key for key in keys if any(metrics.get(key) is not None for *_, metrics in columns)]
 
@@ -110,9 +130,9 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
     groups = [side("operation"), side("task")]
     header = ["", *(name for name, *_ in columns), *extra]
     note = f"On {result.data.test_rows:,} test rows"
-    if result.kind == "regression":
+    if not words_of(result).has_threshold:
         return Grid("Operation and task", header, groups, f"{note}.")
-    if result.kind == "events":
+    if "observed_time" in result.challenger.metrics:
         observed = _cell("observed_time", result.challenger.metrics, result)
         note += f", observed for {observed} (each entity's first row to its last)"
     groups.insert(0, [["Threshold", *(cut for _, cut, _ in columns), *("" for _ in extra)]])
@@ -134,8 +154,8 @@ def _cell(key: str, metrics: Metrics, result: Result) -> str:
     return METRICS[key].text(metrics[key], dated=result.data.dated) if key in metrics else ""
 
 
-def _change(key: str, ours: Metrics, theirs: Metrics, result: Result) -> str:
-    if (new := ours.get(key)) is None or (old := theirs.get(key)) is None or new == old:
+def _change(key: str, challenger: Metrics, champion: Metrics, result: Result) -> str:
+    if (new := challenger.get(key)) is None or (old := champion.get(key)) is None or new == old:
         return ""
     text = METRICS[key].text(new - old, dated=result.data.dated).replace("%", " pt")
     return f"+{text}" if new > old else text
@@ -148,10 +168,7 @@ def rivals(result: Result) -> Grid | None:
     money = money_of(result)
     rows = [
         [
-            title(rival)
-            .removeprefix("the ")
-            .replace("champion as it runs today", "live")
-            .strip('"'),
+            versioned(_SHORT_TITLES.get(rival.name, rival.name), rival.version),
             *map(money.signed, (c.difference, c.lower, c.upper, rival.allowance)),
             rival.outcome,
         ]
@@ -172,8 +189,7 @@ def alternatives(result: Result) -> Grid | None:
     model = result.challenger
     if not model.alternatives:
         return None
-    errors = ["false_episodes", "events_in_time"] if result.kind == "events" else ["fp", "fn"]
-    keys = [cost_key(result), "f1", *errors]
+    keys = [cost_key(result), "f1", *words_of(result).error_metrics]
     options = [(f"chosen ({model.decision.rule})", threshold_text(model.decision), model.metrics)]
     options += [
         (other.name, cut_text(other.threshold), other.metrics) for other in model.alternatives
@@ -227,7 +243,7 @@ def slices(result: Result, most: int = _SLICES_SHOWN) -> Grid | None:
         for s in worst[:most]
     ]
     return Grid(
-        f"Cost of errors per row, by slice, against {title(rival)}",
+        f"Cost of errors per row, by slice, against {rival_title(rival)}",
         ["Slice", "Rows", "Positives", "Challenger", "Rival", "Blocks"],
         [rows],
         f"The worst {most} of {len(worst):,}." if len(worst) > most else "",

@@ -6,10 +6,10 @@ from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 
-from opmetrics.evaluation.result import Result
 from opmetrics.report import summary
 from opmetrics.report.summary import Grid
 from opmetrics.report.text import WIDTH, plain
+from opmetrics.results.result import Result
 
 _STYLES = {"promote": "green", "block": "red", "inconclusive": "yellow", "pass": "green"}
 _STYLES |= {"fail": "red", "warning": "yellow"}

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
-from opmetrics.tables.columns import needed_columns
-from opmetrics.tables.locating import address_of
-from opmetrics.tables.reading import Source, read_file
-from opmetrics.tables.sheet import Sheet, Split, Wanted
-from opmetrics.tables.storage.address import Address
-from opmetrics.tables.storage.files import StoredFile, list_files
-from opmetrics.tables.storage.memory import available_bytes, needed_bytes
+from opmetrics.tables.io.address import Address
+from opmetrics.tables.io.files import StoredFile, list_files
+from opmetrics.tables.io.locating import address_of
+from opmetrics.tables.io.memory import available_bytes, needed_bytes
+from opmetrics.tables.io.raw_table import RawTable, Split, Wanted
+from opmetrics.tables.io.reading import Source, read_file
+from opmetrics.tables.layout import Layout
+from opmetrics.tables.pulling import SplitSources
 
-Sources = Mapping[str, Mapping[Split | None, Source]]
+Sources = Mapping[str, SplitSources]
 """Each model's tables, by the split that they hold."""
 Files = list[tuple[Split | None, StoredFile]]
 
@@ -29,12 +30,13 @@ class Chunk:
     """How many rows of its table come before it."""
     rows: int
 
-    def read(self, wanted: Wanted) -> Sheet:
+    def read(self, wanted: Wanted) -> RawTable:
         return replace(read_file(self.file, wanted, self.groups), split=self.split)
 
 
-def files_to_stream(sources: Sources, policy: Policy) -> dict[str, Files] | None:
+def find_large_files(sources: Sources, layout: Layout) -> dict[str, Files] | None:
     """Each model's files, if the policy asks for streaming or they would not fit in memory."""
+    policy = layout.policy
     if policy.scale is not None:
         if policy.labels or policy.features:
             raise InputError(
@@ -50,12 +52,12 @@ def files_to_stream(sources: Sources, policy: Policy) -> dict[str, Files] | None
         files = {model: parquet_files(tables, policy) for model, tables in sources.items()}
     except InputError:  # reading them whole reports it, together with any other problem
         return None
-    wanted = [column.name for column in needed_columns(policy, champion=True)]
+    wanted = [column.name for column in layout.columns(champion=True)]
     needed = needed_bytes([file for listed in files.values() for _, file in listed], wanted)
     return files if needed > available_bytes() else None
 
 
-def parquet_files(tables: Mapping[Split | None, Source], policy: Policy) -> Files:
+def parquet_files(tables: SplitSources, policy: Policy) -> Files:
     files = []
     for split, source in tables.items():
         if (address := _address(source, policy)) is None:

@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools
 from opmetrics.policy import Policy
-from opmetrics.scale.scattering import Scattered
+from opmetrics.scale.partitioning import PartitionedTable
 from opmetrics.scale.scratch import Scratch
+from opmetrics.tables.checks.leakage import trained_on
+from opmetrics.tables.checks.validation import repeats
 from opmetrics.tables.columns import GROUP
-from opmetrics.tables.dataset import CHALLENGER, paired_columns, split
-from opmetrics.tables.splitting import mark_test_rows, trained_on
-from opmetrics.tables.streams import Census
+from opmetrics.tables.dataset import CHALLENGER, for_each_model, paired_columns
+from opmetrics.tables.layout import Layout
+from opmetrics.tables.splitting import mark_test_rows
 from opmetrics.tables.table import Table
-from opmetrics.tables.validation import repeats
-from opmetrics.tables.windows import EventTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,17 +29,17 @@ class Gathered:
     witness: Table
     """A few rows that show all that a check across buckets needs."""
     witness_is_test: Bools
-    census: Census | None
+    statistics: Any
+    """What the layout noted of these rows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Gatherer:
     scratch: Scratch
-    tables: Mapping[str, Scattered]
+    tables: Mapping[str, PartitionedTable]
     training: Mapping[str, list[str]]
     """The scattered ids of each training table."""
-    events: EventTable | None
-    policy: Policy
+    layout: Layout
 
     def gather(self, bucket: int) -> Gathered | None:
         """Store the bucket's paired rows of each split. None if it has no rows."""
@@ -55,19 +56,22 @@ class Gatherer:
             self._check_ids(bucket, tables)
         if not any(len(table.frame) for table in tables.values()):
             return None
-        reference, own = paired_columns(tables, self.policy)
-        is_test = mark_test_rows(reference, self.policy, self.tables[CHALLENGER].entities)
-        calibration, test, cuts = split(reference, own, is_test, self.policy, self.events)
-        splits = {"calibration": calibration[CHALLENGER], "test": test[CHALLENGER]}
+        reference, own = paired_columns(tables, self.layout)
+        is_test = mark_test_rows(reference, self.layout, self.tables[CHALLENGER].entities)
+        splits = self.layout.split(reference, is_test)
+        calibration, test = for_each_model(splits, own)
         self.scratch.put(f"calibration-{bucket}", calibration)
         self.scratch.put(f"test-{bucket}", test)
-        reference = replace(reference, warnings=(*reference.warnings, *cuts))
-        census = Census.of(*splits.values()) if self.policy.kind == "events" else None
-        shown = _witnesses(reference, is_test, self.policy)
-        witness = replace(reference, frame=reference.frame.take(shown), order=None, origins=())
-        return Gathered(
-            {k: len(rows) for k, rows in splits.items()}, witness, is_test[shown], census
+        shown = _witnesses(reference, is_test, self.layout.policy)
+        witness = replace(
+            reference,
+            frame=reference.frame.take(shown),
+            order=None,
+            origins=(),
+            warnings=(*reference.warnings, *splits.warnings),
         )
+        rows = {"calibration": len(splits.calibration), "test": len(splits.test)}
+        return Gathered(rows, witness, is_test[shown], splits.statistics)
 
     def _check_ids(self, bucket: int, tables: Mapping[str, Table]) -> None:
         ours = self.tables[CHALLENGER]
@@ -77,7 +81,7 @@ class Gatherer:
             }
         problems = [problem for table in tables.values() for problem in repeats(table)]
         if self.training:
-            is_test = mark_test_rows(tables[CHALLENGER], self.policy, ours.entities)
+            is_test = mark_test_rows(tables[CHALLENGER], self.layout, ours.entities)
             for name, files in self.training.items():
                 ids = self.scratch.gather(files, bucket)["id"]
                 problems += trained_on(tables[CHALLENGER], is_test, ids, name)

@@ -2,18 +2,19 @@
 
 import uuid
 import weakref
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.pooling import Pools, Survey, merge_pools, merge_surveys
+from opmetrics.metrics.pooling import PartitionScores, Pools, merge_pools, merge_scores
 from opmetrics.metrics.ranked import class_of
 from opmetrics.scale.excerpts import excerpt_of
 from opmetrics.scale.scratch import Scratch
 from opmetrics.scale.workers import Workers
-from opmetrics.tables.rows import Paired, Rows, Sample
-from opmetrics.tables.storage.memory import available_bytes
+from opmetrics.tables.io.memory import available_bytes
+from opmetrics.tables.partitions import Paired, Sample
+from opmetrics.tables.rows import Rows
 
 T = TypeVar("T")
 
@@ -38,7 +39,7 @@ class OnScratch:
         """`rows` has the size of each stored partition. An empty one stands in for none at all."""
         self._workspace = workspace
         self._names = [name for name, size in rows.items() if size] or list(rows)[:1]
-        self._curves: dict[str, Curve] = {}
+        self.memo: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return len(self._names)
@@ -47,27 +48,24 @@ class OnScratch:
         scratch = self._workspace.scratch
         return self._workspace.workers.map(lambda name: function(scratch.get(name)), self._names)
 
-    def curve(self, model: str) -> Curve:
-        if model not in self._curves:
-            self._curves[model] = self._pooled(model)
-        return self._curves[model]
-
     def excerpt(self, model: str) -> Rows:
         return excerpt_of(Sample(self, model))
 
-    def _pooled(self, model: str) -> Curve:
-        def survey(paired: Paired) -> Survey:
-            return Survey.of(paired[model].label, paired[model].score, paired[model].weight)
+    def curve(self, model: str) -> Curve:
+        def scores_of(paired: Paired) -> PartitionScores:
+            return PartitionScores.of(
+                paired[model].label, paired[model].score, paired[model].weight
+            )
 
-        surveys, kept, room = [], 0, available_bytes() // _BYTES_PER_POSITIVE
-        for found in self.map(survey):
-            surveys.append(found)
+        parts, kept, room = [], 0, available_bytes() // _BYTES_PER_POSITIVE
+        for found in self.map(scores_of):
+            parts.append(found)
             if (kept := kept + len(found.positives.values)) > room:
                 raise InputError(
                     f"Streaming keeps every positive in memory, and a split has more than the "
                     f"{room:,} that fit. Use a larger machine, or a sample with columns.weight."
                 )
-        positives, cuts = merge_surveys(surveys)
+        positives, cuts = merge_scores(parts)
         scratch, name = self._workspace.scratch, f"cuts-{uuid.uuid4().hex}"
         scratch.put(name, cuts)
 

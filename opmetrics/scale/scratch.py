@@ -14,11 +14,10 @@ import pyarrow as pa
 
 from opmetrics.errors import ServiceError
 from opmetrics.metrics.arrays import Ints
-from opmetrics.policy import Policy
-from opmetrics.tables.locating import locate
-from opmetrics.tables.storage.address import Address
-from opmetrics.tables.storage.failures import reason
-from opmetrics.tables.storage.files import connect
+from opmetrics.tables.io.address import Address
+from opmetrics.tables.io.failures import reason
+from opmetrics.tables.io.files import connect
+from opmetrics.tables.io.locating import Locator
 
 _NAMES = pa.dictionary(pa.int32(), pa.large_string())
 
@@ -30,8 +29,9 @@ class Scratch:
     address: Address
 
     @classmethod
-    def create(cls, policy: Policy) -> Self:
-        parent = locate((policy.scale and policy.scale.scratch) or tempfile.gettempdir(), policy)
+    def create(cls, locator: Locator) -> Self:
+        policy = locator.policy
+        parent = locator.locate((policy.scale and policy.scale.scratch) or tempfile.gettempdir())
         scratch = cls(replace(parent, uri=f"{parent.uri.rstrip('/')}/opmetrics-{uuid.uuid4().hex}"))
         with scratch._store() as (filesystem, folder):
             filesystem.makedirs(folder, exist_ok=True)

@@ -1,7 +1,6 @@
 """Who runs a function on each partition: this process, or a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
-from importlib.metadata import entry_points
 from typing import Protocol, TypeVar
 
 from opmetrics.policy.scale import Scale
@@ -26,9 +25,6 @@ class ThisProcess:
         """Nothing is held open."""
 
 
-def hire(scale: Scale) -> Workers:
-    """A cluster needs Prefect, so a layer above supplies it, as an entry point."""
-    if scale.scheduler is None:
-        return ThisProcess()
-    cluster: Workers = entry_points(group="opmetrics.resolvers")["cluster"].load()(scale.scheduler)
-    return cluster
+def make_workers(scale: Scale, connect: Callable[[str], Workers]) -> Workers:
+    """This process, or the cluster that `connect` finds at the policy's scheduler."""
+    return ThisProcess() if scale.scheduler is None else connect(scale.scheduler)

@@ -1,12 +1,11 @@
-"""Which columns a policy needs, and what a typed table calls them."""
+"""A column that the policy names, and what a typed table calls it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from opmetrics.errors import suggestion
-from opmetrics.policy import Policy
-from opmetrics.tables.sheet import Sheet, fold
+from opmetrics.names import fold
+from opmetrics.tables.io.raw_table import RawTable
 
 Role = Literal["id", "label", "score", "split", "group", "time", "amount", "number"]
 """How cells are read. An amount is a number that may not be negative."""
@@ -30,58 +29,17 @@ class Column:
     """The policy key that names it."""
     required: bool = True
 
-    def header_in(self, sheet: Sheet) -> str | None:
+    def header_in(self, raw_table: RawTable) -> str | None:
         """The header that matches exactly, or else the only one that does apart from case."""
-        if self.name in sheet.headers:
+        if self.name in raw_table.headers:
             return self.name
-        alike = [header for header in sheet.headers if fold(header) == fold(self.name)]
+        alike = [header for header in raw_table.headers if fold(header) == fold(self.name)]
         return alike[0] if len(alike) == 1 else None
 
-    def missing_from(self, sheet: Sheet) -> str:
-        shown = ", ".join(sheet.headers[:20]) + (", ..." if len(sheet.headers) > 20 else "")
+    def missing_from(self, raw_table: RawTable) -> str:
+        headers = raw_table.headers
+        shown = ", ".join(headers[:20]) + (", ..." if len(headers) > 20 else "")
         return (
-            f'{sheet.origin.name}: no column "{self.name}". Add it, or set {self.setting} to one '
-            f"of: {shown}.{suggestion(self.name, sheet.headers)}"
+            f'{raw_table.origin.name}: no column "{self.name}". Add it, or set {self.setting} to '
+            f"one of: {shown}.{suggestion(self.name, headers)}"
         )
-
-
-def needed_columns(policy: Policy, *, champion: bool, numbers: Iterable[str] = ()) -> list[Column]:
-    """The policy's columns, with the champion's score if asked, and further `numbers`."""
-    names, chosen = policy.columns, policy.columns.model_fields_set
-    roles: dict[str, Role] = {
-        "id": "id",
-        "label": "label",
-        "score": "score",
-        "champion_score": "score",
-        "split": "split",
-        "entity": "group",
-        "time": "time",
-        "weight": "amount",
-        "second_score": "score",
-        "latency": "amount",
-    }
-    if policy.kind == "regression":
-        roles |= dict.fromkeys(("label", "score", "champion_score"), "number")
-    if policy.events.table is not None:
-        del roles["label"]
-    columns = [
-        Column(key, name, role, f"columns.{key}", key in chosen or key not in ("id", "split"))
-        for key, role in roles.items()
-        if (name := getattr(names, key)) and (champion or key != "champion_score")
-    ]
-    priced: dict[str, Role] = {"costs": "number", "tolerance": "amount"}
-    if policy.kind == "regression":
-        priced["costs"] = "amount"
-    columns += [
-        Column(NUMBER + name, name, role, f"{section}.{key}")
-        for section, role in priced.items()
-        for key, name in getattr(policy, section) or ()
-        if isinstance(name, str)
-    ]
-    if region := policy.regions.column:
-        role: Role = "number" if policy.regions.edges else "group"
-        columns.append(Column(f"{role}:{region}", region, role, "regions.column"))
-    columns += [Column(GROUP + name, name, "group", "gate.slices") for name in policy.gate.slices]
-    columns += [Column(GROUP + n, n, "group", "leakage.columns") for n in policy.leakage.columns]
-    columns += [Column(NUMBER + n, n, "number", "the live decision's costs") for n in numbers]
-    return list({column.key: column for column in reversed(columns)}.values())[::-1]

@@ -2,34 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from opmetrics.errors import InputError
-from opmetrics.metrics.arrays import Bools, Ints
-from opmetrics.policy import Policy
-from opmetrics.tables.locating import locate
-from opmetrics.tables.pairing import align
-from opmetrics.tables.reading import Source
-from opmetrics.tables.rows import InMemory, Paired, Partitions, Rows, Sample
-from opmetrics.tables.splitting import entity_count, mark_test_rows, split_problems, training_leaks
-from opmetrics.tables.streams import Census, Fleet, in_stream_order, with_events, with_whole_events
-from opmetrics.tables.table import Table
-from opmetrics.tables.windows import EventTable, read_events
+from opmetrics.metrics.arrays import Bools
+from opmetrics.tables.checks.leakage import split_problems, training_leaks
+from opmetrics.tables.checks.pairing import align
+from opmetrics.tables.io.reading import Source
+from opmetrics.tables.layout import Layout, Splits
+from opmetrics.tables.partitions import InMemory, Paired, Partitions, Sample
+from opmetrics.tables.rows import Rows, selection
+from opmetrics.tables.splitting import entity_count, mark_test_rows
+from opmetrics.tables.table import Provenance, Table
 
 CHALLENGER, CHAMPION, BASELINE = "challenger", "champion", "baseline"
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """Which data one model was judged on."""
-
-    source: str
-    rows: int
-    sha256: str
-    validation: tuple[dict[str, Any], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +27,12 @@ class Dataset:
     calibration_rows: int
     test_rows: int
     provenance: Mapping[str, Provenance]
-    """Of each model's table, and of the table of `events` if there is one."""
+    """Of each model's table."""
+    side_tables: Mapping[str, Provenance]
+    """Of the tables that the kind read beside them."""
     warnings: tuple[str, ...]
-    fleet: Fleet | None = None
-    """For `kind: events`."""
+    statistics: Any = None
+    """What the kind's layout noted of the whole table."""
 
     @property
     def name(self) -> str:
@@ -50,113 +40,75 @@ class Dataset:
 
     @property
     def models(self) -> list[str]:
-        return [model for model in self.provenance if model != "events"]
+        return list(self.provenance)
 
-    def sample(self, model: str) -> Sample:
+    @property
+    def tables(self) -> dict[str, Provenance]:
+        return {**self.provenance, **self.side_tables}
+
+    def test_sample(self, model: str) -> Sample:
+        """The rows on which a model is judged."""
         return Sample(self.test, model)
 
-    def fitting(self, model: str) -> Sample:
-        """The rows that a model's decision may be fitted on."""
+    def calibration_sample(self, model: str) -> Sample:
+        """The rows on which a model's decision may be fitted."""
         return Sample(self.calibration, model)
 
-    def of_streams(self, census: Census, events: EventTable | None, table: Table) -> Self:
-        """This dataset, with what `kind: events` adds."""
-        data = replace(self, fleet=census.fleet(table.frame["time"].dtype.kind == "M"))
-        if events is None:
-            return data
-        source = {"events": Provenance(events.name, len(events.frame), events.sha256)}
-        warnings = (*self.warnings, *events.other_zone(table), *events.unscored(census.events))
-        return replace(data, provenance={**self.provenance, **source}, warnings=warnings)
 
-
-def pair(
-    tables: Mapping[str, Table],
-    policy: Policy,
-    training: Iterable[Source] = (),
-    events: Source | None = None,
-) -> Dataset:
+def pair(tables: Mapping[str, Table], layout: Layout, training: Iterable[Source] = ()) -> Dataset:
     """Pair each model's table with the challenger's, split them, and refuse any leak."""
-    provenance = {model: _provenance(table) for model, table in tables.items()}
-    event_table = load_events(policy, events)
-    reference, own = paired_columns(tables, policy)
-    is_test = mark_test_rows(reference, policy, entity_count(reference))
-    problems = split_problems(reference, is_test, policy)
+    provenance = {model: table.provenance for model, table in tables.items()}
+    reference, own = paired_columns(tables, layout)
+    is_test = mark_test_rows(reference, layout, entity_count(reference))
+    problems = split_problems(reference, is_test, layout)
     problems += [p for source in training for p in training_leaks(reference, is_test, source)]
     if problems:
         raise InputError(*problems)
 
-    calibration, test, cuts = split(reference, own, is_test, policy, event_table)
-    warnings = [*reference.warnings, *cuts, *(w for t in tables.values() for w in t.warnings)]
+    splits = layout.split(reference, is_test)
+    if not len(splits.test):
+        raise InputError(f"{reference.name}: all its test rows lie in events that the split cuts.")
     if "champion_score" in reference.frame:
         provenance[CHAMPION] = replace(provenance[CHALLENGER], sha256=reference.champion_sha256)
-    if not len(test[CHALLENGER]):
-        raise InputError(f"{reference.name}: all its test rows lie in events that the split cuts.")
-    data = Dataset(
+    side_tables, of_side_tables = layout.side_tables(splits.statistics, reference)
+    of_models = [warning for table in tables.values() for warning in table.warnings]
+    warnings = [*reference.warnings, *splits.warnings, *of_models, *of_side_tables]
+    calibration, test = for_each_model(splits, own)
+    return Dataset(
         calibration=InMemory(calibration),
         test=InMemory(test),
-        calibration_rows=len(calibration[CHALLENGER]),
-        test_rows=len(test[CHALLENGER]),
+        calibration_rows=len(splits.calibration),
+        test_rows=len(splits.test),
         provenance=provenance,
+        side_tables=side_tables,
         warnings=tuple(dict.fromkeys(warnings)),
+        statistics=splits.statistics,
     )
-    if policy.kind != "events":
-        return data
-    census = Census.of(calibration[CHALLENGER], test[CHALLENGER])
-    return data.of_streams(census, event_table, reference)
-
-
-def load_events(policy: Policy, source: Source | None) -> EventTable | None:
-    if policy.events.table is None:
-        return None
-    return read_events(locate(policy.events.table, policy) if source is None else source, policy)
 
 
 def paired_columns(
-    tables: Mapping[str, Table], policy: Policy
+    tables: Mapping[str, Table], layout: Layout
 ) -> tuple[Table, dict[str, pd.DataFrame]]:
     """The challenger's table, and in its order the columns that are each other model's own."""
-    reference = tables[CHALLENGER]
+    reference = layout.ordered(tables[CHALLENGER])
     others = {model: table for model, table in tables.items() if model != CHALLENGER}
-    if policy.kind == "events":
-        reference = in_stream_order(reference)
-        if "id" not in reference.columns:  # then entity and time pair the rows
-            others = {model: in_stream_order(table) for model, table in others.items()}
+    if "id" not in reference.columns:  # the rows then pair by their place in the kind's order
+        others = {model: layout.ordered(table) for model, table in others.items()}
     own = {model: align(reference, table) for model, table in others.items()}
     if "champion_score" in reference.frame:
         own[CHAMPION] = reference.frame[["champion_score"]].set_axis(["score"], axis="columns")
     return reference, own
 
 
-def split(
-    table: Table,
-    own: Mapping[str, pd.DataFrame],
-    is_test: Bools,
-    policy: Policy,
-    events: EventTable | None,
-) -> tuple[Paired, Paired, tuple[str, ...]]:
-    """The calibration rows, the test rows, and any warning about the line between them."""
-    whole = Rows.of(table.frame, table.order)
-    warnings: tuple[str, ...] = ()
-    if policy.kind == "events":
-        is_test, warnings = with_whole_events(table, whole, is_test, events)
-    return (
-        _take(whole, own, ~is_test, policy, events),
-        _take(whole, own, is_test, policy, events),
-        warnings,
+def for_each_model(splits: Splits, own: Mapping[str, pd.DataFrame]) -> tuple[Paired, Paired]:
+    """The calibration rows and the test rows, as each model scored them."""
+    return _scored(splits.calibration, own, ~splits.is_test), _scored(
+        splits.test, own, splits.is_test
     )
 
 
-def _take(
-    whole: Rows,
-    own: Mapping[str, pd.DataFrame],
-    chosen: Bools,
-    policy: Policy,
-    events: EventTable | None,
-) -> Paired:
-    """The rows of one split, as each model scored them."""
-    rows: Ints | slice = slice(None) if chosen.all() else np.flatnonzero(chosen)
-    shared = whole.take(rows)
-    shared = with_events(shared, events) if policy.kind == "events" else shared
+def _scored(shared: Rows, own: Mapping[str, pd.DataFrame], chosen: Bools) -> Paired:
+    rows = selection(chosen) if own else slice(None)
 
     def part(frame: pd.DataFrame, key: str) -> Any:
         return frame[key].to_numpy()[rows] if key in frame else None
@@ -164,13 +116,9 @@ def _take(
     return {CHALLENGER: shared} | {
         model: replace(
             shared,
-            score=part(f, "score"),
-            second=part(f, "second_score"),
-            latency=part(f, "latency"),
+            score=part(frame, "score"),
+            second=part(frame, "second_score"),
+            latency=part(frame, "latency"),
         )
-        for model, f in own.items()
+        for model, frame in own.items()
     }
-
-
-def _provenance(table: Table) -> Provenance:
-    return Provenance(table.name, len(table.frame), table.sha256, table.validation)

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from opmetrics.tables.cells import whole_numbers
+from opmetrics.tables.parsing.cells import whole_numbers
 
 Hashes = NDArray[np.uint64]
 

@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 
 from opmetrics.errors import InputError
-from opmetrics.policy import Policy
-from opmetrics.tables.cells import Cells
 from opmetrics.tables.columns import Column
 from opmetrics.tables.ids import examples, positions, repeated_rows
-from opmetrics.tables.reading import Source, read_sheets
-from opmetrics.tables.sheet import Sheet
+from opmetrics.tables.io.raw_table import RawTable
+from opmetrics.tables.io.reading import Source, read_raw_tables
+from opmetrics.tables.layout import Layout
+from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.parsing.typed import type_table
 from opmetrics.tables.table import concatenate
-from opmetrics.tables.typed import type_sheet
 
 
 @dataclass(frozen=True, eq=False)
 class Joined:
     """The rows that have a label, and the ids of those that have none yet."""
 
-    sheets: list[Sheet]
+    raw_tables: list[RawTable]
     unlabelled: "pd.Series[Any]"
     warnings: tuple[str, ...]
 
@@ -38,20 +38,20 @@ class Labels:
     cells: "pd.Series[Any]"
 
     @classmethod
-    def read(cls, source: Source, columns: Sequence[Column], policy: Policy) -> Self:
+    def read(cls, source: Source, columns: Sequence[Column], layout: Layout) -> Self:
         """A row whose label is empty is not labelled yet."""
         id_, label = (next(c for c in columns if c.key == key) for key in ("id", "label"))
-        sheets = read_sheets(source, [id_.name, label.name], "the labels", policy)
+        raw_tables = read_raw_tables(source, [id_.name, label.name], "the labels", layout.policy)
         parts, cells = [], []
-        for sheet in sheets:
-            _header(id_, sheet)
-            header = _header(label, sheet)
-            known = sheet.take((Cells(sheet, header).text() != "").to_numpy())
+        for raw_table in raw_tables:
+            _header(id_, raw_table)
+            header = _header(label, raw_table)
+            known = raw_table.take((Cells(raw_table, header).text() != "").to_numpy())
             if known.origin.rows:
-                parts.append(type_sheet(known, [id_, label], policy))
+                parts.append(type_table(known, [id_, label], layout))
                 cells.append(known.frame[header])
         if not parts:
-            raise InputError(f"{sheets[0].origin.name}: has no labels yet. Wait for some.")
+            raise InputError(f"{raw_tables[0].origin.name}: has no labels yet. Wait for some.")
         if problems := [problem for part in parts for problem in part.problems]:
             raise InputError(*problems)
         table = concatenate([part.table for part in parts])
@@ -63,20 +63,20 @@ class Labels:
             )
         return cls(table.name, id_, label, ids, pd.concat(cells, ignore_index=True))
 
-    def join(self, sheets: Sequence[Sheet]) -> Joined:
+    def join(self, raw_tables: Sequence[RawTable]) -> Joined:
         """Give each row its label, in place of any that the sheet has."""
         labelled, waiting = [], []
-        for sheet in sheets:
-            cells = Cells(sheet, _header(self.id, sheet))
+        for raw_table in raw_tables:
+            cells = Cells(raw_table, _header(self.id, raw_table))
             ids = cells.ids()
             if cells.problems:
                 raise InputError(*cells.problems)
             found = positions(ids, self.ids)
             waiting.append(ids[found < 0].astype("str"))
-            if (found >= 0).any() or not sheet.origin.rows:
+            if (found >= 0).any() or not raw_table.origin.rows:
                 values = self.cells.take(found[found >= 0]).reset_index(drop=True)
-                labelled.append(sheet.take(found >= 0).with_column(self.label.name, values))
-        unlabelled, name = pd.concat(waiting, ignore_index=True), sheets[0].origin.name
+                labelled.append(raw_table.take(found >= 0).with_column(self.label.name, values))
+        unlabelled, name = pd.concat(waiting, ignore_index=True), raw_tables[0].origin.name
         if unlabelled.empty:
             return Joined(labelled, unlabelled, ())
         self._refuse_respelt(unlabelled, name)
@@ -85,7 +85,7 @@ class Labels:
                 f"{name}: none of its ids ({examples(unlabelled)}) is in {self.name}, which has "
                 f"{examples(self.ids)}. Wait for the labels, or correct columns.id."
             )
-        rows = sum(sheet.origin.rows for sheet in sheets)
+        rows = sum(raw_table.origin.rows for raw_table in raw_tables)
         warning = (
             f"{len(unlabelled):,} of {rows:,} rows have no label in {self.name} yet, and are left "
             "out. If some outcomes are labelled sooner than others, the rest are a biased sample."
@@ -107,7 +107,7 @@ def _loosely(ids: "pd.Series[Any]") -> "pd.Series[str]":
     return ids.astype("str").str.lower().str.lstrip("0").str.removesuffix(".0")
 
 
-def _header(column: Column, sheet: Sheet) -> str:
-    if (header := column.header_in(sheet)) is None:
-        raise InputError(column.missing_from(sheet))
+def _header(column: Column, raw_table: RawTable) -> str:
+    if (header := column.header_in(raw_table)) is None:
+        raise InputError(column.missing_from(raw_table))
     return header

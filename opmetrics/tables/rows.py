@@ -1,23 +1,19 @@
-"""Typed rows as plain arrays, and the one way in which an evaluation reads its test rows."""
+"""One model's typed rows as plain arrays."""
 
-import operator
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
-from typing import Any, Protocol, Self, TypeVar, cast
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.episodes import Timeline, first_reaching, persist, stream_starts
-from opmetrics.metrics.ledger import Units
+from opmetrics.metrics.unit_losses import Units
 from opmetrics.tables.columns import GROUP, NUMBER
 from opmetrics.tables.hashing import stable_hash
-
-T = TypeVar("T")
-Parts = TypeVar("Parts", bound=tuple[Any, ...])
 
 _PLAIN_KEYS = ("label", "score", "second_score", "latency", "weight")
 
@@ -84,25 +80,14 @@ class Ids:
 
 
 @dataclass(frozen=True, eq=False)
-class Windows:
-    """The events of some streams. Every array has one entry for each event."""
-
-    stream: Ints
-    """Which of the streams it is on, counting them in order."""
-    start: Floats
-    end: Floats
-    at: Floats
-    number: Ints
-    """Its row in the events table."""
-    rows: tuple[Ints, Ints] | None = None
-    """Its first row and the one after its last, where labels say so and not times."""
-
-
-@dataclass(frozen=True, eq=False)
 class Rows:
     """One model's rows of one split. Every array has one entry for each row."""
 
-    label: Bools
+    independent: ClassVar[bool] = True
+    """Whether a row can be judged without its neighbours, so that a sample of rows may serve."""
+
+    label: NDArray[Any]
+    """The true class: booleans for two classes, or else an index. All false for a number."""
     score: Floats
     weight: Floats | None = None
     entity: Groups | None = None
@@ -113,11 +98,9 @@ class Rows:
     """Columns that the policy names, such as per-row costs, by the user's names."""
     groups: Mapping[str, Groups] = field(default_factory=dict)
     truth: Floats | None = None
-    """For regression, where no label is true."""
+    """The true value, where that is a number and not a class."""
     second: Floats | None = None
     latency: Floats | None = None
-    windows: Windows | None = None
-    """For events, where rows are in order of entity and time."""
     ids: Ids | None = None
 
     @classmethod
@@ -126,7 +109,7 @@ class Rows:
         dated = "time" in frame and frame["time"].dtype.kind == "M"
         arrays = {key: frame[key].to_numpy() for key in _PLAIN_KEYS if key in frame}
         label = arrays.get("label")
-        is_class = label is not None and label.dtype == np.bool_
+        is_class = label is not None and label.dtype.kind != "f"
         return cls(
             label=arrays["label"] if is_class else np.zeros(len(frame), dtype=bool),
             truth=None if is_class else label,
@@ -146,54 +129,52 @@ class Rows:
         return len(self.score)
 
     def take(self, rows: Ints | Bools | slice) -> "Rows":
-        """Some of the rows, or all in another order, without their events."""
+        """Some of the rows, or all in another order, without what a subclass adds."""
 
         def part(value: Any) -> Any:
             if isinstance(value, Mapping):
                 return {name: part(column) for name, column in value.items()}
             if isinstance(value, Groups | Ids):
                 return value.take(rows)
-            if isinstance(value, Windows):
-                return None
             return value[rows] if isinstance(value, np.ndarray) else value
 
-        return Rows(**{name: part(getattr(self, name)) for name in self.__dataclass_fields__})
+        return Rows(**{field.name: part(getattr(self, field.name)) for field in fields(Rows)})
+
+    def where(self, chosen: Bools) -> "Rows":
+        return self.take(selection(chosen))
+
+    @property
+    def weights(self) -> Floats:
+        """Each row's weight, which is 1 where the table has none."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weight is None else values * self.weight
 
     def curve(self) -> Curve:
         return Curve(self.label, self.score, sample_weight=self.weight)
 
-    @cached_property
-    def starts(self) -> Ints:
-        """The first row of each stream."""
-        assert self.entity is not None
-        return stream_starts(self.entity.codes)
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> "Rows":
+        """The rows of several partitions, without their ids."""
+        names = (field.name for field in fields(Rows) if field.name != "ids")
+        return Rows(**{name: _joined([getattr(part, name) for part in parts]) for name in names})
 
-    @cached_property
-    def ends(self) -> Ints:
-        """The row after the last of each stream."""
-        return np.append(self.starts, len(self))[1:]
 
-    def persisted(self, k: int, n: int) -> Floats:
-        """The score under a persistence rule. A search asks for the same one many times."""
-        if (k, n) not in self._persisted:
-            self._persisted.clear()
-            self._persisted[k, n] = persist(self.score, self.starts, k, n)
-        return self._persisted[k, n]
+def selection(chosen: Bools) -> Ints | slice:
+    """An index for the chosen rows, which copies nothing if all are chosen."""
+    return slice(None) if chosen.all() else np.flatnonzero(chosen)
 
-    @cached_property
-    def _persisted(self) -> dict[tuple[int, int], Floats]:
-        return {}
 
-    @cached_property
-    def timeline(self) -> Timeline:
-        windows, time = self.windows, self.time
-        assert windows is not None and time is not None
-        stream = self.starts[windows.stream], self.ends[windows.stream]
-        first, beyond = windows.rows or (
-            first_reaching(time, *stream, windows.start, strictly=False),
-            first_reaching(time, *stream, windows.end, strictly=True),
-        )
-        return Timeline(time, self.starts, first, beyond)
+def _joined(values: Sequence[Any]) -> Any:
+    if isinstance(values[0], np.ndarray):
+        return np.concatenate(values)
+    if isinstance(values[0], dict):
+        return {name: _joined([value[name] for value in values]) for name in values[0]}
+    if isinstance(values[0], Groups):
+        each = [pd.Categorical.from_codes(groups.codes, groups.names) for groups in values]
+        return Groups.of(pd.Series(pd.api.types.union_categoricals(each)))
+    return values[0]
 
 
 def seconds(time: "pd.Series[Any]") -> Floats:
@@ -205,73 +186,3 @@ def seconds(time: "pd.Series[Any]") -> Floats:
 
 def _prefixed(frame: pd.DataFrame, prefix: str) -> list[tuple[str, str]]:
     return [(key.removeprefix(prefix), key) for key in frame.columns if key.startswith(prefix)]
-
-
-Paired = Mapping[str, Rows]
-"""The same rows in the same order, as each model scored them."""
-
-
-class Partitions(Protocol):
-    """Paired rows that are read a partition at a time."""
-
-    def __len__(self) -> int: ...
-
-    def map(self, function: Callable[[Paired], T]) -> Iterable[T]: ...
-
-    def curve(self, model: str) -> Curve: ...
-
-    def excerpt(self, model: str) -> Rows:
-        """As many of the rows as are comfortable in memory."""
-        ...
-
-
-@dataclass(frozen=True, eq=False)
-class InMemory:
-    """Paired rows that are one partition."""
-
-    paired: Paired
-    _curves: dict[str, Curve] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return 1
-
-    def map(self, function: Callable[[Paired], T]) -> Iterable[T]:
-        return [function(self.paired)]
-
-    def curve(self, model: str) -> Curve:
-        if model not in self._curves:
-            self._curves[model] = self.paired[model].curve()
-        return self._curves[model]
-
-    def excerpt(self, model: str) -> Rows:
-        return self.paired[model]
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One model's rows of one split."""
-
-    partitions: Partitions
-    model: str
-
-    @classmethod
-    def of(cls, rows: Rows) -> Self:
-        return cls(InMemory({"": rows}), "")
-
-    def map(self, function: Callable[[Rows], T]) -> Iterable[T]:
-        model = self.model
-        return self.partitions.map(lambda paired: function(paired[model]))
-
-    def sum(self, function: Callable[[Rows], T]) -> T:
-        """Add up what `function` makes of each partition."""
-        return reduce(operator.add, self.map(function))
-
-    def sums(self, function: Callable[[Rows], Parts]) -> Parts:
-        """The same, for several things in one pass."""
-        return reduce(lambda a, b: cast(Parts, tuple(map(operator.add, a, b))), self.map(function))
-
-    def curve(self) -> Curve:
-        return self.partitions.curve(self.model)
-
-    def excerpt(self) -> Rows:
-        return self.partitions.excerpt(self.model)

@@ -13,7 +13,17 @@ from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Ints
 from opmetrics.tables.columns import Column
 from opmetrics.tables.hashing import stable_hash
-from opmetrics.tables.sheet import Origin, joint_name
+from opmetrics.tables.io.raw_table import Origin, joint_name
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Which data one model was judged on."""
+
+    source: str
+    rows: int
+    sha256: str
+    validation: tuple[dict[str, Any], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +58,10 @@ class Table:
                 return origin.place(row)
             row -= origin.rows
         raise IndexError(row)
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(self.name, len(self.frame), self.sha256, self.validation)
 
     @cached_property
     def sha256(self) -> str:

@@ -12,7 +12,7 @@ from prefect.settings import get_current_settings
 from sqlalchemy import URL
 
 from opmetrics.errors import InputError, ServiceError
-from opmetrics.tables.storage.address import Address
+from opmetrics.tables.io.address import Address
 
 _S3_OPTIONS = {
     "aws_access_key_id": "key",

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from prefect.variables import Variable
 
 from opmetrics.errors import InputError
-from opmetrics.evaluation.phrases import percent
 from opmetrics.policy import Policy
 from opmetrics.registry.inputs import MeasuredRate
 from opmetrics.registry.live import State
+from opmetrics.results.phrases import percent
 from opmetrics.tasks.stage import stage
 
 
@@ -59,8 +59,4 @@ def with_variable_costs(policy: Policy) -> Policy:
         raise InputError(
             f'{place} holds {costs!r}. Give it costs, as in {{"false_negative": 450}}.'
         )
-    try:
-        return policy.changed(costs=policy.to_dict()["costs"] | costs)
-    except InputError as error:
-        problems = (problem.removeprefix(f"{policy.name}: ") for problem in error.problems)
-        raise InputError(*(f"{place}: {problem}" for problem in problems)) from None
+    return policy.changed_by(place, {"costs": policy.to_dict()["costs"] | costs})

@@ -1,11 +1,11 @@
 """The tasks with which the flows read and change what is live."""
 
-from opmetrics.evaluation.result import Result
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State
 from opmetrics.registry.records import Change, Record
+from opmetrics.results.result import Result
 from opmetrics.tasks.stage import stage
 
 

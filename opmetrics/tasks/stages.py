@@ -2,49 +2,52 @@
 
 from collections.abc import Mapping, Sequence
 
-from opmetrics.evaluation import pipeline
-from opmetrics.evaluation.assessment import Standing, assess
-from opmetrics.evaluation.kind import Derived
-from opmetrics.evaluation.kinds import kind_of
-from opmetrics.evaluation.result import Result
-from opmetrics.evaluation.rethreshold import assess_rethreshold
+from opmetrics import loading
+from opmetrics.evaluation import evaluate_tables, fit_decision
+from opmetrics.gate.assessment import RegistryContext, assess
+from opmetrics.gate.rethreshold import assess_rethreshold
+from opmetrics.kinds.base import FittedDecision
+from opmetrics.kinds.lookup import kind_of, layout_of
+from opmetrics.loading import Request, Resolvers, Stages
+from opmetrics.monitoring.recent import Recent, read_recent
 from opmetrics.policy import Policy
 from opmetrics.registry import runs, scoring
+from opmetrics.registry.artifacts import fetch
 from opmetrics.registry.live import Live
-from opmetrics.scale.chunks import files_to_stream
-from opmetrics.scale.streaming import stream
-from opmetrics.tables import validation
-from opmetrics.tables.dataset import Dataset, pair
-from opmetrics.tables.reading import Source
-from opmetrics.tables.recent import Recent, read_recent
-from opmetrics.tables.sheet import Split
+from opmetrics.results.result import Result
+from opmetrics.scale.chunks import Files
+from opmetrics.tables.dataset import Dataset
+from opmetrics.tables.io.reading import Source
+from opmetrics.tables.pulling import PulledTable, SplitSources
 from opmetrics.tables.table import Table
+from opmetrics.tasks.blocks import unlock
+from opmetrics.tasks.cluster import Cluster
 from opmetrics.tasks.stage import reading_stage, stage
+
+RESOLVERS = Resolvers(unlock, fetch, Cluster)
 
 
 @reading_stage
 def evaluate_predictions(policy: Policy, table: Source, champion: Source | None = None) -> Result:
     """`opmetrics.evaluate` as one task."""
-    return pipeline.evaluate(policy, table, champion)
+    return evaluate_tables(policy, table, champion, RESOLVERS)
 
 
 @reading_stage
 def pull_predictions(
     policy: Policy,
-    source: Source | Mapping[Split | None, Source],
+    source: Source | SplitSources,
     *,
     with_champion: bool = True,
     cost_columns: Sequence[str] = (),
-) -> validation.Pulled:
+    name: str = "the table",
+) -> PulledTable:
     """Read one model's table, or its `{"calibration": ..., "test": ...}` tables.
 
     `with_champion` also reads the policy's `columns.champion_score`, if it names one.
     """
-    sources: Mapping[Split | None, Source] = (
-        source if isinstance(source, Mapping) else {None: source}
-    )
-    return validation.pull(
-        sources, policy, name="the table", champion=with_champion, numbers=cost_columns
+    return loading.pull(
+        RESOLVERS, policy, source, with_champion=with_champion, cost_columns=cost_columns, name=name
     )
 
 
@@ -54,15 +57,15 @@ def score_features(
     versions: Mapping[str, int],
     batch: str | None = None,
     cost_columns: Sequence[str] = (),
-) -> dict[str, validation.Pulled]:
+) -> dict[str, PulledTable]:
     """In place of `pull_predictions`: score registered versions on the policy's features."""
-    return scoring.score_versions(policy, versions, batch, cost_columns)
+    return scoring.score_versions(RESOLVERS, policy, versions, batch, cost_columns)
 
 
 @reading_stage
-def validate_predictions(policy: Policy, pulled: validation.Pulled) -> Table:
+def validate_predictions(policy: Policy, pulled: PulledTable) -> Table:
     """Type the columns, and run the built-in contract and the policy's suite."""
-    return validation.validate(pulled, policy)
+    return loading.validate(policy, pulled)
 
 
 @reading_stage
@@ -73,40 +76,53 @@ def pair_predictions(
     events: Source | None = None,
 ) -> Dataset:
     """Prove that `{"challenger": ..., "champion": ...}` share their rows, and split them."""
-    return pair(tables, policy, training, events)
+    return loading.pair(RESOLVERS, policy, tables, training, events)
 
 
-find_large_files = reading_stage(files_to_stream)
-stream_predictions = reading_stage(stream)
+@reading_stage
+def read_large_files(policy: Policy, files: Mapping[str, Files], request: Request) -> Dataset:
+    return loading.read_large_files(RESOLVERS, policy, files, request)
+
+
+TASK_STAGES = Stages(
+    RESOLVERS,
+    pull_predictions,
+    validate_predictions,
+    pair_predictions,
+    reading_stage(loading.find_large_files),
+    read_large_files,
+    score_features,
+)
+"""The stages with which the flows load their tables."""
 
 
 @stage
-def derive_decision(policy: Policy, data: Dataset, model: str) -> Derived:
+def derive_decision(policy: Policy, data: Dataset, model: str) -> FittedDecision:
     """Calibrate the "challenger" or the "champion", and choose its threshold."""
-    return pipeline.derive(data, model, policy)
+    return fit_decision(policy, data, model)
 
 
 @reading_stage
 def judge_models(
     policy: Policy,
     data: Dataset,
-    decisions: Mapping[str, Derived],
-    standing: Standing | None = None,
+    decisions: Mapping[str, FittedDecision],
+    standing: RegistryContext | None = None,
 ) -> Result:
     """Measure each model's decision on the test rows and, given a champion's, give the verdict."""
-    return assess(kind_of(policy, data), data, decisions, standing or Standing())
+    return assess(kind_of(policy, data), data, decisions, standing or RegistryContext())
 
 
 @reading_stage
 def judge_threshold(
-    policy: Policy, data: Dataset, derived: Derived, standing: Standing, cause: str
+    policy: Policy, data: Dataset, fitted: FittedDecision, context: RegistryContext, cause: str
 ) -> Result:
-    return assess_rethreshold(kind_of(policy, data), data, derived, standing, cause)
+    return assess_rethreshold(kind_of(policy, data), data, fitted, context, cause)
 
 
 @reading_stage
 def pull_recent(policy: Policy, source: Source) -> Recent:
-    return read_recent(source, policy)
+    return read_recent(source, layout_of(policy))
 
 
 @stage

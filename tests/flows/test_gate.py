@@ -5,7 +5,7 @@ import pytest
 from prefect import flow, get_client
 
 from opmetrics import InputError, Policy, flows, load_decision, tasks
-from opmetrics.registry.adoption import adopt
+from opmetrics.api import adopt
 from tests.support.data import simulated
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from opmetrics import Policy, load_decision
-from opmetrics.registry.adoption import adopt
+from opmetrics.api import adopt
 from tests.support.data import cmapss_policy, nab_policy
 
 

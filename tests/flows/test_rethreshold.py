@@ -5,7 +5,7 @@ from prefect import get_client
 from prefect.variables import Variable
 
 from opmetrics import InputError, Policy, flows
-from opmetrics.registry.adoption import adopt
+from opmetrics.api import adopt
 from opmetrics.report.summary import headline
 from tests.support.data import simulated
 from tests.support.servers import eventually

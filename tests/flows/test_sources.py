@@ -7,6 +7,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.svm import LinearSVC
 
 from opmetrics import InputError, Policy, evaluate
+from opmetrics.api import RESOLVERS
 from opmetrics.registry.scoring import score_versions
 from tests.support.data import fixed, simulated
 from tests.support.reading import problems
@@ -38,8 +39,8 @@ def register(project, model, columns=None):
 
 
 def scores(project, version):
-    pulled = score_versions(Policy.load(project.path), {"model": version}, None)["model"]
-    return pulled.sheets[0].frame["score"].to_numpy(), pulled.warnings
+    pulled = score_versions(RESOLVERS, Policy.load(project.path), {"model": version}, None)["model"]
+    return pulled.raw_tables[0].frame["score"].to_numpy(), pulled.warnings
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 
 from opmetrics import Costs, Curve, InputError, evaluate
-from opmetrics.metrics.pooling import Pools, Survey, merge_pools, merge_surveys
+from opmetrics.metrics.pooling import PartitionScores, Pools, merge_pools, merge_scores
 from opmetrics.metrics.ranked import class_of
 from tests.support.data import COSTS, fleet, simulated
 from tests.support.oracles import samples
@@ -32,7 +32,7 @@ def test_pooling_by_the_positives_alone_keeps_the_ranking_exact(sample):
         sample[2] and np.array(sample[2], float),
     )
     parts = [(y[k::3], s[k::3], None if w is None else w[k::3]) for k in range(3)]
-    positives, _ = merge_surveys([Survey.of(*part) for part in parts])
+    positives, _ = merge_scores([PartitionScores.of(*part) for part in parts])
     cuts = np.unique(positives.values)
     negatives = merge_pools((Pools.of(class_of(~a, b, c), cuts) for a, b, c in parts), cuts)
     pooled, whole = Curve.of(negatives, positives), Curve(y, s, sample_weight=w)

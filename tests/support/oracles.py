@@ -31,8 +31,10 @@ def every_threshold(scores):
 
 def bounds(rows, margin, base_rate=None, confidence=0.95):
     """(D, lower, upper) for rows of (unit, class, weight, ours, theirs, most), all unweighted."""
-    n, total, stake, stake2 = [0, 0], [0, 0], [0, 0], [0, 0]
-    units = defaultdict(lambda: [[0, 0], [0, 0]])
+    rows = list(rows)
+    classes = range(max(2, *(row[1] + 1 for row in rows)))
+    n, total, stake, stake2 = ([0 for _ in classes] for _ in range(4))
+    units = defaultdict(lambda: [[0, 0] for _ in classes])
     for unit, k, weight, ours, theirs, most in rows:
         d = weight * (ours - (1 + margin) * theirs)
         n[k] += weight
@@ -41,20 +43,24 @@ def bounds(rows, margin, base_rate=None, confidence=0.95):
         stake2[k] += (weight * most) ** 2
         units[unit][k][0] += weight
         units[unit][k][1] += d
-    w = [1 / sum(n)] * 2 if base_rate is None else [(1 - base_rate) / n[0], base_rate / n[1]]
+    w = (
+        [1 / sum(n) for _ in classes]
+        if base_rate is None
+        else [(1 - base_rate) / n[0], base_rate / n[1]]
+    )
     u = []
     for unit in units.values():
         share = 0
         for k, (size, d) in enumerate(unit):
             if base_rate is None:
-                mean, h = sum(total) / sum(n), (unit[0][0] + unit[1][0]) / sum(n)
+                mean, h = sum(total) / sum(n), sum(size for size, _ in unit) / sum(n)
             else:
                 mean, h = total[k] / n[k], size / n[k]
             share += w[k] * (d - size * mean) / math.sqrt(1 - h)
         u.append(share)
-    worst = max(*map(abs, u), *(w[k] * stake2[k] / stake[k] for k in (0, 1) if stake[k]))
+    worst = max(*map(abs, u), *(w[k] * stake2[k] / stake[k] for k in classes if stake[k]))
     variance, z = sum(x * x for x in u) + worst**2, NormalDist().inv_cdf(confidence)
-    mean, cubes = w[0] * total[0] + w[1] * total[1], sum(x**3 for x in u)
+    mean, cubes = sum(w[k] * total[k] for k in classes), sum(x**3 for x in u)
     reach, skew = worst + z * math.sqrt(variance), (z * z - 1) / 3 / variance
     return mean, mean - reach + skew * (cubes - worst**3), mean + reach + skew * (cubes + worst**3)
 

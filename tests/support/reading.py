@@ -2,17 +2,16 @@
 
 import pytest
 
-from opmetrics import InputError, Policy
-from opmetrics.tables import validation
-from opmetrics.tables.locating import locate_predictions
+from opmetrics import InputError, Policy, loading
+from opmetrics.api import RESOLVERS
+from opmetrics.tables.io.locating import Locator
 from tests.support.data import fixed
 
 
 def typed(source, **keys):
     policy = Policy.model_validate(fixed(0.5, **keys))
-    return validation.validate(
-        validation.pull({None: source}, policy, name="t"), policy, expectations=False
-    )
+    pulled = loading.pull(RESOLVERS, policy, source, name="t")
+    return loading.validate(policy, pulled, expectations=False)
 
 
 def problems(source, **keys):
@@ -24,5 +23,5 @@ def problems(source, **keys):
 def located(predictions, version=7, batch=None, **keys):
     """As `typed`, for a location in the policy."""
     policy = Policy.model_validate(fixed(0.5, predictions=predictions, **keys))
-    pulled = validation.pull(locate_predictions(policy, version, batch), policy, name="t")
-    return validation.validate(pulled, policy, expectations=False)
+    pulled = loading.pull(RESOLVERS, policy, Locator(policy, RESOLVERS).predictions(version, batch))
+    return loading.validate(policy, pulled, expectations=False)

@@ -1,0 +1,1 @@
+"""What explains a result: disagreements, sensitivity, curves and the diagnosis."""

@@ -1,0 +1,131 @@
+"""Where the task metric and the cost disagree, saying so, and measuring what would help."""
+
+from collections.abc import Iterator, Mapping
+
+from opmetrics.errors import InputError
+from opmetrics.kinds.base import Kind
+from opmetrics.results.catalog import METRICS
+from opmetrics.results.phrases import Money, cut_text, number, percent, threshold_text
+from opmetrics.results.result import Metrics, ModelResult
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.partitions import Sample
+
+WORTH_SAYING = 0.05
+"""The least share of a cost that a difference must be."""
+
+_TASK = ("auroc", "f1", "average_precision", "mae", "rmse")
+
+
+def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tuple[str, ...]:
+    """Sentences with this data's numbers; none where task and operation agree."""
+    money, sentences, subject = Money.of(kind.policy), [], CHALLENGER
+    by_cost = sorted(models, key=lambda model: _cost(models[model].metrics))
+    cheap, dear = models[by_cost[0]].metrics, models[by_cost[-1]].metrics
+    if flattering := _flattering(dear, cheap):
+        subject = by_cost[-1]
+        sentences.append(
+            f"The {subject} has the better {flattering}, yet costs {money(_cost(dear))} "
+            f"against {money.bare(_cost(cheap))}{_why(kind, dear, cheap)}."
+        )
+    name, model = f"the {subject}" if len(models) > 1 else "the model", models[subject]
+    if model.regions:
+        return (*sentences, *_region(name, model, models[by_cost[0]] if sentences else None))
+    remedy = _remedy(kind, data, subject, model)
+    if remedy and not sentences:
+        auroc = METRICS["auroc"].text(model.metrics["auroc"])
+        sentences.append(
+            f"At threshold {threshold_text(model.decision)} {name} costs "
+            f"{money(_cost(model.metrics))}, which its AUROC of {auroc} cannot show."
+        )
+    elif sentences and not remedy:
+        remedy = "Its threshold already follows from the policy, so the remedy lies in the model."
+        if kind.freer_policy() is not None:
+            remedy = f"No other threshold or rule that was tried saves it {percent(WORTH_SAYING)}."
+    return (*sentences, *filter(None, [remedy]), *_best_f1(models[CHALLENGER], money))
+
+
+def _cost(metrics: Metrics) -> float:
+    return metrics["cost_per_row"] or 0.0
+
+
+def _clearly_less(cost: float, than: float) -> bool:
+    return than - cost > WORTH_SAYING * abs(than)
+
+
+def _against(key: str, one: Metrics, other: Metrics) -> str:
+    return f"{METRICS[key].text(one[key])} against {METRICS[key].text(other[key])}"
+
+
+def _flattering(dear: Metrics, cheap: Metrics) -> str | None:
+    """The task metrics by which the dearer model looks the better one."""
+    better = [
+        f"{METRICS[key].label} ({_against(key, dear, cheap)})"
+        for key in _TASK
+        if (of_dear := dear.get(key)) is not None
+        and (of_cheap := cheap.get(key)) is not None
+        and METRICS[key].text(of_dear) != METRICS[key].text(of_cheap)
+        and (of_dear > of_cheap) == (METRICS[key].better == "higher")
+    ]
+    return " and ".join(better[:2]) if _clearly_less(_cost(cheap), _cost(dear)) else None
+
+
+def _why(kind: Kind, one: Metrics, other: Metrics) -> str:
+    """The errors from which two costs come, as the end of a sentence."""
+    keys = kind.words.error_metrics
+    errors = ", ".join(f"{METRICS[key].label.lower()} {_against(key, one, other)}" for key in keys)
+    return f": {errors}" if errors else ""
+
+
+def _remedy(kind: Kind, data: Dataset, subject: str, model: ModelResult) -> str | None:
+    """What the same scores cost under a policy that is free to choose, if that is clearly less."""
+    if (freer := kind.freer_policy()) is None:
+        return None
+    test, hindsight = data.test_sample(subject), not data.calibration_rows
+    try:
+        rows = test if hindsight else data.calibration_sample(subject)
+        found = type(kind)(freer, data.statistics).fit(
+            rows if len(rows.partitions) == 1 else Sample.of(rows.excerpt())
+        )
+    except InputError:  # too few rows to fit on, which the policy itself did not ask for
+        return None
+    old, new = model.decision, found.decision
+    metrics = kind.metrics(test, new)
+    if found.unmet or not _clearly_less(_cost(metrics), _cost(model.metrics)):
+        return None
+    remedy = kind.name_remedy(old, new)
+    caveat = " It was chosen on these same rows, so expect less." if hindsight else ""
+    cost = Money.of(kind.policy)(_cost(metrics))
+    return f"{remedy} brings that to {cost}{_why(kind, metrics, model.metrics)}.{caveat}"
+
+
+def _best_f1(model: ModelResult, money: Money) -> Iterator[str]:
+    for other in model.alternatives:
+        higher = (other.metrics["f1"] or 0) > (model.metrics["f1"] or 0)
+        if (
+            other.code == "best_f1"
+            and higher
+            and _clearly_less(_cost(model.metrics), _cost(other.metrics))
+        ):
+            yield (
+                f"Threshold {cut_text(other.threshold)} would give the better F1 "
+                f"({_against('f1', other.metrics, model.metrics)}), but cost "
+                f"{money(_cost(other.metrics))} against {money.bare(_cost(model.metrics))}."
+            )
+
+
+def _region(name: str, model: ModelResult, cheaper: ModelResult | None) -> Iterator[str]:
+    """Where the cost sits: beyond a cheaper model's, or beyond the region's share of the rows."""
+    rows, total = sum(r.rows or 0 for r in model.regions), model.metrics["cost_total"] or 0
+    usual = [total * (region.rows or 0) / rows for region in model.regions]
+    if cheaper is not None:
+        usual = [region.metrics["cost_total"] or 0 for region in cheaper.regions]
+    excess = [(r.metrics["cost_total"] or 0) - u for r, u in zip(model.regions, usual, strict=True)]
+    worst = model.regions[excess.index(max(excess))]
+    if cheaper is not None or max(excess) > 2 * WORTH_SAYING * total:
+        inside, there = (percent(part.metrics["within_tolerance"]) for part in (model, worst))
+        yield (
+            f"Over all rows {name} has an MAE of {number(model.metrics['mae'])}, with {inside} in "
+            f"tolerance. The place to mend is {worst.name}, where that is {there}: it holds "
+            f"{percent((worst.rows or 0) / rows)} of the rows and "
+            f"{percent((worst.metrics['cost_total'] or 0) / total)} of the cost."
+        )

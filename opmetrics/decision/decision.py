@@ -1,0 +1,230 @@
+"""What production applies to a model's scores. The evaluation counts with the same rules."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import (
+    InstanceOf,
+    PlainSerializer,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
+
+from opmetrics.decision.inputs import column, distinct_codes, has_columns
+from opmetrics.decision.online import EpisodeRules, OnlineDecider
+from opmetrics.decision.persistence import AT_ONCE, Persistence, parse_persistence
+from opmetrics.decision.rules import (
+    CascadeRule,
+    CascadeThresholds,
+    DecisionRule,
+    RowCostRule,
+    RuleInputs,
+    Strict,
+    ThresholdRule,
+    rule_at,
+    split_off_rule,
+    stored_keys,
+)
+from opmetrics.decision.times import read_times
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Bools, Floats, as_finite, as_floats
+from opmetrics.metrics.calibrator import Calibrator, ScoreType, as_scores
+from opmetrics.metrics.episodes import Paging, series_order, series_starts
+from opmetrics.stored import Stored
+
+Scores = Any
+"""Raw scores, or a DataFrame or mapping with the columns that the policy named."""
+
+
+class Decision(Stored, Strict):
+    """How one model version's scores become alarms: a calibrator and a decision rule.
+
+    Get one from `load_decision`, or from a result's `challenger.decision`. It is immutable, and
+    `to_json` gives all of it.
+
+    Attributes:
+        version: The model version that it was fitted for. None outside a registry.
+        model_uri: `models:/NAME/VERSION` of that version.
+        threshold: A row alarms when its raw score is at least this. None where no one number
+            serves: with costs for each row, a cascade, a regression, or never alarming.
+        cascade: A cascade's `escalate_at` and `alarm_at`, and otherwise None.
+        persistence: `k` and `n`, where a row alarms when k of its entity's last n rows reach the
+            threshold.
+
+    Example:
+        >>> Decision(rule="fixed", threshold=0.25).decide([0.25, 0.1])
+        array([ True, False])
+    """
+
+    kind: Literal["classification", "events", "regression"] = "classification"
+    model: str | None = None
+    version: int | None = None
+    rule: str
+    """How the threshold was chosen, such as `min_cost` or `fixed`."""
+    decision_rule: InstanceOf[DecisionRule]
+    """Its fields are stored, and may be given to the constructor, as the decision's own."""
+    score_type: ScoreType = "probability"
+    calibrator: Calibrator | None = None
+    persistence: Annotated[Persistence, PlainValidator(parse_persistence), PlainSerializer(str)] = (
+        AT_ONCE
+    )
+    paging: Paging | None = None
+    columns: dict[str, str] = {"score": "score"}
+    """What a frame's columns are called."""
+
+    @property
+    def model_uri(self) -> str | None:
+        return None if self.version is None else f"models:/{self.model}/{self.version}"
+
+    @property
+    def threshold(self) -> float | None:
+        rule = self.decision_rule
+        return rule.threshold if isinstance(rule, ThresholdRule) else None
+
+    @property
+    def cascade(self) -> CascadeThresholds | None:
+        rule = self.decision_rule
+        return rule.cascade if isinstance(rule, CascadeRule) else None
+
+    def decide(self, scores: Scores) -> Bools:
+        """Say whether each row alarms.
+
+        A persistence rule sees only these rows. For rows that arrive over time, use `stream`.
+
+        Args:
+            scores: The model's raw scores, or a DataFrame or mapping with the columns that the
+                policy named. Costs for each row, a cascade and a persistence rule need columns.
+
+        Returns:
+            One boolean for each row, in the order given.
+
+        Raises:
+            InputError: A score is missing or impossible, a column is absent, or the decision is
+                a regression's.
+
+        Example:
+            >>> decision = Decision(rule="fixed", threshold=0.5, columns={"score": "p_defect"})
+            >>> decision.decide({"p_defect": [0.2, 0.9]}).tolist()
+            [False, True]
+        """
+        reached = self._reaches(scores)
+        if self.persistence == AT_ONCE:
+            return reached
+        entity, _ = distinct_codes(column(scores, self.columns["entity"]), "entity")
+        order = series_order(entity, read_times(column(scores, self.columns["time"])))
+        rows = slice(None) if order is None else order
+        reached[rows] = self.persistence.alarms(reached[rows], series_starts(entity[rows]))
+        return reached
+
+    def probability(self, scores: Scores) -> Floats:
+        """Give the calibrated probability of each row, at the deployed base rate.
+
+        Args:
+            scores: As for `decide`. Only the score is read.
+
+        Returns:
+            One probability of the positive class for each row.
+
+        Raises:
+            InputError: A score is missing or impossible, or the decision has no calibrator.
+
+        Example:
+            >>> calibrator = {"method": "none", "score_type": "logit"}
+            >>> decision = Decision(
+            ...     rule="fixed", threshold=0, score_type="logit", calibrator=calibrator
+            ... )
+            >>> decision.probability([0.0]).tolist()
+            [0.5]
+        """
+        if self.calibrator is None:
+            raise InputError(
+                "This decision has no calibrator, so its scores have no probability. "
+                "Derive one with calibration: auto."
+            )
+        return self.calibrator.predict(self._score(scores))
+
+    def escalate(self, scores: Scores) -> Bools:
+        """Say which rows need a cascade's second score. `decide` reads it on those alone.
+
+        Args:
+            scores: As for `decide`. Only the first score is read.
+
+        Returns:
+            One boolean for each row. All are false if the decision is no cascade.
+
+        Raises:
+            InputError: A score is missing or impossible.
+
+        Example:
+            >>> cascade = {"escalate_at": 0.1, "alarm_at": 0.6}
+            >>> decision = Decision(rule="fixed", alarm="by_cascade", cascade=cascade)
+            >>> decision.escalate([0.05, 0.2]).tolist()
+            [False, True]
+        """
+        return self.decision_rule.escalates(self._score(scores))
+
+    def stream(self) -> OnlineDecider:
+        """Apply this decision to one row at a time, keeping the recent rows of each entity.
+
+        Returns:
+            A new object with `update(row, entity=, time=)` and `forget(entity)`.
+
+        Example:
+            >>> decision = Decision(kind="events", rule="fixed", threshold=0.5, persistence="2/3")
+            >>> stream, scores = decision.stream(), [0.9, 0.1, 0.8, 0.7]
+            >>> [stream.update(s, entity="pump", time=t).page for t, s in enumerate(scores)]
+            [False, False, True, False]
+        """
+        episodes = EpisodeRules(self.persistence, self.paging or Paging(), self.columns)
+        return OnlineDecider(self._reaches, episodes if self.kind == "events" else None)
+
+    def _reaches(self, scores: Scores) -> Bools:
+        """Whether each row would alarm if there were no persistence rule."""
+        rule, score, second = self.decision_rule, self._score(scores), None
+        numbers = {name: as_finite(column(scores, name), name) for name in rule.cost_columns}
+        rule.check(numbers)
+        if (escalated := rule.escalates(score)).any():  # the other rows need no second score
+            name = self.columns["second_score"]
+            second = np.where(escalated, as_floats(column(scores, name), name), 0.0)
+            second = as_scores(as_finite(second, name), self.score_type)
+        return np.asarray(rule.reaches(RuleInputs(score, self.calibrator, second, numbers)))
+
+    def _score(self, scores: Scores) -> Floats:
+        given = column(scores, self.columns["score"]) if has_columns(scores) else scores
+        return as_scores(given, self.score_type)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_rule(cls, keys: Any) -> Any:
+        if not isinstance(keys, Mapping) or isinstance(keys.get("decision_rule"), DecisionRule):
+            return keys
+        rule, others = split_off_rule(keys)
+        return {"decision_rule": rule} | others
+
+    @model_validator(mode="after")
+    def _row_costs_have_a_calibrator(self) -> Self:
+        if isinstance(self.decision_rule, RowCostRule) and self.calibrator is None:
+            raise ValueError("alarm by_row_costs needs a calibrator")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _spread_rule(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        keys: dict[str, Any] = {}
+        for key, value in handler(self).items():
+            keys |= stored_keys(self.decision_rule) if key == "decision_rule" else {key: value}
+        return keys
+
+
+def with_rule(decision: Decision, rule: DecisionRule) -> Decision:
+    """The same calibrator, persistence and names, with another decision rule."""
+    return decision.model_copy(update={"decision_rule": rule})
+
+
+def with_threshold(
+    decision: Decision, threshold: float, escalate_at: float | None = None
+) -> Decision:
+    """The same with a threshold (`inf`: never alarm), after a first stage if one is given."""
+    return with_rule(decision, rule_at(threshold, escalate_at))

@@ -1,0 +1,195 @@
+"""The decision rules, each of which turns scores into alarms in its own way."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import ConfigDict, model_validator
+
+from opmetrics.decision.row_costs import RowCosts
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Bools, Floats, refuse_where
+from opmetrics.metrics.calibrator import Calibrator
+from opmetrics.metrics.costs import senseless_costs
+from opmetrics.stored import Data
+
+
+class Strict(Data):
+    """A part of a decision. An unknown key could change what alarms, so it is refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True, eq=False)
+class RuleInputs:
+    """All that a rule may read of some rows. Every array has one entry for each row."""
+
+    score: Floats
+    calibrator: Calibrator | None = None
+    second_score: Floats | None = None
+    numbers: Mapping[str, Floats] = field(default_factory=dict)
+    """The rule's cost columns, by name."""
+
+
+class DecisionRule(Strict):
+    """How one row's scores become an alarm, before any persistence rule.
+
+    A rule's fields are stored among the decision's own keys, beside `alarm`, which holds its code.
+    """
+
+    code: ClassVar[str]
+
+    @abstractmethod
+    def reaches(self, inputs: RuleInputs) -> Bools:
+        """Whether each row is to alarm."""
+
+    def escalates(self, score: Floats) -> Bools:
+        """Whether each row needs a second score."""
+        return np.zeros(np.shape(score), dtype=bool)
+
+    @property
+    def cost_columns(self) -> tuple[str, ...]:
+        """The columns of costs that the rule reads."""
+        return ()
+
+    def check(self, numbers: Mapping[str, Floats]) -> None:
+        """Refuse a caller's cost columns if the rule cannot use them."""
+
+
+class ThresholdRule(DecisionRule):
+    """A row alarms when its raw score is at least `threshold`."""
+
+    code = "at_threshold"
+    threshold: float
+
+    def reaches(self, inputs: RuleInputs) -> Bools:
+        return inputs.score >= self.threshold
+
+
+class NeverRule(DecisionRule):
+    """No row alarms."""
+
+    code = "never"
+
+    def reaches(self, inputs: RuleInputs) -> Bools:
+        return np.zeros(np.shape(inputs.score), dtype=bool)
+
+
+class StoredCosts(Strict):
+    """What each outcome costs: a number, or the name of a column."""
+
+    false_positive: float | str
+    false_negative: float | str
+    true_positive: float | str = 0.0
+    true_negative: float | str = 0.0
+
+    @model_validator(mode="after")
+    def _errors_cost_something(self) -> Self:
+        if problems := senseless_costs(dict(self)):
+            raise ValueError(" ".join(problems))
+        return self
+
+
+class RowCostRule(DecisionRule):
+    """A row alarms when, at its own costs, that is expected to save `min_saving` or more."""
+
+    code = "by_row_costs"
+    costs: StoredCosts
+    min_saving: float = 0.0
+
+    def reaches(self, inputs: RuleInputs) -> Bools:
+        return self.savings(inputs) >= self.min_saving
+
+    def savings(self, inputs: RuleInputs) -> Floats:
+        """What an alarm on each row is expected to save."""
+        assert inputs.calibrator is not None
+        probability = inputs.calibrator.predict(inputs.score)
+        return RowCosts.of(self.costs, inputs.numbers).expected_saving(probability)
+
+    @property
+    def cost_columns(self) -> tuple[str, ...]:
+        return tuple(cost for _, cost in self.costs if isinstance(cost, str))
+
+    def check(self, numbers: Mapping[str, Floats]) -> None:
+        costs = RowCosts.of(self.costs, numbers)
+        for name, cost in (("a false alarm", costs.false_alarm), ("a miss", costs.miss)):
+            cost = np.asarray(cost)
+            refuse_where(cost < 0, cost, f"the cost of {name}", "is negative")
+
+
+@dataclass(frozen=True)
+class CascadeThresholds:
+    """A row whose score reaches `escalate_at` alarms if its second score reaches `alarm_at`."""
+
+    escalate_at: float
+    alarm_at: float
+
+
+class CascadeRule(DecisionRule):
+    """A cheap first score picks the rows that a dear second score decides."""
+
+    code = "by_cascade"
+    cascade: CascadeThresholds
+
+    def reaches(self, inputs: RuleInputs) -> Bools:
+        escalated = self.escalates(inputs.score)
+        if inputs.second_score is not None:
+            return escalated & (inputs.second_score >= self.cascade.alarm_at)
+        if escalated.any():
+            raise InputError("The live decision is a cascade. Keep cascade in the policy.")
+        return escalated
+
+    def escalates(self, score: Floats) -> Bools:
+        return score >= self.cascade.escalate_at
+
+
+class PredictionRule(DecisionRule):
+    """A regression's predictions are used as they are, and nothing alarms."""
+
+    code = "never"
+    constant: float | None = None
+    """A prediction that replaces the model's, and so stands for having no model."""
+
+    def reaches(self, inputs: RuleInputs) -> Bools:
+        raise InputError("A regression has no alarms to decide. Use the model's predictions.")
+
+    def predictions(self, score: Floats) -> Floats:
+        return score if self.constant is None else np.full(len(score), self.constant)
+
+
+def rule_at(threshold: float, escalate_at: float | None = None) -> DecisionRule:
+    """The rule with a threshold (`inf`: never alarm), after a first stage if one is given."""
+    if math.inf in (threshold, escalate_at):
+        return NeverRule()
+    if escalate_at is None:
+        return ThresholdRule(threshold=threshold)
+    return CascadeRule(cascade=CascadeThresholds(float(escalate_at), float(threshold)))
+
+
+_ALARM_RULES = {rule.code: rule for rule in (ThresholdRule, NeverRule, RowCostRule, CascadeRule)}
+_UNUSED = {"threshold": None, "costs": None, "min_saving": 0.0, "cascade": None, "constant": None}
+"""Every stored decision has these keys, with these values where its rule has no use for them."""
+
+
+def split_off_rule(stored: Mapping[str, Any]) -> tuple[DecisionRule, dict[str, Any]]:
+    """The rule that a stored decision describes, and the decision's other keys."""
+    others = dict(stored)
+    code = others.pop("alarm", ThresholdRule.code)
+    if not isinstance(code, str) or code not in _ALARM_RULES:
+        raise ValueError(f"alarm is {code!r}, and must be one of {', '.join(_ALARM_RULES)}")
+    rule: type[DecisionRule] = _ALARM_RULES[code]
+    if rule is NeverRule and stored.get("kind") == "regression":
+        rule = PredictionRule
+    own = {key: others.pop(key) for key in rule.model_fields if key in others}
+    for key, unused in _UNUSED.items():
+        if others.pop(key, unused) != unused:
+            raise ValueError(f"{key} does not go with alarm {code}")
+    return rule.model_validate(own), others
+
+
+def stored_keys(rule: DecisionRule) -> dict[str, Any]:
+    """The keys by which a stored decision describes its rule."""
+    return {"alarm": rule.code} | _UNUSED | rule.to_dict()

@@ -1,0 +1,89 @@
+"""The times of live rows, on the clock that the evaluation used."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from opmetrics.date_spellings import IN_FIGURES, as_iso
+from opmetrics.decision.inputs import distinct_codes, is_missing
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Floats, as_finite, refuse_where
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|\d+,(?!\d{3}$)\d+)([eE][+-]?\d+)?")
+
+
+def read_times(values: Any) -> Floats:
+    """Numbers as they are, and dates as seconds since 1970. A date with no zone is in UTC."""
+    dtype = getattr(values, "dtype", None)
+    kind = getattr(dtype, "kind", "O")
+    if kind in "iuf":
+        return as_finite(values, "time")
+    if kind == "M":
+        dates = np.asarray(values, dtype="datetime64[us]")
+        refuse_where(np.isnat(dates), dates, "time", "is missing")
+        return dates.astype(np.int64) / 1e6
+    codes, distinct = distinct_codes(values, "time")
+    return np.array(_on_one_clock(distinct), dtype=np.float64)[codes]
+
+
+def read_time(value: Any) -> float:
+    """The same for one row."""
+    if is_missing(value):
+        raise InputError("The time is missing. Give each row its time.")
+    return _on_one_clock([value])[0]
+
+
+def _on_one_clock(values: Sequence[Any]) -> list[float]:
+    day_first = _is_day_first([value.strip() for value in values if isinstance(value, str)])
+    times = [_parsed(value, day_first) for value in values]
+    if len({time.tzinfo is None if isinstance(time, datetime) else None for time in times}) > 1:
+        raise InputError(
+            "The times mix numbers with dates, or dates that have a time zone with dates that "
+            "have none. Write them all alike."
+        )
+    return [_seconds(time) if isinstance(time, datetime) else time for time in times]
+
+
+def _is_day_first(texts: Sequence[str]) -> bool:
+    """The order that dates such as 13/04/2026 prove. With dots the day is first."""
+    matches = [match for text in texts if (match := re.match(IN_FIGURES, text))]
+    if any(int(match[1]) > 12 for match in matches):
+        return True
+    if any(int(match[2]) > 12 for match in matches):
+        return False
+    for match in matches:
+        if int(match[1]) != int(match[2]) and match.string[match.end(1)] != ".":
+            raise InputError(
+                f'The time "{match.string}" could have the day or the month first. '
+                "Write it as 2026-03-04 14:30."
+            )
+    return True
+
+
+def _parsed(value: Any, day_first: bool) -> datetime | float:
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if isinstance(value, datetime):
+        return value
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day)
+    text = str(value).strip()
+    if _NUMBER.fullmatch(text):
+        return float(as_finite(text.replace(",", "."), "time"))
+    try:
+        whole = f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text
+        return datetime.fromisoformat(as_iso(whole, day_first) or whole)
+    except ValueError:
+        raise InputError(
+            f'The time "{text[:60]}" is neither a number nor a date. Write 2026-03-04 14:30.'
+        ) from None
+
+
+def _seconds(time: datetime) -> float:
+    zoned = time if time.tzinfo else time.replace(tzinfo=UTC)
+    return ((zoned - _EPOCH) // _MICROSECOND) / 1e6

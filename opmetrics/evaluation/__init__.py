@@ -1,1 +1,0 @@
-"""From a table and a policy to a decision, paired metrics and a verdict."""

@@ -1,1 +1,0 @@
-"""Binary classification: each row is decided, and priced, on its own."""

@@ -1,0 +1,1 @@
+"""Comparing the challenger with its rivals, and giving the verdict."""

@@ -1,0 +1,189 @@
+"""From fitted decisions to the result: measuring them on the test rows, and judging them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+
+from opmetrics.analysis.curves import trace_curves
+from opmetrics.analysis.diagnosis import diagnose
+from opmetrics.analysis.disagreements import with_disagreements
+from opmetrics.decision.decision import Decision
+from opmetrics.gate.comparison import RivalDecision
+from opmetrics.gate.latency import check_latency, latency_metrics
+from opmetrics.gate.verdict import Judgement, conclude, judge
+from opmetrics.kinds.base import FittedDecision, Kind
+from opmetrics.results.phrases import Money, number, threshold_text
+from opmetrics.results.result import Check, DataSummary, ModelResult, Result, TableSummary
+from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
+from opmetrics.tables.partitions import Sample
+from opmetrics.tables.units import unit_name
+from opmetrics.thresholds.limits import LimitCheck, breaches
+
+
+@dataclass(frozen=True)
+class RegistryContext:
+    """What the registry adds to an evaluation."""
+
+    versions: Mapping[str, int] = field(default_factory=dict)
+    """The version of each model in the dataset."""
+    live: Decision | None = None
+    """The champion's decision, exactly as production applies it."""
+    is_first: bool = False
+    """Whether there is no champion, so that the challenger must beat having no model."""
+    batch: str | None = None
+
+
+def assess(
+    kind: Kind, data: Dataset, fitted: Mapping[str, FittedDecision], context: RegistryContext
+) -> Result:
+    """Measure each model's decision and, if the challenger has a rival, give the verdict."""
+    rivals, excused = _rivals(kind, data, fitted, context)
+    limits = check_limits(kind, data.test_sample(CHALLENGER), fitted[CHALLENGER])
+    result = measure(kind, data, fitted, context, limits, gated=bool(rivals))
+    result = result.with_warnings(*excused, *_same_scores(data))
+    if not rivals:
+        return result
+    judgement = judge(kind, data, result.challenger.decision, rivals)
+    checks = (*judgement.checks, *result.checks)
+    verdict, reason = conclude(checks)
+    update = {
+        "verdict": verdict,
+        "reason": reason,
+        "checks": checks,
+        "comparison": judgement.rivals[0].comparison,
+        "rivals": judgement.rivals,
+        "decided_by": judgement.deciding.rival.name,
+    }
+    result = result.model_copy(update=update).with_warnings(*judgement.warnings)
+    return explained(result, kind, data, judgement)
+
+
+def check_limits(kind: Kind, test: Sample, fitted: FittedDecision) -> list[LimitCheck]:
+    """The policy's limits on the test rows, or one failure if no threshold could meet them."""
+    if fitted.unmet:
+        return [LimitCheck(Check(name="limits", outcome="fail", message=fitted.unmet))]
+    return kind.check_limits(test, fitted.decision)
+
+
+def measure(
+    kind: Kind,
+    data: Dataset,
+    fitted: Mapping[str, FittedDecision],
+    context: RegistryContext,
+    limits: list[LimitCheck],
+    *,
+    gated: bool,
+) -> Result:
+    """A result with no verdict: the models' metrics, and the checks of limits and latency."""
+    policy, money, test = kind.policy, Money.of(kind.policy), data.test_sample(CHALLENGER)
+    models = {
+        model: _describe(kind, data.test_sample(model), fitted[model], context.versions.get(model))
+        for model in (CHALLENGER, CHAMPION)
+        if model in fitted
+    }
+    challenger = models[CHALLENGER]
+    checked = [*limits, *check_latency(test, policy, challenger.metrics)]
+    warnings = [
+        *data.warnings,
+        *kind.check_test_rows(test),
+        *(kind.notes if gated or checked else ()),
+        *(each.check.message for each in checked if each.doubtful),
+        *_doubts(kind, fitted, challenger, gated=gated),
+    ]
+    opening = "The"
+    if kind.words.has_threshold:
+        opening = f"At threshold {threshold_text(challenger.decision)} the"
+    return Result(
+        reason=f"{opening} model costs {money(challenger.metrics['cost_per_row'])}.",
+        kind=policy.kind,
+        model=policy.model,
+        cost_unit=policy.cost_unit,
+        rows_per_week=money.rows_per_week,
+        confidence=policy.gate.confidence,
+        checks=tuple(each.check for each in checked),
+        challenger=challenger,
+        champion=models.get(CHAMPION),
+        data=DataSummary(
+            calibration_rows=data.calibration_rows,
+            test_rows=data.test_rows,
+            unit=unit_name(policy),
+            dated=kind.dated,
+            batch=context.batch,
+            tables={name: TableSummary(**asdict(table)) for name, table in data.tables.items()},
+        ),
+        diagnosis=diagnose(kind, data, models),
+        warnings=tuple(warnings),
+        exhibits=trace_curves(kind, data, models),
+    )
+
+
+def explained(result: Result, kind: Kind, data: Dataset, judgement: Judgement) -> Result:
+    """The result, with where and why the challenger differs from the deciding rival."""
+    deciding = judgement.deciding
+    return with_disagreements(
+        result, kind, data, deciding.rival.model, deciding.totals, deciding.weighting
+    )
+
+
+def _describe(kind: Kind, test: Sample, fitted: FittedDecision, version: int | None) -> ModelResult:
+    described = kind.describe(test, fitted)
+    metrics = described.metrics | latency_metrics(test, kind.policy)
+    described = ModelResult(**dict(described) | {"metrics": metrics})
+    if version is None:
+        return described
+    owner = {"model": kind.policy.model, "version": version}
+    decision = described.decision.model_copy(update=owner)
+    return described.model_copy(update={"version": version, "decision": decision})
+
+
+def _rivals(
+    kind: Kind, data: Dataset, fitted: Mapping[str, FittedDecision], context: RegistryContext
+) -> tuple[list[RivalDecision], list[str]]:
+    """The rivals, and a warning for the live decision if it is not one."""
+    versions, rivals, excused = context.versions, [], []
+    if CHAMPION in fitted:
+        decision = fitted[CHAMPION].decision
+        rivals.append(RivalDecision("champion", CHAMPION, decision, versions.get(CHAMPION)))
+    elif context.is_first:
+        name, decision = kind.no_model(data.test_sample(CHALLENGER))
+        rivals.append(RivalDecision(name, CHALLENGER, decision, is_model=False))
+    if context.live is not None:
+        if broken := breaches(kind.check_limits(data.test_sample(CHAMPION), context.live)):
+            excused.append(f"The champion as it runs today is no rival. {' '.join(broken)}")
+        else:
+            rivals.append(RivalDecision("live", CHAMPION, context.live, versions.get(CHAMPION)))
+    if BASELINE in fitted:
+        decision = fitted[BASELINE].decision
+        rivals.append(RivalDecision("baseline", BASELINE, decision, versions.get(BASELINE)))
+    return rivals, excused
+
+
+def _doubts(
+    kind: Kind, fitted: Mapping[str, FittedDecision], challenger: ModelResult, *, gated: bool
+) -> Iterator[str]:
+    for model, its in fitted.items():
+        name = model if gated else "model"
+        yield from (f"The {name}: {warning}" for warning in its.warnings)
+        if its.unmet and model != CHALLENGER:
+            yield f"The {name} is judged without the limits, as it cannot meet them. {its.unmet}"
+    if gated and challenger.decision.rule == "fixed":
+        yield (
+            "threshold.value is fixed, but a new version's scores need not mean what the old "
+            "one's did. Remove it to derive each version's threshold from the costs."
+        )
+    latency, busy = kind.policy.latency, challenger.metrics.get("utilization") or 0
+    if latency and not latency.workers and busy > 1:
+        yield f"Keeping up with the volume takes {number(busy)} workers. Set latency.workers."
+    money, cost = Money.of(kind.policy), challenger.metrics["cost_per_row"]
+    for other in challenger.alternatives:
+        without = other.metrics["cost_per_row"] if other.code in ("never", "always") else None
+        if cost is not None and without is not None and without < cost:
+            yield f'"{other.name}" would be cheaper: {money(without)} against {money.bare(cost)}.'
+
+
+def _same_scores(data: Dataset) -> Iterator[str]:
+    champion = data.provenance.get(CHAMPION)
+    if champion is not None and champion.sha256 == data.provenance[CHALLENGER].sha256:
+        yield (
+            "Challenger and champion have the very same scores. Check that each was "
+            "scored by its own version, and not through the alias."
+        )

@@ -1,0 +1,125 @@
+"""Pricing the challenger and one rival on the same test rows."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from opmetrics.decision.decision import Decision
+from opmetrics.errors import InputError
+from opmetrics.gate.partition_sums import MeanRequest, PartitionSums
+from opmetrics.kinds.base import Kind
+from opmetrics.metrics.bound import Mean, Weighting
+from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
+from opmetrics.results.result import Slice
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.partitions import Paired
+
+MAX_SLICES = 1_000
+
+SliceKey = tuple[str, str]
+"""A column, and one of its values."""
+
+
+@dataclass(frozen=True)
+class RivalDecision:
+    """A decision that the challenger must match."""
+
+    name: str
+    model: str
+    """The model in the dataset to whose scores it is applied."""
+    decision: Decision
+    version: int | None = None
+    is_model: bool = True
+    """False for the rule that stands in where there is no champion yet."""
+
+
+class CostComparison:
+    """The cost difference between the challenger's decision and a rival's, at any margin."""
+
+    def __init__(
+        self, kind: Kind, data: Dataset, challenger: Decision, rival: RivalDecision
+    ) -> None:
+        self.rival = rival
+        self._test, self._price = data.test, partial(_price, kind, challenger, rival)
+        self._sums = PartitionSums(data.test, self._price)
+        _require_few(key for key in self._sums.totals if key)
+        self.totals: LossTotals = self._sums.totals[None]
+        self.weighting = kind.weighting(data.test_sample(CHALLENGER), self.totals)
+        self.alike = self._sums.count == 0
+        """Whether the two decide every test row the same."""
+        self.rival_loss = float(self.weighting.per_stratum @ self.totals.rival)
+        self._means: dict[float, Mean] = {}
+
+    def mean(self, margin: float) -> Mean:
+        """The mean of the challenger's loss minus `1 + margin` times the rival's."""
+        if margin not in self._means:
+            request = MeanRequest(self.weighting, margin)
+            self._means[margin] = self._sums.means({None: request})[None]
+        return self._means[margin]
+
+    def slices(self, margin: float, confidence: float) -> list[Slice]:
+        """Each slice, with the confidence corrected for their number (Bonferroni)."""
+        scale = self.weighting.per_stratum
+        sums = {key: totals.scaled(scale) for key, totals in self._sums.totals.items() if key}
+        sums = {key: sums[key] for key in sorted(sums) if sums[key].size.sum() > 0}
+        corrected = 1 - (1 - confidence) / max(len(sums), 1)
+        # A slice may have no positive of its own, and could still have met one.
+        one_error = np.max(scale * self.totals.typical_error)
+
+        def request(totals: LossTotals) -> MeanRequest:
+            weighting = Weighting.as_sampled(totals.size)
+            weighting = replace(weighting, worst_case=one_error / totals.size.sum())
+            return MeanRequest(weighting, margin, scale)
+
+        means = self._sums.means({key: request(totals) for key, totals in sums.items()})
+        # A slice that is all one entity has no spread between entities, so its rows must tell.
+        if lone := [key for key in sums if math.isnan(means[key].lower(corrected))]:
+            by_row = PartitionSums(self._test, partial(self._price, by_row=True))
+            means |= by_row.means({key: request(sums[key]) for key in lone})
+        return [
+            Slice(
+                column=key[0],
+                value=key[1],
+                rows=int(totals.rows.sum()),
+                positives=int(totals.rows[1:].sum()),
+                challenger_loss=totals.challenger.sum() / totals.size.sum(),
+                rival_loss=totals.rival.sum() / totals.size.sum(),
+                lower_beyond_margin=means[key].lower(corrected),
+                # A first model replaces nothing, so no slice can regress.
+                blocks=self.rival.is_model and means[key].lower(corrected) > 0,
+            )
+            for key, totals in sums.items()
+        ]
+
+
+def _price(
+    kind: Kind, decision: Decision, rival: RivalDecision, paired: Paired, *, by_row: bool = False
+) -> tuple[dict[SliceKey | None, UnitLosses], int]:
+    """The losses in each slice and (under None) on all rows, and how many rows are disputed."""
+    rows = paired[CHALLENGER]
+    exposure = kind.exposure(rows)
+    challenger = kind.losses(rows, exposure, decision)
+    other = kind.losses(paired[rival.model], exposure, rival.decision)
+    slices: dict[SliceKey, UnitLosses] = {}
+    for column in kind.policy.gate.slices:
+        groups = rows.groups[column]
+        members = list((groups if exposure.rows is None else groups.take(exposure.rows)).members())
+        _require_few([*slices, *((column, value) for value, _ in members)])
+        for value, chosen in members:
+            part = replace(exposure.take(chosen), units=None) if by_row else exposure.take(chosen)
+            slices[column, value] = UnitLosses.of(part, challenger.loss[chosen], other.loss[chosen])
+    whole = UnitLosses.of(exposure, challenger.loss, other.loss)
+    return {None: whole} | slices, int(np.count_nonzero(challenger.choices != other.choices))
+
+
+def _require_few(slices: Iterable[SliceKey]) -> None:
+    columns = [column for column, _ in slices]
+    if len(columns) > MAX_SLICES:
+        widest = max(set(columns), key=columns.count)
+        raise InputError(
+            f'gate.slices: "{widest}" has {columns.count(widest):,} values, and the limit is '
+            f"{MAX_SLICES:,} slices in all. Group its values, or remove it."
+        )

@@ -1,0 +1,97 @@
+"""The gate's findings in words. Nothing here decides anything."""
+
+from collections.abc import Sequence
+
+from opmetrics.kinds.base import Kind
+from opmetrics.policy import Policy
+from opmetrics.results.phrases import Money, counted, number, percent, rival_title
+from opmetrics.results.result import Advice, Rival
+from opmetrics.tables.units import unit_name
+
+
+def on_cost(rival: Rival, kind: Kind, *, is_model: bool, says_nothing: bool) -> str:
+    """What the challenger costs beside one rival, and how sure that is."""
+    money, c, against = Money.of(kind.policy), rival.comparison, rival_title(rival)
+    sure = f"with {percent(kind.policy.gate.confidence)} confidence"
+    if rival.alike:
+        if not is_model:
+            return f"The model decides every test row like {against}, so it saves nothing."
+        if says_nothing:
+            return (
+                f"Like {against}, the challenger treats every test row the same, so they say "
+                "nothing of its scores. Check the costs and limits, or record an override."
+            )
+        return (
+            f"The challenger decides every test row exactly as {against} does, so it costs the "
+            "same. This pass is common sense, and outside the gate's stated error rate."
+        )
+    if c.difference is None or c.lower is None or c.upper is None:
+        return f"The cost difference to {against} has no bounds: too few {unit_name(kind.policy)}."
+    rival_cost = rival.metrics["cost_per_row"] or 0.0
+    share = f" ({percent(abs(c.difference) / rival_cost)})" if rival_cost > 0 else ""
+    direction = f"{money(abs(c.difference))}{share} {'more' if c.difference > 0 else 'less'} than"
+    found = f"The challenger costs {direction if c.difference else 'the same as'} {against}"
+    if rival.outcome == "fail":
+        return f"{found}, and {sure} at least {money.bare(c.lower)} more."
+    if c.upper <= 0:
+        return f"{found}, and {sure} saves at least {money.bare(-c.upper)}."
+    worst = f"could cost up to {money.bare(c.upper)} more"
+    margin = f"the {percent(rival.margin)} margin"
+    if rival.outcome == "pass":
+        return f"{found}. It {worst}, and {sure} stays within {margin}."
+    unproven = f"and is not proven within {margin} ({money.bare(rival.allowance)})"
+    if not is_model:
+        unproven = "and a first model must prove itself cheaper"
+    ways_out = on_advice(rival.advice, kind.words.strata[-1]) if rival.advice else ""
+    return f"{found} on the test rows, but {worst}, {unproven}. {ways_out}"
+
+
+def on_advice(advice: Advice, events: str) -> str:
+    """The ways out of an inconclusive verdict."""
+    if advice.more_events is None:
+        data = "The two are too close for more test rows to settle it."
+    else:
+        data = (
+            f"About {number(advice.more_events)} more {events} in the test rows would decide it, "
+            "if the difference holds."
+        )
+    if advice.margin_that_passes is None:
+        return f"{data} Or record an override."
+    return (
+        f"{data} Or accept more risk: a margin of {percent(advice.margin_that_passes)} would pass, "
+        "as may a lower gate.confidence; or record an override."
+    )
+
+
+def on_slices(rivals: Sequence[Rival], policy: Policy) -> str:
+    """The slices in which the challenger is proven worse, or that there are none."""
+    per_row = Money(policy.cost_unit, None)
+    worse = {
+        (s.column, s.value): (
+            f'Where {s.column} is "{s.value}", the challenger\'s errors cost '
+            f"{per_row(s.challenger_loss)} against {per_row.bare(s.rival_loss)} for "
+            f"{rival_title(rival)}: proven beyond the margin."
+        )
+        for rival in reversed(rivals)
+        for s in rival.slices
+        if s.blocks
+    }
+    if not worse:
+        count = counted(len(rivals[0].slices), "slice")
+        return f"Of {count}, none is proven worse beyond the margin."
+    first, *others = worse
+    named = [f'{column} "{value}"' for column, value in others[:3]]
+    named += [f"{len(others) - 3:,} more"] if len(others) > 3 else []
+    return worse[first] + (f" The same holds for {', '.join(named)}." if others else "")
+
+
+def on_new_threshold(rival: Rival, money: Money) -> str:
+    """What a new threshold does to the cost, as the predicate of a sentence."""
+    c = rival.comparison
+    if rival.alike or not c.difference:
+        return "does not change the cost of the test rows"
+    verb, sign = ("costs a further", 1) if c.difference > 0 else ("saves", -1)
+    if c.lower is None or c.upper is None:
+        return f"{verb} {money(abs(c.difference))}"
+    low, high = sorted((sign * c.lower, sign * c.upper))
+    return f"{verb} {money(abs(c.difference))} (between {money.bare(low)} and {money.bare(high)})"

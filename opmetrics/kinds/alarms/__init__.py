@@ -1,0 +1,1 @@
+"""What classification and events share: fitting, counting and describing alarms."""

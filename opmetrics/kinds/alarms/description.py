@@ -1,0 +1,104 @@
+"""What a report shows beside a threshold: ranking, calibration, and other thresholds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from opmetrics.decision.decision import Decision, with_threshold
+from opmetrics.decision.persistence import AT_ONCE
+from opmetrics.decision.rules import RowCostRule
+from opmetrics.kinds.base import FittedDecision
+from opmetrics.metrics.arrays import ratio
+from opmetrics.metrics.calibrator import Calibrator
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.reliability import Reliability, reliability
+from opmetrics.results.phrases import threshold_text
+from opmetrics.results.result import (
+    ALTERNATIVE_NAMES,
+    Alternative,
+    Calibration,
+    Metrics,
+    ModelResult,
+)
+
+Measure = Callable[[Decision], Metrics]
+"""Gives a decision's metrics on the test rows."""
+
+
+def describe_alarms(
+    curve: Curve,
+    fitted: FittedDecision,
+    metrics: Metrics,
+    measure: Measure,
+    without_a_model: Mapping[str, Decision],
+    entity_weeks: float | None,
+) -> ModelResult:
+    """A model's result, from its test rows' `curve` and its `metrics` at the fitted decision."""
+    decision, calibration = fitted.decision, _calibration(curve, fitted.decision)
+    # Ranking uses the raw scores, since a calibrator's output may be full of ties.
+    metrics = metrics | {
+        "auroc": curve.auroc,
+        "average_precision": curve.average_precision,
+        "brier": None if calibration.after is None else calibration.after.brier,
+    }
+    if entity_weeks is not None:
+        metrics["false_alarms_per_entity_week"] = ratio(metrics["fp"] or 0, entity_weeks)
+    return ModelResult(
+        threshold=decision.threshold,
+        decision=decision,
+        metrics=metrics,
+        alternatives=tuple(
+            Alternative(
+                name=ALTERNATIVE_NAMES[code],
+                code=code,
+                threshold=other.threshold,
+                metrics=measure(other),
+            )
+            for code, other in {**_usual_thresholds(curve, fitted), **without_a_model}.items()
+        ),
+        calibration=calibration,
+    )
+
+
+def cheapest_of(options: Mapping[str, Decision], measure: Measure) -> tuple[str, Decision]:
+    """The name and the decision of the cheapest of some alternatives."""
+    code = min(options, key=lambda code: measure(options[code])["cost_per_row"] or 0.0)
+    return ALTERNATIVE_NAMES[code], options[code]
+
+
+def name_new_threshold(old: Decision, new: Decision) -> str:
+    """The subject of a sentence on moving from one threshold to another."""
+    if isinstance(new.decision_rule, RowCostRule):
+        return "A threshold for each row's own costs"
+    before, after = old.threshold, new.threshold
+    is_lower = before is not None and after is not None and after < before
+    return f"A {'lower' if is_lower else 'higher'} threshold, {threshold_text(new)},"
+
+
+def _usual_thresholds(curve: Curve, fitted: FittedDecision) -> dict[str, Decision]:
+    """The plain thresholds that people reach for instead of the cheapest."""
+    decision, thresholds = fitted.decision.model_copy(update={"persistence": AT_ONCE}), {}
+    if decision.score_type != "score":
+        thresholds["half"] = 0.5 if decision.score_type == "probability" else 0.0
+    elif decision.calibrator is not None:
+        thresholds["half"] = decision.calibrator.threshold_for(0.5)
+    if fitted.best_f1 is not None:
+        thresholds["best_f1"] = fitted.best_f1
+    elif curve.has_both_classes:  # with no calibration rows, F1 is given hindsight
+        thresholds["best_f1"] = curve.best_f1_threshold()
+    return {code: with_threshold(decision, cut) for code, cut in thresholds.items()}
+
+
+def _calibration(curve: Curve, decision: Decision) -> Calibration:
+    """Reliability without the shift to a deployed base rate, which the test rows do not have."""
+
+    def after(calibrator: Calibrator) -> Reliability:
+        return reliability(curve.mapped(replace(calibrator, odds_factor=1.0).predict))
+
+    raw = None
+    if decision.score_type == "probability":
+        raw = reliability(curve)
+    elif decision.score_type == "logit":
+        raw = after(Calibrator("none", "logit"))
+    if decision.calibrator is None or decision.calibrator.method == "none":
+        return Calibration(before=raw, after=raw)
+    return Calibration(before=raw, after=after(decision.calibrator))

@@ -1,0 +1,26 @@
+"""What `init` asks of any kind that alarms."""
+
+from collections.abc import Mapping
+
+from opmetrics.errors import InputError
+from opmetrics.kinds.drafting import Draft
+from opmetrics.policy.draft import Example
+from opmetrics.tables.parsing.cells import label_key
+
+EXAMPLE_LIMITS = {"alert_budget": Example("15 per 8h"), "min_recall": Example("70%")}
+
+
+def meaning_of_classes(draft: Draft, columns: Mapping[str, str]) -> dict[str, str]:
+    """The keys `positive_label`, if it is needed, and `score_type`."""
+    guesser, keys = draft.guesser, {}
+    labels = guesser.values(columns["label"]) if "label" in columns else []
+    if len(labels) > 2 and guesser.numbers(columns["label"]).nunique() > 10:
+        raise InputError(
+            f'"{columns["label"]}" holds many numbers, not two classes. Pass --kind '
+            "regression, or another --label."
+        )
+    if draft.given["positive_label"] or not set(map(label_key, labels)) <= {"0", "1"}:
+        question = f"Which label is an alarm for ({', '.join(labels[:8])})?"
+        keys["positive_label"] = draft.answer("positive_label", question)
+    is_share = guesser.numbers(columns["score"]).dropna().between(0, 1).all()
+    return keys | {"score_type": "probability" if is_share else "score"}

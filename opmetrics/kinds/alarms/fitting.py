@@ -1,0 +1,137 @@
+"""From calibration rows and costs to a calibrator and a threshold."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from opmetrics.decision.decision import Decision, with_rule, with_threshold
+from opmetrics.decision.persistence import AT_ONCE, Persistence
+from opmetrics.decision.rules import NeverRule, RowCostRule, StoredCosts
+from opmetrics.errors import InputError
+from opmetrics.kinds.base import FittedDecision
+from opmetrics.metrics.calibration import calibrate
+from opmetrics.metrics.calibrator import LOWEST, Calibrator
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.episodes import Paging
+from opmetrics.policy import Policy
+from opmetrics.results.phrases import number
+from opmetrics.tables.partitions import Sample
+from opmetrics.tables.rows import Rows
+from opmetrics.thresholds.cascade import Choice, choose_cascade
+from opmetrics.thresholds.search import UnreachableError
+
+
+class SearchThreshold(Protocol):
+    def __call__(self, sample: Sample, start: Decision, *, limited: bool) -> Choice:
+        """The best threshold on the sample's score, within the policy's limits if `limited`."""
+        ...
+
+
+@dataclass(frozen=True)
+class AlarmFitter:
+    """Makes the decisions of one policy. The kind supplies the search for a threshold."""
+
+    policy: Policy
+    persistence: Persistence = AT_ONCE
+    paging: Paging | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """The columns, beyond the scores, that the decisions read."""
+
+    def fit(self, calibration: Sample, search: SearchThreshold) -> FittedDecision:
+        policy = self.policy
+        curve = calibration.curve() if any(calibration.map(_has_weight)) else None
+        if curve is None or not curve.has_both_classes:
+            if policy.fits_anything:
+                raise _one_class(curve, policy)
+            return FittedDecision(self.unsearched(None))
+        start = self.unsearched(curve)
+        fitted = FittedDecision(start, best_f1=curve.best_f1_threshold(), warnings=_doubts(curve))
+        if not policy.searches:
+            return fitted
+
+        def choose(*, limited: bool) -> Decision:
+            if policy.cascade is None or policy.threshold.value is not None:
+                return search(calibration, start, limited=limited).decision
+            return choose_cascade(
+                calibration.excerpt(),
+                policy,
+                lambda rows: search(Sample.of(rows), start, limited=limited),
+            )
+
+        try:
+            return replace(fitted, decision=choose(limited=True))
+        except UnreachableError as unmet:
+            return replace(fitted, decision=choose(limited=False), unmet=str(unmet))
+
+    def unsearched(self, curve: Curve | None) -> Decision:
+        """The fixed threshold, or the one from which an alarm pays, or else never alarming."""
+        policy, never = self.policy, self.never(curve)
+        if policy.threshold.value is not None:
+            escalate_at = policy.cascade.escalate_at if policy.cascade else None
+            return with_threshold(never, policy.threshold.value, escalate_at)
+        if not policy.cuts_probability:
+            return never
+        if policy.costs.columns:
+            return with_rule(never, RowCostRule(costs=StoredCosts(**dict(policy.cell_costs))))
+        assert never.calibrator is not None
+        cut = never.calibrator.threshold_for(policy.fixed_costs.probability_cut)
+        return with_threshold(never, cut)
+
+    def never(self, curve: Curve | None = None) -> Decision:
+        """A decision that never alarms, with a calibrator fitted to `curve` if there is one."""
+        policy, names = self.policy, ("score", "second_score")
+        scores = {key: name for key in names if (name := getattr(policy.columns, key))}
+        return Decision(
+            kind=policy.kind,
+            rule=policy.threshold.rule if policy.threshold.value is None else "fixed",
+            decision_rule=NeverRule(),
+            score_type=policy.score_type,
+            calibrator=_calibrator(policy, curve),
+            persistence=self.persistence,
+            paging=self.paging,
+            columns=scores | dict(self.columns),
+        )
+
+    def without_a_model(self) -> dict[str, Decision]:
+        """Never alarming and always alarming, by their codes as alternatives."""
+        never = replace(self, persistence=AT_ONCE).never()
+        lowest = 0.0 if self.policy.score_type == "probability" else LOWEST
+        return {"never": with_threshold(never, math.inf), "always": with_threshold(never, lowest)}
+
+
+def _has_weight(rows: Rows) -> bool:
+    return bool(len(rows) and (rows.weight is None or rows.weight.any()))
+
+
+def _calibrator(policy: Policy, curve: Curve | None) -> Calibrator | None:
+    if policy.calibration == "none":
+        if policy.score_type == "score":
+            return None
+        calibrator, fitted_at = Calibrator("none", policy.score_type), policy.calibrated_at
+    elif curve is None:
+        return None
+    else:
+        calibrator = calibrate(curve, policy.calibration, policy.score_type)
+        fitted_at = curve.base_rate
+    if policy.base_rate is None or fitted_at is None:
+        return calibrator
+    return calibrator.at_base_rate(policy.base_rate, fitted_at)
+
+
+def _doubts(curve: Curve) -> tuple[str, ...]:
+    if curve.auroc >= 0.5:
+        return ()
+    return (
+        f"its scores rank positives below negatives (AUROC {number(curve.auroc)} on the "
+        "calibration rows). Check positive_label, and that the score is that class's.",
+    )
+
+
+def _one_class(curve: Curve | None, policy: Policy) -> InputError:
+    absent = "negative" if curve is not None and curve.positives.total else "positive"
+    where = "events.table" if policy.events.table else "positive_label"
+    return InputError(
+        f"no calibration row is {absent}, and fitting needs both classes. Add rows, check "
+        f"{where}, or fit nothing: calibration: none with a fixed threshold."
+    )

@@ -1,0 +1,206 @@
+"""The contract between a kind of problem and the rest of the package."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opmetrics.decision.decision import Decision
+from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
+from opmetrics.kinds.drafting import Draft
+from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.bound import Weighting
+from opmetrics.metrics.unit_losses import Exposure, LossTotals
+from opmetrics.policy import Policy
+from opmetrics.results.report_data import Curves
+from opmetrics.results.result import Metrics, ModelResult
+from opmetrics.tables.layout import Layout
+from opmetrics.tables.partitions import Sample
+from opmetrics.tables.rows import Rows
+from opmetrics.thresholds.limits import LimitCheck
+
+
+@dataclass(frozen=True)
+class FittedDecision:
+    """A decision, and what was learnt while it was fitted."""
+
+    decision: Decision
+    unmet: str | None = None
+    """Why the limits cannot be met together. The decision then ignores them."""
+    best_f1: float | None = None
+    """The threshold of best F1 on the calibration rows, if there were any."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Losses:
+    """What one decision lost on the items of an `Exposure`."""
+
+    loss: Floats
+    """For each item, its weight times what the decision cost beyond the best one."""
+    choices: NDArray[Any]
+    """For each row, what was decided. Two models with the same choices decide alike."""
+
+
+@dataclass(frozen=True)
+class Words:
+    """What sentences and reports call things in one kind of problem."""
+
+    strata: tuple[str, ...]
+    """The items of each stratum, in the plural. The first is the common one, the rest are rare."""
+    error_metrics: tuple[str, ...] = ()
+    """The keys of the metrics that say where a cost comes from."""
+    false_alarms: str = "false alarms"
+    misses: str = "misses"
+    one_miss: str = "a miss"
+    """These three name the two errors of a `CostBalance`."""
+    item: str = "row"
+    """What the two models disagree on."""
+    output: str = "score"
+    """What is shown of each model for such an item."""
+    outputs_are_times: bool = False
+    has_threshold: bool = True
+    detail: frozenset[str] = frozenset()
+    """Further metrics that a brief table leaves out."""
+    ranking_note: str = ""
+    """What a reader of the ROC and precision-recall curves should know."""
+    rate_of_misses: str | None = None
+    """A rate other than the base rate that moves the balance as the cost of a miss does."""
+
+
+class Kind(ABC):
+    """One kind of problem, such as classification: all that differs by kind.
+
+    The gate needs only a loss for each item and model. A kind says how its tables are read, fits a
+    decision on the calibration rows, and prices that decision on the test rows. Six methods must
+    be written, and the others have defaults. To be named by a policy, a kind is listed in
+    `kinds/lookup.py`.
+
+    A method that takes a `Sample` reads it with `map` or `sum`, so that it works on tables larger
+    than memory. A method that takes `Rows` sees one partition, perhaps on another machine, so a
+    kind must be picklable.
+
+    Args:
+        policy: The costs, the limits and the names of the columns.
+        statistics: What the kind's layout noted of the dataset. Without a dataset only
+            `fixed_decision` is called.
+
+    Example:
+        >>> from opmetrics.kinds.lookup import kind_of
+        >>> costs = {"false_positive": 1, "false_negative": 9}
+        >>> kind = kind_of(Policy.model_validate({"costs": costs, "calibration": "none"}))
+        >>> rows = Rows(label=np.array([True, False, False]), score=np.array([0.05, 0.3, 0.05]))
+        >>> kind.losses(rows, kind.exposure(rows), kind.fixed_decision()).loss.tolist()
+        [9.0, 1.0, 0.0]
+    """
+
+    words: ClassVar[Words]
+    layout: ClassVar[type[Layout]] = Layout
+    """How its tables are read, ordered and split."""
+    draft: ClassVar[type[Draft] | None] = None
+    """How `init` drafts a policy for it."""
+    predicts_numbers: ClassVar[bool] = False
+    """Whether a model gives the predicted value itself, and not a score for a class."""
+    fits_decisions: ClassVar[bool] = True
+    """Whether its decision follows from the policy, and so can be derived again."""
+
+    notes: tuple[str, ...] = ()
+    """What a reader should know about how the policy was applied to this dataset."""
+    dated: bool = True
+    """Whether its metrics of time are in seconds, and not in steps of a numeric time column."""
+
+    def __init__(self, policy: Policy, statistics: Any = None) -> None:
+        self.policy = policy
+
+    @abstractmethod
+    def fit(self, calibration: Sample) -> FittedDecision:
+        """Derive one model's decision from its calibration rows, of which there may be none.
+
+        Raises:
+            InputError: The rows are too few for what the policy asks.
+        """
+
+    @abstractmethod
+    def fixed_decision(self) -> Decision | None:
+        """The decision if it follows from the policy alone, and None if it needs rows."""
+
+    @abstractmethod
+    def exposure(self, rows: Rows) -> Exposure:
+        """The items that can be got wrong in these rows: the same for every model."""
+
+    @abstractmethod
+    def losses(self, rows: Rows, exposure: Exposure, decision: Decision) -> Losses:
+        """What a decision on one model's rows loses on each item of `exposure`."""
+
+    @abstractmethod
+    def metrics(self, test: Sample, decision: Decision) -> Metrics:
+        """The task metrics with their operational consequences, by the keys of the catalogue.
+
+        They include those of `cost_metrics`.
+        """
+
+    @abstractmethod
+    def no_model(self, test: Sample) -> tuple[str, Decision]:
+        """The name and the decision of the cheapest way to do without a model."""
+
+    def describe(self, test: Sample, fitted: FittedDecision) -> ModelResult:
+        """The metrics, and all that a report shows beside them."""
+        decision = fitted.decision
+        metrics = self.metrics(test, decision)
+        return ModelResult(threshold=decision.threshold, decision=decision, metrics=metrics)
+
+    def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
+        """Hold the decision against each of the policy's limits, on the test rows."""
+        return []
+
+    def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
+        """How the losses of each stratum become a cost per deployed row."""
+        return Weighting.as_sampled(totals.size)
+
+    def ignores_scores(self, metrics: Metrics) -> bool:
+        """Whether a decision with these metrics would be the same whatever the scores were.
+
+        That two such decisions agree says nothing of the two models.
+        """
+        return False
+
+    def check_test_rows(self, test: Sample) -> list[str]:
+        """Warnings about the test rows.
+
+        Raises:
+            InputError: No model could be judged on them.
+        """
+        return []
+
+    def disagreements(
+        self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]
+    ) -> Disagreements:
+        """Where the challenger (first) and a rival (second) lose different amounts."""
+        exposure = self.exposure(rows[0])
+        challenger, rival = (
+            self.losses(each, exposure, decision).loss
+            for each, decision in zip(rows, decisions, strict=True)
+        )
+        at = np.flatnonzero(challenger != rival)
+        scores = rows[0].score[at], rows[1].score[at]
+        return row_disagreements(rows[0], at, scores, challenger[at] - rival[at])
+
+    def cost_balance(
+        self, found: Disagreements, totals: LossTotals, weighting: Weighting
+    ) -> CostBalance | None:
+        """The cost difference as two opposed errors, for a kind that has two."""
+        return None
+
+    def curves(self, test: Sample, model: ModelResult) -> Curves | None:
+        """The model's cost and ranking at other thresholds, for a kind that has a threshold."""
+        return None
+
+    def freer_policy(self) -> Policy | None:
+        """A policy that may choose what this one fixes. The diagnosis measures what it saves."""
+        return None
+
+    def name_remedy(self, old: Decision, new: Decision) -> str:
+        """The subject of a sentence on what `freer_policy` would change from `old` to `new`."""
+        return "Letting the decision follow from the costs"

@@ -1,0 +1,1 @@
+"""Binary classification, in which each row is decided and priced on its own."""

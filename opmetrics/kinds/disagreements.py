@@ -1,0 +1,77 @@
+"""What a kind reports of the items on which two models lose different amounts."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from opmetrics.metrics.arrays import Floats, Ints
+from opmetrics.results.report_data import Disagreement
+from opmetrics.tables.rows import Rows
+
+SHOWN = 5
+"""How many of the costliest are shown in each direction."""
+
+
+@dataclass(frozen=True, eq=False)
+class Disagreements:
+    """Those of one partition. The disagreements of two partitions can be added."""
+
+    count: int
+    costliest: list[tuple[float, Disagreement]]
+    """Each with how far apart the two models were, by which equal costs are ranked."""
+    extra_by_error: Floats = field(default_factory=lambda: np.zeros(2))
+    """What the challenger's false alarms, and its misses, cost beyond the rival's."""
+
+    def __add__(self, other: Self) -> "Disagreements":
+        return Disagreements(
+            self.count + other.count,
+            self.costliest + other.costliest,
+            self.extra_by_error + other.extra_by_error,
+        )
+
+
+@dataclass(frozen=True)
+class CostBalance:
+    """The challenger's extra cost per deployed row, as two errors whose prices could change."""
+
+    false_alarms: float
+    misses: float
+    cost_ratio: float | None
+    """How many false alarms a miss costs. None where each row has its own costs."""
+    base_rate: float | None = None
+    """Given where a change in it would move these two parts and nothing else."""
+
+
+def row_disagreements(
+    rows: Rows, at: Ints, outputs: tuple[Floats, Floats], extra: Floats
+) -> Disagreements:
+    """The disagreements on the rows `at`, given both models' outputs and the extra cost there."""
+
+    def name(i: int) -> str:
+        return "a row" if rows.ids is None else rows.ids.name(int(at[i]))
+
+    truth = rows.label[at].astype(float) if rows.truth is None else rows.truth[at]
+    found = costliest(name, truth, outputs, extra, np.abs(outputs[0] - outputs[1]))
+    return Disagreements(int(np.count_nonzero(extra)), list(found))
+
+
+def costliest(
+    name: Callable[[int], str],
+    truth: Floats,
+    outputs: tuple[Floats, Floats],
+    extra: Floats,
+    gap: Floats,
+) -> Iterator[tuple[float, Disagreement]]:
+    """The items of the greatest extra cost, and of the greatest saving, each with its `gap`."""
+    for cost in (extra, -extra):
+        chosen = np.flatnonzero(cost > 0)
+        if len(chosen) > SHOWN:  # they are selected and not sorted, as there may be millions
+            least = np.partition(cost[chosen], -SHOWN)[-SHOWN]
+            tied = np.flatnonzero(cost == least)
+            tied = tied[np.argpartition(-gap[tied], min(SHOWN, len(tied)) - 1)[:SHOWN]]
+            chosen = np.append(np.flatnonzero(cost > least), tied)
+        for i in chosen.tolist():
+            values = {"truth": truth[i], "challenger": outputs[0][i], "rival": outputs[1][i]}
+            yield float(gap[i]), Disagreement(name=name(i)[:200], extra_cost=extra[i], **values)

@@ -1,0 +1,108 @@
+"""The sums by which events are measured. Those of two partitions can be added."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from opmetrics.kinds.events.settings import EventSettings
+from opmetrics.metrics.arrays import Floats, ratio
+from opmetrics.metrics.bound import Weighting
+from opmetrics.metrics.unit_losses import UnitLosses
+from opmetrics.policy import Policy
+from opmetrics.policy.quantities import DAY, WEEK
+from opmetrics.results.catalog import cost_metrics
+from opmetrics.results.result import Metrics
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much was watched, whichever model did the watching."""
+
+    rows: int
+    events: int
+    uncatchable: int
+    """Events with no row on which an alarm would be in time."""
+    observed: float
+    """The time from each entity's first row to its last, summed."""
+
+    def __add__(self, other: Self) -> "Coverage":
+        return Coverage(**{name: mine + vars(other)[name] for name, mine in vars(self).items()})
+
+    def event_factor(self, settings: EventSettings) -> float:
+        """How many events deployment has for each one seen here."""
+        return 1.0 if settings.rate is None else ratio(settings.rate * self.observed, self.events)
+
+    def weighting(self, settings: EventSettings) -> Weighting:
+        per_stratum = np.array([1, self.event_factor(settings)]) / self.rows
+        return Weighting(per_stratum, stratified=settings.rate is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class EpisodeCounts:
+    """The false and true episodes of some alarms, and the events that they catch."""
+
+    false: int
+    true: int
+    in_time: int
+    delays: Floats
+    """Of each detected event."""
+    leads: Floats
+
+    def __add__(self, other: Self) -> "EpisodeCounts":
+        return EpisodeCounts(
+            self.false + other.false,
+            self.true + other.true,
+            self.in_time + other.in_time,
+            np.concatenate([self.delays, other.delays]),
+            np.concatenate([self.leads, other.leads]),
+        )
+
+    def cost(self, coverage: Coverage, policy: Policy, event_factor: float) -> float:
+        costs = policy.fixed_costs
+        of_events = (coverage.events - self.in_time) * costs.false_negative
+        of_events += self.in_time * costs.true_positive
+        return self.false * costs.false_positive + of_events * event_factor
+
+
+@dataclass(frozen=True, eq=False)
+class UnitCounts:
+    """Episodes and caught events by unit, from which limits are proven."""
+
+    episodes: UnitLosses
+    catches: UnitLosses
+
+    def __add__(self, other: Self) -> "UnitCounts":
+        return UnitCounts(self.episodes + other.episodes, self.catches + other.catches)
+
+
+def event_metrics(
+    counts: EpisodeCounts,
+    coverage: Coverage,
+    escalations: float,
+    policy: Policy,
+    settings: EventSettings,
+    *,
+    dated: bool,
+) -> Metrics:
+    """The metrics of episodes and events. `escalations` is what a cascade's second stage cost."""
+    factor, weeks = coverage.event_factor(settings), coverage.observed / WEEK if dated else 0
+    total = counts.cost(coverage, policy, 1.0) + escalations
+    deployed = counts.cost(coverage, policy, factor) + escalations
+    metrics = cost_metrics(total, deployed / coverage.rows, policy) | {
+        "cost_per_event": ratio(deployed, coverage.events * factor),
+        "events": coverage.events,
+        "events_detected": len(counts.delays),
+        "events_in_time": counts.in_time,
+        "event_recall": ratio(len(counts.delays), coverage.events),
+        "episodes": counts.false + counts.true,
+        "false_episodes": counts.false,
+        "false_episodes_per_entity_week": ratio(counts.false, weeks),
+        "median_delay": float(np.median(counts.delays)) if len(counts.delays) else None,
+        "median_lead": float(np.median(counts.leads)) if len(counts.leads) else None,
+        "observed_time": coverage.observed,
+    }
+    if policy.volume:
+        daily = policy.volume.frequency * DAY / coverage.rows
+        metrics["episodes_per_day"] = (counts.false + counts.true * factor) * daily
+    return metrics

@@ -1,0 +1,248 @@
+"""Events, behind the contract of a kind. Its row-level metrics are those of a classifier."""
+
+import math
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+
+from opmetrics.decision.decision import Decision
+from opmetrics.decision.persistence import AT_ONCE
+from opmetrics.errors import InputError
+from opmetrics.kinds.alarms import confusion
+from opmetrics.kinds.alarms.confusion import ConfusionCosts
+from opmetrics.kinds.alarms.curves import alarm_curves
+from opmetrics.kinds.alarms.description import cheapest_of, describe_alarms, name_new_threshold
+from opmetrics.kinds.alarms.fitting import AlarmFitter
+from opmetrics.kinds.base import FittedDecision, Kind, Losses, Words
+from opmetrics.kinds.disagreements import CostBalance, Disagreements, costliest
+from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, UnitCounts, event_metrics
+from opmetrics.kinds.events.drafting import EventsDraft
+from opmetrics.kinds.events.episodes import EpisodeCounter
+from opmetrics.kinds.events.layout import EntityStatistics, EventsLayout
+from opmetrics.kinds.events.limits import event_interval, event_limits
+from opmetrics.kinds.events.search import EpisodeSearch, affordable_costs
+from opmetrics.kinds.events.settings import EventSettings, with_time_blocks
+from opmetrics.metrics.bound import Weighting
+from opmetrics.metrics.unit_losses import Exposure, LossTotals
+from opmetrics.policy import Policy
+from opmetrics.policy.quantities import WEEK
+from opmetrics.results.phrases import threshold_text
+from opmetrics.results.report_data import Curves
+from opmetrics.results.result import Metrics, ModelResult
+from opmetrics.tables.partitions import Sample
+from opmetrics.tables.rows import Rows
+from opmetrics.thresholds.cascade import Choice
+from opmetrics.thresholds.limits import LimitCheck, check_limit
+
+_LEADS_KEPT = 101
+_ROW_METRICS = {"tp", "fp", "fn", "alerts_per_day", "false_alarms_per_day", "deployed_precision"}
+_ROW_METRICS |= {"false_alarms_per_event", "false_alarms_per_entity_week", "average_precision"}
+
+
+class Events(Kind):
+    """A false episode of alarms has one price, and an event not caught in time another."""
+
+    words = Words(
+        strata=("rows", "events"),
+        error_metrics=("false_episodes", "events_in_time"),
+        false_alarms="false episodes",
+        misses="missed events",
+        one_miss="a missed event",
+        item="event",
+        output="lead",
+        outputs_are_times=True,
+        detail=frozenset(_ROW_METRICS | {"events_detected", "episodes", "observed_time"}),
+        ranking_note=(
+            "The curves count rows, with no persistence rule. The verdict counts episodes and "
+            "events, and can go the other way."
+        ),
+        rate_of_misses="the rate of events",
+    )
+    layout = EventsLayout
+    draft = EventsDraft
+
+    def __init__(self, policy: Policy, statistics: EntityStatistics | None = None) -> None:
+        if statistics is not None:
+            policy, self.notes = with_time_blocks(policy, statistics)
+        super().__init__(policy)
+        self.settings = EventSettings.of(policy, statistics)
+        self._entities = 0 if statistics is None else statistics.entities
+        self.dated = statistics is None or statistics.dated
+        stated = policy.events.persistence
+        self._fitter = AlarmFitter(
+            policy,
+            AT_ONCE if stated == "auto" else stated,
+            self.settings.paging,
+            {"entity": policy.columns.entity, "time": policy.columns.time},
+        )
+
+    def fit(self, calibration: Sample) -> FittedDecision:
+        policy = self.policy
+        if (
+            policy.cascade
+            and policy.searches
+            and len(calibration.partitions) > 1
+            and len(calibration.excerpt()) < calibration.sum(len)
+        ):
+            raise InputError(
+                "has too many calibration rows to choose a cascade for events in memory. Mark "
+                "fewer entities as calibration, or fix cascade.escalate_at and threshold.value."
+            )
+
+        def search(sample: Sample, start: Decision, *, limited: bool) -> Choice:
+            coverage = self._coverage(sample)
+            limits = event_limits(policy, coverage, self._entities) if limited else []
+            return EpisodeSearch(sample, coverage, policy, self.settings, limits).best(start)
+
+        return self._fitter.fit(calibration, search)
+
+    def fixed_decision(self) -> Decision | None:
+        # By default, only the data can say how often a long alarm pages again.
+        if self.policy.fits_anything or self.policy.events.realert_after is None:
+            return None
+        return self._fitter.unsearched(None)
+
+    def exposure(self, rows: Rows) -> Exposure:
+        costs, cascade = self.policy.fixed_costs, self.policy.cascade
+        of_row = costs.false_alarm + (cascade.escalation_cost if cascade else 0)
+        return self._counter(rows).exposure(of_row, costs.miss)
+
+    def losses(self, rows: Rows, exposure: Exposure, decision: Decision) -> Losses:
+        counter, costs = self._counter(rows), self.policy.fixed_costs
+        alarms = counter.alarms(decision)
+        episodes = counter.episodes(np.flatnonzero(alarms))
+        of_rows = np.full(len(rows), confusion.escalation_costs(rows, decision, self.policy), float)
+        of_rows[episodes.first_row[episodes.is_false]] += costs.false_alarm
+        loss = np.concatenate([of_rows, np.where(counter.in_time(episodes), 0.0, costs.miss)])
+        return Losses(loss, confusion.choices(rows, alarms, decision))
+
+    def metrics(self, test: Sample, decision: Decision) -> Metrics:
+        return self._measure(test, decision)[0]
+
+    def no_model(self, test: Sample) -> tuple[str, Decision]:
+        options = self._fitter.without_a_model()
+        if self.settings.paging.realert_after is None:  # one endless alarm is no real alternative
+            del options["always"]
+        return cheapest_of(options, partial(self.metrics, test))
+
+    def describe(self, test: Sample, fitted: FittedDecision) -> ModelResult:
+        metrics, counts = self._measure(test, fitted.decision)
+        weeks = self._coverage(test).observed / WEEK if self.dated else math.nan
+        measure, trivial = partial(self.metrics, test), self._fitter.without_a_model()
+        described = describe_alarms(test.curve(), fitted, metrics, measure, trivial, weeks)
+        if not len(leads := counts.leads):
+            return described
+        kept = np.quantile(leads, np.linspace(0, 1, min(len(leads), _LEADS_KEPT)))
+        return described.model_copy(update={"leads": tuple(kept.tolist())})
+
+    def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
+        if not self.policy.threshold.has_limits:
+            return []
+
+        def count(rows: Rows) -> UnitCounts:
+            counter = self._counter(rows)
+            return counter.by_unit(counter.episodes_of(decision))
+
+        counts, coverage = test.sum(count), self._coverage(test)
+        confidence = self.policy.gate.confidence
+        return [
+            check_limit(limit, event_interval(limit, counts, coverage, self.settings, confidence))
+            for limit in event_limits(self.policy, coverage, self._entities)
+        ]
+
+    def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
+        return self._coverage(test).weighting(self.settings)
+
+    def ignores_scores(self, metrics: Metrics) -> bool:
+        return confusion.alarms_on_all_or_none(metrics)
+
+    def check_test_rows(self, test: Sample) -> list[str]:
+        coverage, lead = self._coverage(test), self.policy.events.min_lead
+        if not coverage.uncatchable:
+            return []
+        ahead = "" if lead is None else f" at least events.min_lead ({lead}) ahead"
+        found = (
+            f"{coverage.uncatchable:,} of {coverage.events:,} test events have no row in their "
+            f"window{ahead}"
+        )
+        if coverage.uncatchable == coverage.events and lead is not None:
+            raise InputError(
+                f"{found}, so no model could catch one, and never alarming would win. "
+                "Start the windows earlier, or shorten min_lead."
+            )
+        return [f"{found}, so every model misses them."]
+
+    def disagreements(
+        self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]
+    ) -> Disagreements:
+        counter, costs = self._counter(rows[0]), self.policy.fixed_costs
+        challenger = counter.episodes_of(decisions[0])
+        rival = counter.episodes(np.flatnonzero(self._counter(rows[1]).alarms(decisions[1])))
+        extra = costs.miss * (counter.in_time(rival) * 1.0 - counter.in_time(challenger))
+        windows, entities = counter.rows.windows, counter.rows.entity
+
+        def name(i: int) -> str:
+            assert entities is not None
+            start, entity = windows.start[i], entities.names[entities.codes[counter.anchors[i]]]
+            if not self.dated:
+                return f"{entity}, from {start:.12g}"
+            return f"{entity}, from {datetime.fromtimestamp(start, UTC):%Y-%m-%d %H:%M}Z"
+
+        leads = windows.at - challenger.first_alarm, windows.at - rival.first_alarm
+        found = costliest(name, np.full(len(extra), math.nan), leads, extra, np.fmax(*leads))
+        false = costs.false_alarm * (int(challenger.is_false.sum()) - int(rival.is_false.sum()))
+        by_error = np.array([false, extra.sum()])
+        return Disagreements(int(np.count_nonzero(extra)), list(found), by_error)
+
+    def cost_balance(
+        self, found: Disagreements, totals: LossTotals, weighting: Weighting
+    ) -> CostBalance:
+        false_alarms, misses = (found.extra_by_error * weighting.per_stratum).tolist()
+        costs = self.policy.fixed_costs
+        return CostBalance(false_alarms, misses, costs.miss / costs.false_alarm)
+
+    def curves(self, test: Sample, model: ModelResult) -> Curves | None:
+        search = EpisodeSearch(test, self._coverage(test), self.policy, self.settings, limits=())
+        costs_at = partial(affordable_costs, search, model.decision)
+        return alarm_curves(test.curve(), model, self.policy, costs_at)
+
+    def freer_policy(self) -> Policy | None:
+        policy = self.policy
+        is_free = policy.events.persistence == "auto" and policy.threshold.value is None
+        if policy.cascade or is_free:  # a cascade under every rule is too long a search
+            return None
+        events = policy.to_dict().get("events", {}) | {"persistence": "auto"}
+        if policy.events.realert_after == "never":
+            del events["realert_after"]
+        threshold = policy.to_dict().get("threshold", {}) | {"value": None}
+        return policy.changed(events=events, threshold=threshold, calibration="none")
+
+    def name_remedy(self, old: Decision, new: Decision) -> str:
+        if new.persistence != old.persistence:
+            return f"A persistence rule, at threshold {threshold_text(new)},"
+        return name_new_threshold(old, new)
+
+    def _counter(self, rows: Rows) -> EpisodeCounter:
+        return EpisodeCounter(rows, self.policy, self.settings)
+
+    def _coverage(self, sample: Sample) -> Coverage:
+        return sample.remembered(
+            self.settings, lambda: sample.sum(lambda rows: self._counter(rows).coverage)
+        )
+
+    def _measure(self, test: Sample, decision: Decision) -> tuple[Metrics, EpisodeCounts]:
+        policy = self.policy
+
+        def count(rows: Rows) -> tuple[ConfusionCosts, EpisodeCounts]:
+            counter = self._counter(rows)
+            alarms = counter.alarms(decision)
+            episodes = counter.counts(counter.episodes(np.flatnonzero(alarms)))
+            return ConfusionCosts.of(rows, alarms, decision, policy), episodes
+
+        by_row, counts = test.sums(count)
+        escalations = float(by_row.escalation_cost.sum())
+        by_event = event_metrics(
+            counts, self._coverage(test), escalations, policy, self.settings, dated=self.dated
+        )
+        return confusion.paired_metrics(by_row, policy) | by_event, counts

@@ -1,0 +1,150 @@
+"""Choosing a threshold, and a persistence rule, by what the episodes cost.
+
+Cost is not monotone in the threshold, as a lower one can join two false episodes. So each
+event's peak score is tried: the highest threshold that still catches it in time.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from opmetrics.decision.decision import Decision, with_threshold
+from opmetrics.decision.persistence import Persistence
+from opmetrics.kinds.events.counting import Coverage, EpisodeCounts
+from opmetrics.kinds.events.episodes import EpisodeCounter
+from opmetrics.kinds.events.limits import event_interval
+from opmetrics.kinds.events.settings import EventSettings
+from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.episodes import range_maxima
+from opmetrics.policy import Policy
+from opmetrics.tables.partitions import Sample
+from opmetrics.tables.rows import Rows
+from opmetrics.thresholds.cascade import NOT_ESCALATED, Choice
+from opmetrics.thresholds.grid_search import cheapest
+from opmetrics.thresholds.limits import Limit
+from opmetrics.thresholds.search import UnreachableError
+
+RULES = [Persistence(k, n) for k, n in ((1, 1), (2, 2), (2, 3), (3, 3), (3, 5), (5, 5), (6, 10))]
+"""What `persistence: auto` chooses from. Of equal costs, the first."""
+
+_ROW_VISITS = 1e8  # how much work one round of thresholds may take
+_CURVE_ALARMS = 4e6  # how many alarms may be grouped into episodes for one cost curve
+
+
+@dataclass
+class EpisodeSearch:
+    """Prices thresholds and persistence rules on one model's rows."""
+
+    sample: Sample
+    coverage: Coverage
+    policy: Policy
+    settings: EventSettings
+    limits: Sequence[Limit]
+    _assured: list[list[float]] = field(default_factory=list)
+    """For each threshold tried, the value that it assures for each limit."""
+
+    def best(self, start: Decision) -> Choice:
+        """The best rule and threshold that meet the limits."""
+        stated = self.policy.events.persistence
+        found = [self._best_with(rule, start) for rule in (RULES if stated == "auto" else [stated])]
+        if not (choices := [choice for choice in found if choice is not None]):
+            raise UnreachableError(_nearest(self.limits, np.array(self._assured)))
+        return min(choices, key=lambda choice: choice.cost)
+
+    def costs(self, rule: Persistence, thresholds: list[float]) -> list[float]:
+        """The cost per row at each ascending threshold. It is infinite where a limit is broken."""
+        policy, settings, has_limits = self.policy, self.settings, bool(self.limits)
+
+        def count(rows: Rows) -> tuple[Any, ...]:
+            counter = EpisodeCounter(rows, policy, settings)
+            return tuple(
+                counts
+                for episodes in counter.episodes_at(rule, thresholds)
+                for counts in (counter.counts(episodes), has_limits and counter.by_unit(episodes))
+            )
+
+        counts = self.sample.sums(count)
+        return list(map(self._cost, counts[::2], counts[1::2]))
+
+    def _best_with(self, rule: Persistence, start: Decision) -> Choice | None:
+        spends_budget = self.policy.threshold.rule == "use_budget" and bool(self.limits)
+        candidates, costs = self._candidates(rule, spends_budget), dict[float, float]()
+
+        def objective(thresholds: list[float]) -> list[float]:
+            tried = self.costs(rule, thresholds)
+            costs.update(zip(thresholds, tried, strict=True))
+            if not spends_budget:
+                return tried
+            ranks = np.searchsorted(candidates, thresholds).tolist()
+            return [
+                rank if cost < math.inf else cost for rank, cost in zip(ranks, tried, strict=True)
+            ]
+
+        tries = int(np.clip(_ROW_VISITS / self.coverage.rows, 24, 512))
+        if (best := cheapest(candidates, objective, tries)) is None:
+            return None
+        persisting = start.model_copy(update={"persistence": rule})
+        return Choice(with_threshold(persisting, best), costs[best])
+
+    def _candidates(self, rule: Persistence, spends_budget: bool) -> Floats:
+        policy, settings = self.policy, self.settings
+        if policy.threshold.value is not None:
+            return np.array([policy.threshold.value])
+
+        def peaks(rows: Rows) -> Floats:
+            counter = EpisodeCounter(rows, policy, settings)
+            signal = counter.rows.persisted(rule)
+            found = range_maxima(signal, counter.rows.windows.first, counter.too_late)
+            if not spends_budget:
+                return found
+            # Below the last peak there may be budget left, for events not yet seen.
+            return np.append(found, np.sort(signal)[-np.geomspace(1, len(signal), 64).astype(int)])
+
+        found = np.concatenate([*self.sample.map(peaks), [math.inf]])
+        return np.unique(found[found > NOT_ESCALATED])
+
+    def _cost(self, counts: EpisodeCounts, by_unit: Any) -> float:
+        coverage, settings = self.coverage, self.settings
+        confidence = self.policy.threshold.confidence
+        assured = [
+            float(limit.assured(event_interval(limit, by_unit, coverage, settings, confidence)))
+            for limit in self.limits
+        ]
+        self._assured.append(assured)
+        if not all(limit.admits(value) for limit, value in zip(self.limits, assured, strict=True)):
+            return math.inf
+        return counts.cost(coverage, self.policy, coverage.event_factor(settings)) / coverage.rows
+
+
+def affordable_costs(
+    search: EpisodeSearch, decision: Decision, thresholds: Floats
+) -> tuple[Floats, Floats]:
+    """The thresholds of a cost curve under the decision's persistence rule, and their costs.
+
+    On a large table it keeps only the chosen threshold and the higher ones, which alarm less.
+    """
+    alarms = search.sample.curve().alarm_counts(thresholds).alarms.sum(axis=0)
+    for step in (1, 2, 4):
+        kept = np.cumsum(alarms[::-step]) <= _CURVE_ALARMS
+        if kept.all():
+            break
+    thresholds = np.union1d(thresholds[::-step][kept], thresholds[thresholds == decision.threshold])
+    return thresholds, np.array(search.costs(decision.persistence, thresholds.tolist()))
+
+
+def _nearest(limits: Sequence[Limit], reached: Floats) -> str:
+    """For each limit, the best that is assured while the others are met."""
+    met = np.column_stack([limit.admits(reached[:, i]) for i, limit in enumerate(limits)])
+    nearest = []
+    for i, limit in enumerate(limits):
+        values = reached[np.delete(met, i, axis=1).all(axis=1) & ~np.isnan(reached[:, i]), i]
+        if len(values):
+            nearest.append(
+                f"{limit.name} {limit.say(values.min() if limit.is_ceiling else values.max())}"
+            )
+    named = " and ".join(map(str, limits)) + " cannot be met" + " together" * (len(limits) > 1)
+    advice = f"The calibration rows assure at best {' or '.join(nearest)}. " if nearest else ""
+    return f"{named}. {advice}Relax a limit or threshold.confidence, or add entities."

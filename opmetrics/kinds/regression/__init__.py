@@ -1,0 +1,1 @@
+"""Regression, in which a prediction outside its tolerance band has a price."""

@@ -1,0 +1,1 @@
+"""The result of an evaluation as plain data, and the words for its numbers."""

@@ -1,0 +1,114 @@
+"""Each metric's label, side, direction and definition, declared once for all views and docs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from opmetrics.policy import Policy
+from opmetrics.policy.quantities import WEEK
+from opmetrics.results.phrases import duration, number, percent
+from opmetrics.results.result import Metrics
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    side: Literal["operation", "task"]
+    better: Literal["lower", "higher", "neither"]
+    unit: Literal["cost", "count", "share", "number", "time", "seconds"]
+    definition: str
+
+    def text(self, value: float | None, *, dated: bool = True) -> str:
+        if self.unit in ("time", "seconds"):
+            return duration(value, dated or self.unit == "seconds")
+        return percent(value) if self.unit == "share" else number(value)
+
+
+# fmt: off
+METRICS = {
+    "cost_per_week": Metric("Cost per week", "operation", "lower", "cost",
+        "`cost_per_row` times a week's `volume`."),
+    "cost_per_row": Metric("Cost per row", "operation", "lower", "cost",
+        "The mean cost of a row in deployment, at `base_rate` if one is stated."),
+    "cost_total": Metric("Cost of the test rows", "operation", "lower", "cost",
+        "The cost of the test rows as they are, times their weights."),
+    "cost_per_event": Metric("Cost per event", "operation", "lower", "cost",
+        "The cost of all episodes and misses, over the events."),
+    "events": Metric("Events", "operation", "neither", "count",
+        "Events whose window meets their entity's test rows."),
+    "events_detected": Metric("Events detected", "operation", "higher", "count",
+        "Those with an alarm in their window."),
+    "events_in_time": Metric("Events caught in time", "operation", "higher", "count",
+        "Those detected at least `min_lead` before `at`. The rest are priced as misses."),
+    "event_recall": Metric("Event recall", "operation", "higher", "share",
+        "`events_detected / events`."),
+    "episodes": Metric("Episodes", "operation", "neither", "count",
+        "Runs of alarms, merged and repeated as the policy says. Each is one page."),
+    "false_episodes": Metric("False episodes", "operation", "lower", "count",
+        "Episodes with no alarm in any window."),
+    "false_episodes_per_entity_week": Metric(
+        "False episodes per entity-week", "operation", "lower", "number",
+        "`false_episodes` over `observed_time` in weeks. Null for numeric time."),
+    "episodes_per_day": Metric("Episodes per day", "operation", "neither", "number",
+        "True and false episodes, at `volume` and `events.rate`."),
+    "median_delay": Metric("Median delay", "operation", "lower", "time",
+        "From a window's start to its first alarm, over the detected events."),
+    "median_lead": Metric("Median lead", "operation", "higher", "time",
+        "From that alarm to `at`."),
+    "observed_time": Metric("Observed time", "operation", "neither", "time",
+        "Last minus first time of each entity, summed, with gaps capped at `max_gap`."),
+    "within_tolerance": Metric("Within tolerance", "operation", "higher", "share",
+        "Predictions inside the band, ends included."),
+    "under_tolerance": Metric("Too low", "operation", "lower", "share",
+        "Predictions below the band."),
+    "over_tolerance": Metric("Too high", "operation", "lower", "share",
+        "Predictions above the band."),
+    "escalated_share": Metric("Escalated", "operation", "lower", "share",
+        "Rows that a cascade sends to its second stage, at the deployed base rate."),
+    "alerts_per_day": Metric("Alerts per day", "operation", "neither", "number",
+        "True and false alarms together, at `volume` and the deployed base rate."),
+    "false_alarms_per_day": Metric("False alarms per day", "operation", "lower", "number",
+        "False alarms alone, likewise."),
+    "misses_per_day": Metric("Misses per day", "operation", "lower", "number",
+        "Positives that raise no alarm, likewise."),
+    "false_alarms_per_event": Metric("False alarms per catch", "operation", "lower", "number",
+        "False alarms for each true one, at the deployed base rate."),
+    "false_alarms_per_entity_week": Metric(
+        "False alarms per entity-week", "operation", "lower", "number",
+        "`fp` over the weeks from each entity's first test row to its last."),
+    "deployed_precision": Metric("Alerts that are real", "operation", "higher", "share",
+        "Precision at the deployed base rate."),
+    "latency_p50": Metric("Latency p50", "operation", "lower", "seconds", "The median."),
+    "latency_p95": Metric("Latency p95", "operation", "lower", "seconds", "The 95th percentile."),
+    "latency_p99": Metric("Latency p99", "operation", "lower", "seconds", "The 99th percentile."),
+    "late_share": Metric("Past the deadline", "operation", "lower", "share",
+        "Rows that took longer than `latency.deadline`."),
+    "rows_per_second": Metric("Rows per second", "operation", "higher", "number",
+        "The sustainable throughput: `latency.workers` (default 1) over the mean latency."),
+    "utilization": Metric("Utilization", "operation", "lower", "share",
+        "`volume` over that throughput. Above 1, a queue grows without end."),
+    "mae": Metric("MAE", "task", "lower", "number", "The mean absolute error."),
+    "rmse": Metric("RMSE", "task", "lower", "number", "The root of the mean squared error."),
+    "bias": Metric("Bias", "task", "neither", "number", "The mean of prediction minus truth."),
+    "recall": Metric("Recall", "task", "higher", "share", "`tp / (tp + fn)`."),
+    "precision": Metric("Precision", "task", "higher", "share", "`tp / (tp + fp)`."),
+    "f1": Metric("F1", "task", "higher", "number", "`2 tp / (2 tp + fp + fn)`."),
+    "fpr": Metric("False positive rate", "task", "lower", "share", "`fp / (fp + tn)`."),
+    "accuracy": Metric("Accuracy", "task", "higher", "share", "`(tp + tn)` over all rows."),
+    "auroc": Metric("AUROC", "task", "higher", "number",
+        "The chance that a positive outranks a negative on the raw score; ties count half."),
+    "average_precision": Metric("Average precision", "task", "higher", "number",
+        "Precision averaged over the positives, on the raw score, with no interpolation."),
+    "brier": Metric("Brier score", "task", "lower", "number",
+        "The mean squared error of the calibrated probability, before any base-rate shift."),
+    "tp": Metric("True alarms", "task", "higher", "count", "Positive test rows that alarm."),
+    "fp": Metric("False alarms", "task", "lower", "count", "Negative test rows that alarm."),
+    "fn": Metric("Misses", "task", "lower", "count", "Positive test rows that do not alarm."),
+    "tn": Metric("Rightly quiet", "task", "higher", "count", "Negative test rows that do not."),
+}
+# fmt: on
+
+
+def cost_metrics(total: float, per_row: float, policy: Policy) -> Metrics:
+    """The metrics that every kind has, from the cost of the test rows and of a deployed row."""
+    weekly = {"cost_per_week": per_row * policy.volume.frequency * WEEK} if policy.volume else {}
+    return {**weekly, "cost_per_row": per_row, "cost_total": total}

@@ -1,0 +1,108 @@
+"""Numbers as a sentence says them."""
+
+import math
+from dataclasses import dataclass
+
+from opmetrics.decision.decision import Decision
+from opmetrics.decision.rules import CascadeRule, NeverRule, RowCostRule, ThresholdRule
+from opmetrics.metrics.calibrator import LOWEST
+from opmetrics.policy import Policy
+from opmetrics.policy.quantities import DAY, WEEK
+from opmetrics.results.result import Rival
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """At least `digits` significant digits, and every digit before the point.
+
+    >>> number(18600.4), number(0.0196078), number(2), number(None)
+    ('18,600', '0.0196', '2', 'n/a')
+    """
+    if value is None or not math.isfinite(value):
+        return "n/a"
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None or not math.isfinite(share) else f"{number(100 * share)}%"
+
+
+def counted(count: float, noun: str, plural: str | None = None) -> str:
+    return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
+
+
+def duration(length: float | None, dated: bool = True, digits: int = 3) -> str:
+    """Seconds in the largest unit that suits them, or steps of numeric time as they are.
+
+    >>> duration(0.2), duration(-5400), duration(31, dated=False)
+    ('200ms', '-90min', '31')
+    """
+    if length is None or not dated or not length:
+        return number(length, digits)
+    units = (("d", DAY), ("h", 3600), ("min", 60), ("s", 1))
+    name, size = next(((n, s) for n, s in units if abs(length) >= min(2 * s, s * s)), ("ms", 1e-3))
+    return f"{number(length / size, digits)}{name}"
+
+
+def threshold_text(decision: Decision) -> str:
+    """The threshold, or the words that stand in for one."""
+    match decision.decision_rule:
+        case ThresholdRule(threshold=threshold):
+            text = cut_text(threshold)
+        case CascadeRule(cascade=stages):
+            text = f"{cut_text(stages.escalate_at)} then {cut_text(stages.alarm_at)}"
+        case RowCostRule():
+            return "per row"
+        case NeverRule():
+            return "never"
+        case _:
+            return "none"
+    k, n = decision.persistence
+    return text if n == 1 else f"{text} on {k} of {n}"
+
+
+def cut_text(threshold: float | None) -> str:
+    if threshold is None:
+        return "never"
+    return "always" if threshold <= LOWEST / 2 else number(threshold, 4)
+
+
+def rival_title(rival: Rival) -> str:
+    """What a sentence calls a rival."""
+    titles = {
+        "champion": "the champion",
+        "live": "the champion as it runs today",
+        "baseline": "the pinned baseline",
+    }
+    return versioned(titles.get(rival.name, f'"{rival.name}"'), rival.version)
+
+
+def versioned(name: str, version: int | None) -> str:
+    return name if version is None else f"{name} (v{version})"
+
+
+@dataclass(frozen=True)
+class Money:
+    """Says a cost per row in the user's unit: per week, if the volume is known."""
+
+    unit: str | None
+    rows_per_week: float | None
+
+    @classmethod
+    def of(cls, policy: Policy) -> "Money":
+        return cls(policy.cost_unit, policy.volume.frequency * WEEK if policy.volume else None)
+
+    @property
+    def per(self) -> str:
+        period = "a week" if self.rows_per_week else "per row"
+        return f"{self.unit} {period}" if self.unit else period
+
+    def bare(self, per_row: float | None) -> str:
+        return number(None if per_row is None else per_row * (self.rows_per_week or 1))
+
+    def signed(self, per_row: float | None) -> str:
+        return f"{'+' if per_row and per_row > 0 else ''}{self.bare(per_row)}"
+
+    def __call__(self, per_row: float | None) -> str:
+        return f"{self.bare(per_row)} {self.per}"

@@ -1,0 +1,83 @@
+"""The part of a result that a report draws. Its size does not grow with the rows."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from opmetrics.stored import Data, Figure
+
+Drawn = tuple[Annotated[float, AfterValidator(lambda value: float(f"{value:.6g}"))], ...]
+"""Numbers that are only plotted, and so kept short."""
+
+
+class Ranking(Data):
+    """Points of the ROC and precision-recall curves of the raw score, on the test rows."""
+
+    thresholds: tuple[float, ...]
+    recall: Drawn
+    fpr: Drawn
+    precision: Drawn
+
+
+class CostCurve(Data):
+    """What the test rows would cost at each threshold, under the decision's persistence rule."""
+
+    thresholds: tuple[float, ...]
+    cost_per_row: Drawn
+
+
+class NetBenefit(Data):
+    """Catches per row, less false alarms at odds `p / (1 - p)`, alarming from probability p."""
+
+    probabilities: Drawn
+    model: Drawn
+    always_alarm: Drawn
+
+
+class Curves(Data):
+    """One model's curves. Each is None where it would be undefined or misleading."""
+
+    ranking: Ranking | None = None
+    cost: CostCurve | None = None
+    net_benefit: NetBenefit | None = None
+
+
+class Sensitivity(Data):
+    """The cost difference per row to the deciding rival, in parts, with both decisions held fixed.
+
+    For regression, false alarms are predictions that are too low and misses those too high.
+    """
+
+    false_alarms: float
+    misses: float
+    escalations: float = 0.0
+    cost_ratio: Figure = None
+    """How many false alarms a miss costs today. None where each row has its own costs."""
+    base_rate: Figure = None
+    flips_at_factor: Figure = None
+    """The multiple of today's cost of a miss at which the sign changes. None: at no multiple."""
+    flips_at_base_rate: Figure = None
+
+
+class Disagreement(Data):
+    """A row or an event that the challenger and the deciding rival decide differently."""
+
+    name: str
+    truth: Figure
+    """The label or the true value. None for an event."""
+    challenger: Figure
+    rival: Figure
+    """Their scores or, for an event, their lead times."""
+    extra_cost: float
+    """The challenger's minus the rival's, times the row's weight."""
+
+
+class ReportData(Data):
+    sensitivity: Sensitivity | None = None
+    disagreements: int | None = None
+    """How many rows, or events, cost one of the two more than the other."""
+    disputes: tuple[Disagreement, ...] = ()
+    """The costliest of those in each direction."""
+    dominant: Literal["challenger", "champion", "both", "neither"] | None = None
+    """Which score can match each threshold of the other, in catches and false alarms at once."""
+    curves: dict[str, Curves] = {}

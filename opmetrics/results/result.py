@@ -1,0 +1,214 @@
+"""The result of an evaluation. The terminal, Markdown, HTML and MLflow are views of it."""
+
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from opmetrics.decision.decision import Decision
+from opmetrics.metrics.reliability import Reliability
+from opmetrics.results.report_data import ReportData
+from opmetrics.stored import Data, Figure, Stored
+
+Outcome = Literal["pass", "fail", "inconclusive"]
+Verdict = Literal["promote", "block", "inconclusive"]
+Action = Literal["promoted", "overridden", "rethresholded", "none"]
+Metrics = dict[str, Figure]
+
+
+class Check(Data):
+    name: str
+    outcome: Outcome
+    message: str
+
+
+class Comparison(Data):
+    """Challenger minus rival, in cost per row."""
+
+    difference: Figure
+    lower: Figure
+    upper: Figure
+    upper_beyond_margin: Figure
+    """The upper bound after granting the margin. It must be at most 0 to promote."""
+
+
+class Slice(Data):
+    """One group of the test rows. Costs are per row of the group."""
+
+    column: str
+    value: str
+    rows: int
+    positives: int
+    challenger_loss: Figure
+    rival_loss: Figure
+    lower_beyond_margin: Figure
+    """Above 0, the challenger is proven worse here by more than the margin."""
+    blocks: bool
+
+
+class Advice(Data):
+    """What would settle an inconclusive comparison."""
+
+    margin_that_passes: Figure = None
+    more_events: Figure = None
+    """About how many more positives would decide it, if the difference stays as it is."""
+
+
+class Rival(Data):
+    """One decision that the challenger was held against."""
+
+    name: str
+    version: int | None = None
+    outcome: Outcome
+    message: str
+    comparison: Comparison
+    margin: float
+    allowance: Figure
+    """The margin in cost per row."""
+    alike: bool
+    """Whether the two decide every test row the same."""
+    threshold: Figure
+    decision: Decision
+    metrics: Metrics
+    slices: tuple[Slice, ...] = ()
+    advice: Advice | None = None
+
+
+ALTERNATIVE_NAMES = {
+    "half": "0.5",
+    "best_f1": "best F1",
+    "never": "never alarm",
+    "always": "always alarm",
+}
+"""What people read for the code of each alternative."""
+_FIRST_RELEASE_CODES = {
+    "0.5": "half",
+    "best F1": "best_f1",
+    "never alarm": "never",
+    "always alarm": "always",
+}
+
+
+class Alternative(Data):
+    """What the same scores would have given at another threshold."""
+
+    name: str
+    code: str
+    threshold: Figure
+    metrics: Metrics
+
+    @model_validator(mode="before")
+    @classmethod
+    def _code_of_first_release(cls, keys: Any) -> Any:
+        """The first release stored only the name."""
+        if not isinstance(keys, dict) or "code" in keys:
+            return keys
+        return keys | {"code": _FIRST_RELEASE_CODES.get(keys.get("name", ""), "")}
+
+
+class Calibration(Data):
+    """Reliability on the test rows, at their own base rate. None where scores only rank."""
+
+    before: Reliability | None
+    after: Reliability | None
+
+
+class Region(Data):
+    """A regression's errors in one operating region."""
+
+    name: str
+    column: str | None = None
+    value: str | None = None
+    """The two parts of the name: what was cut into regions, and this region's value or range."""
+    rows: Figure
+    metrics: Metrics
+
+
+class ModelResult(Data):
+    """One model at the one threshold of its decision."""
+
+    version: int | None = None
+    threshold: Figure
+    decision: Decision
+    metrics: Metrics
+    alternatives: tuple[Alternative, ...] = ()
+    calibration: Calibration | None = None
+    regions: tuple[Region, ...] = ()
+    leads: tuple[float, ...] = ()
+    """The lead time of each detected event, ascending; of more than 101, their percentiles."""
+
+
+class TableSummary(Data):
+    source: str
+    rows: int
+    sha256: str
+    validation: tuple[dict[str, Any], ...]
+    """An entry for each expectation; empty if Great Expectations was skipped."""
+
+
+class DataSummary(Data):
+    calibration_rows: int
+    test_rows: int
+    unit: str
+    """What the bounds treat as independent."""
+    dated: bool = True
+    """Whether delays and leads are in seconds, and not in steps of a numeric time column."""
+    batch: str | None = None
+    tables: dict[str, TableSummary]
+
+
+class Override(Data):
+    by: str
+    reason: str
+
+
+class Run(Data):
+    """Where the result was logged in MLflow."""
+
+    id: str
+    experiment_id: str
+    champion_id: str | None = None
+    url: str | None = None
+    compare_url: str | None = None
+
+
+class Result(Stored):
+    """Paired metrics for one or two models and, with a rival, the verdict."""
+
+    verdict: Verdict | None = None
+    action: Action = "none"
+    reason: str
+    kind: str
+    model: str | None = None
+    alias: str | None = None
+    cost_unit: str | None = None
+    rows_per_week: float | None = None
+    confidence: float
+    checks: tuple[Check, ...] = ()
+    comparison: Comparison | None = None
+    challenger: ModelResult
+    champion: ModelResult | None = None
+    rivals: tuple[Rival, ...] = ()
+    decided_by: str | None = None
+    """The name of the rival against which the challenger did worst."""
+    data: DataSummary
+    diagnosis: tuple[str, ...] = ()
+    """Where the task metric and the cost disagree, and what was measured to help."""
+    warnings: tuple[str, ...] = ()
+    override: Override | None = None
+    run: Run | None = None
+    exhibits: ReportData | None = None
+
+    @property
+    def deciding_rival(self) -> Rival | None:
+        return next((rival for rival in self.rivals if rival.name == self.decided_by), None)
+
+    @property
+    def is_rethreshold(self) -> bool:
+        """Whether it holds one version's new decision against that version's live one."""
+        version = self.challenger.version
+        return (
+            version is not None and self.champion is not None and self.champion.version == version
+        )
+
+    def with_warnings(self, *warnings: str) -> Self:
+        return self.model_copy(update={"warnings": (*self.warnings, *warnings)})

@@ -1,0 +1,1 @@
+"""Validating tables, and proving that they pair and do not leak."""

@@ -1,0 +1,97 @@
+"""Validating one model's predictions. All problems are reported together."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from itertools import groupby
+
+from opmetrics.errors import InputError
+from opmetrics.tables.checks.expectations import check_contract, check_suite
+from opmetrics.tables.ids import examples, repeated_rows
+from opmetrics.tables.io.raw_table import RawTable
+from opmetrics.tables.layout import Layout
+from opmetrics.tables.parsing.dates import look_like_serial_numbers
+from opmetrics.tables.parsing.typed import TypedTable, type_table
+from opmetrics.tables.pulling import PulledTable
+from opmetrics.tables.table import Table, concatenate
+
+MAX_PROBLEMS = 30
+"""A thousand files with one fault are not a thousand things to read."""
+
+
+def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) -> Table:
+    """The typed table. `expectations=False` skips Great Expectations, and no other check."""
+    alone = len(pulled.raw_tables) == 1
+    parts = [
+        validate_raw_table(s, pulled, layout, expectations and alone) for s in pulled.raw_tables
+    ]
+    problems = [problem for part in parts for problem in part.problems]
+    if problems:
+        problems += [p for part in parts if "id" not in part.faulty for p in repeats(part.table)]
+        if (more := len(problems) - MAX_PROBLEMS) > 0:
+            problems[MAX_PROBLEMS:] = [f"And {more:,} more."]
+        raise InputError(*problems)
+    whole = TypedTable(concatenate([part.table for part in parts]), [], set())
+    if expectations and not alone:  # once for all the files: each run is slow to start
+        whole = _expect(whole, pulled.raw_tables, pulled, layout)
+    if problems := [*whole.problems, *repeats(whole.table)]:
+        raise InputError(*problems)
+    warnings = (*pulled.warnings, *whole.table.warnings, *_undated(whole.table))
+    return replace(whole.table, warnings=warnings, unlabelled=pulled.unlabelled)
+
+
+def validate_raw_table(
+    raw_table: RawTable, pulled: PulledTable, layout: Layout, expectations: bool
+) -> TypedTable:
+    """Every check that one sheet can answer alone."""
+    typed = type_table(raw_table, pulled.columns, layout)
+    return _expect(typed, [raw_table], pulled, layout) if expectations else typed
+
+
+def _expect(
+    typed: TypedTable, raw_tables: Sequence[RawTable], pulled: PulledTable, layout: Layout
+) -> TypedTable:
+    """Run the contract on the typed rows, and the user's suite on each of the policy's tables."""
+    findings = check_contract(typed.table, typed.faulty, layout.policy)
+    if pulled.suite is not None and raw_tables[0].origin.rows:
+        names = [c.header_in(raw_tables[0]) for c in pulled.columns if c.role in ("id", "group")]
+        for _, files in groupby(raw_tables, lambda raw_table: raw_table.split):
+            findings += check_suite(list(files), pulled.suite, set(filter(None, names)))
+    failed = [finding for finding in findings if not finding.success]
+    table = replace(
+        typed.table,
+        validation=tuple(asdict(finding) for finding in findings),
+        warnings=(*typed.table.warnings, *(f.message for f in failed if not f.critical)),
+    )
+    return TypedTable(
+        table, typed.problems + [f.message for f in failed if f.critical], typed.faulty
+    )
+
+
+def _undated(table: Table) -> Iterator[str]:
+    if "time" in table.frame and look_like_serial_numbers(table.frame["time"]):
+        yield (
+            f'The column "{table.columns["time"].name}" was read as plain numbers. If they are a '
+            "spreadsheet's dates, set reading.dates: spreadsheet."
+        )
+
+
+def repeats(table: Table) -> Iterator[str]:
+    if "id" not in table.columns or not len(rows := repeated_rows(table.frame["id"])):
+        return
+    repeated = table.frame.iloc[rows]
+    ids = repeated["id"]
+    where = (
+        f'{table.place(int(rows[ids.duplicated().argmax()]))}, column "{table.columns["id"].name}"'
+    )
+    if "split" in repeated:
+        leaked = ids[repeated["split"] & ids.isin(ids[~repeated["split"]])]
+        if len(leaked):
+            yield (
+                f"{where}: ids are repeated across the splits, so test rows were calibrated on: "
+                f"{examples(leaked)} ({leaked.nunique():,} in all). Keep each id in one split."
+            )
+            return
+    yield (
+        f"{where}: ids are repeated: {examples(ids)} ({ids.nunique():,} in all). "
+        "Give each row an id of its own, or remove the copies."
+    )

@@ -1,0 +1,1 @@
+"""Finding tables on storage, and reading them as they were stored."""

@@ -1,0 +1,211 @@
+"""The files that a path, a folder or a glob stands for, on any fsspec store."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet
+from fsspec.implementations.local import LocalFileSystem
+
+from opmetrics.errors import InputError, ServiceError
+from opmetrics.tables.io.address import Address
+from opmetrics.tables.io.failures import (
+    CONNECT_SECONDS,
+    SILENCE_SECONDS,
+    missing_driver,
+    storage_failures,
+)
+
+Entry = Mapping[str, Any]
+"""What fsspec knows of a file or folder: its name, type and size."""
+
+_NOT_PARQUET = r"\.(csv|tsv|jsonl|xlsx)(\.\w+)?$"
+_NOT_PLAIN_FOLDERS = {
+    "_delta_log": "is a Delta table, whose files include deleted rows. Export it as Parquet",
+    ".hoodie": "is a Hudi table, whose files include deleted rows. Export it as Parquet",
+    "_temporary": "is still being written, or its job failed. Wait for it, or write it again",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class StoredFile:
+    """One file of a source."""
+
+    address: Address
+    filesystem: fsspec.AbstractFileSystem = field(repr=False)
+    path: str = field(repr=False)
+    name: str
+    size: int | None
+    partitions: Mapping[str, str | None] = field(default_factory=dict)
+    """The columns that its folders give it, as in `site=north/`."""
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, LocalFileSystem)
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        """The open file. A failure within the block is an `InputError` or a `ServiceError`."""
+        with storage_failures(self.address, self.name), self._open() as stream:
+            yield stream
+
+    def _open(self) -> Any:
+        if self.is_local:
+            return pa.OSFile(self.path)
+        return self.filesystem.open(self.path, "rb", cache_type="none")
+
+    def content(self) -> bytes:
+        with storage_failures(self.address, self.name):
+            content: bytes = self.filesystem.cat_file(self.path)
+        if len(content) < (self.size or 0):
+            raise ServiceError(
+                f"Storage failed while reading {self.name}: "
+                f"{len(content):,} of its {self.size:,} bytes arrived."
+            )
+        return content
+
+    @cached_property
+    def footer(self) -> pyarrow.parquet.FileMetaData | None:
+        """The metadata of a Parquet file, and None for any other."""
+        if re.search(_NOT_PARQUET, self.path.lower()):
+            return None
+        with self.opened() as stream:
+            is_parquet = self.path.lower().endswith(".parquet") or stream.read(4) == b"PAR1"
+            return pyarrow.parquet.read_metadata(stream) if is_parquet else None
+
+
+def list_files(address: Address) -> list[StoredFile]:
+    """Every file of a source, in the order of their paths. A folder that fails is an error."""
+    address = address.resolved()
+    with storage_failures(address, address.name):
+        filesystem, path = connect(address)
+        try:
+            entry = filesystem.info(path)
+        except FileNotFoundError:
+            if address.scheme.startswith("http") or not re.search(r"[*?[]", path):
+                raise
+            root, pattern = split_pattern(filesystem, path)
+        else:
+            if entry["type"] != "directory":
+                return [StoredFile(address, filesystem, path, address.name, entry["size"])]
+            root, pattern = path.rstrip("/"), []
+        found = {
+            file["name"]: file["size"]
+            for match in matching(filesystem, {"name": root, "type": "directory"}, pattern)
+            for file in _files_in(filesystem, match)
+        }
+    if not found:
+        raise InputError(f"{address.name}: has no files. Check the path, or write them.")
+    folder = address.name.rstrip("/").rsplit("/", len(pattern))
+    prefix = f"{folder[0]}/" if len(folder) > len(pattern) else ""
+    below = {path: path.removeprefix(root).lstrip("/") for path in sorted(found)}
+    _require_one_format([*below.values()], address.name)
+    return [
+        StoredFile(address, filesystem, path, prefix + rest, found[path], _partitions(rest))
+        for path, rest in below.items()
+    ]
+
+
+def connect(address: Address) -> tuple[fsspec.AbstractFileSystem, str]:
+    """The store, with no memory of earlier listings, and the path in it."""
+    if not address.scheme:
+        local = LocalFileSystem()
+        return local, local._strip_protocol(address.uri)
+    options = {"skip_instance_cache": True, "use_listings_cache": False, **address.options}
+    if is_s3 := address.scheme in ("s3", "s3a"):
+        patience = {"connect_timeout": CONNECT_SECONDS, "read_timeout": SILENCE_SECONDS}
+        patience |= {"retries": {"total_max_attempts": 1}}  # type: ignore[dict-item]
+        options["config_kwargs"] = patience | options.get("config_kwargs", {})
+    if address.scheme not in {*fsspec.available_protocols(), *fsspec.registry}:
+        raise InputError(f'{address.name}: "{address.scheme}" is no known store. Check the URI.')
+    try:
+        if address.scheme in ("http", "https"):
+            from aiohttp import ClientTimeout
+
+            timeout = ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS / 2)
+            options.setdefault("client_kwargs", {"timeout": timeout})
+        filesystem, path = fsspec.url_to_fs(address.uri, **options)
+    except ImportError as error:
+        raise missing_driver(address.scheme, address.name, error) from None
+    if is_s3:
+        filesystem.retries = 1
+    return filesystem, path
+
+
+def split_pattern(filesystem: fsspec.AbstractFileSystem, path: str) -> tuple[str, list[str]]:
+    """The folder that a glob starts in, whose own name may hold brackets, and the rest."""
+    parts = path.rstrip("/").split("/")
+    for at, part in enumerate(parts):
+        if re.search(r"[*?[]", part) and not filesystem.isdir("/".join(parts[: at + 1])):
+            return "/".join(parts[:at]) or "/", parts[at:]
+    return path, []
+
+
+def matching(
+    filesystem: fsspec.AbstractFileSystem, entry: Entry, pattern: Sequence[str]
+) -> Iterator[Entry]:
+    """What a glob matches. Fsspec's own skips a folder that it fails to list, and so loses rows."""
+    if not pattern:
+        yield entry
+    elif entry["type"] == "directory":
+        if pattern[0] == "**":
+            yield from matching(filesystem, entry, pattern[1:])
+        for name, child in _children(filesystem, entry):
+            if _is_bookkeeping(name) and name[0] != pattern[0][:1]:
+                continue
+            if pattern[0] == "**":
+                yield from matching(filesystem, child, pattern)
+            elif name == pattern[0] or fnmatchcase(name, pattern[0]):
+                yield from matching(filesystem, child, pattern[1:])
+
+
+def _files_in(filesystem: fsspec.AbstractFileSystem, entry: Entry) -> Iterator[Entry]:
+    if entry["type"] != "directory":
+        yield entry
+        return
+    for name, child in _children(filesystem, entry):
+        if not _is_bookkeeping(name):
+            yield from _files_in(filesystem, child)
+
+
+def _is_bookkeeping(name: str) -> bool:
+    """Such as `_SUCCESS`, a checksum or Excel's lock file; but `_late.csv` holds rows."""
+    holds_rows = re.search(rf"=|\.parquet$|{_NOT_PARQUET}", name.lower())
+    return name.startswith((".", "~$")) or (name.startswith("_") and not holds_rows)
+
+
+def _children(filesystem: fsspec.AbstractFileSystem, folder: Entry) -> Iterator[tuple[str, Entry]]:
+    for child in filesystem.ls(folder["name"], detail=True):
+        if child["name"].rstrip("/") == folder["name"].rstrip("/"):  # a store's folder marker
+            continue
+        name = PurePosixPath(child["name"]).name
+        if name in _NOT_PLAIN_FOLDERS:
+            raise InputError(f"{folder['name']}: {_NOT_PLAIN_FOLDERS[name]}.")
+        yield name, filesystem.info(child["name"]) if child.get("islink") else child
+
+
+def _partitions(path: str) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in path.split("/")[:-1])
+    return {
+        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, equals, value in pairs
+        if key and equals
+    }
+
+
+def _require_one_format(paths: Sequence[str], name: str) -> None:
+    by_suffix = {PurePosixPath(path).suffix.lower(): path for path in paths}
+    if len(by_suffix) > 1:
+        one, other, *_ = by_suffix.values()
+        raise InputError(
+            f"{name}: holds files of several kinds, such as {one} and {other}. "
+            "Choose some with a glob, such as **/*.parquet"
+        )

@@ -1,0 +1,122 @@
+"""CSV and TSV. Arrow reads a tidy file; anything else is read a row at a time, and strictly."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from opmetrics.errors import InputError
+from opmetrics.tables.io.formats import grid
+from opmetrics.tables.io.raw_table import Origin, RawTable, Wanted, choose_headers
+
+_DELIMITERS = ",;\t|"
+_HEAD_BYTES = 1 << 20
+
+
+def read_delimited(text: bytes, wanted: Wanted, name: str) -> RawTable:
+    """Read UTF-8 with Unix line ends. Every cell stays text."""
+    delimiter, head = _dialect(text, wanted)
+    at = grid.find_header(head, wanted)
+    headers = grid.header_of(head, at, name)
+    is_first_line = at == 0 and not any("\n" in cell for cell in head[0])
+    raw_table = _read_tidy(text, delimiter, headers, wanted, name) if is_first_line else None
+    if raw_table is None:
+        rows = islice(_rows(text, delimiter, name), at + 1, None)
+        raw_table = grid.raw_table_of(headers, _of_one_width(rows, headers, name), wanted, name)
+    return replace(raw_table, delimiter=delimiter)
+
+
+def _dialect(text: bytes, wanted: Wanted) -> tuple[str, list[list[str]]]:
+    """The delimiter that gives the best header, and the first rows as it splits them."""
+    start = text[:_HEAD_BYTES].decode(errors="ignore")
+    declared = re.match(r'"?sep=(.)"?\n', start)
+    found = []
+    for delimiter in declared[1] if declared else _DELIMITERS:
+        head: list[list[str]] = []
+        with suppress(csv.Error):  # it is reported when the rows are read
+            reader = csv.reader(io.StringIO(start), delimiter=delimiter, skipinitialspace=True)
+            head.extend(islice(reader, grid.HEAD_ROWS))
+        head = head or [[]]
+        at = grid.find_header(head, wanted)
+        names = [cell for cell in head[at] if re.search(r"[^\W\d]", cell)]
+        found.append(((grid.matches(head[at], wanted), len(names), -at), delimiter, head))
+    return max(found, key=lambda entry: entry[0])[1:]
+
+
+def _read_tidy(
+    text: bytes, delimiter: str, headers: tuple[str, ...], wanted: Wanted, name: str
+) -> RawTable | None:
+    """The sheet, if each line is one whole row. Arrow alone would let an open quote eat rows."""
+    chosen = choose_headers(headers, wanted, name)
+    end = text[-_HEAD_BYTES:].decode(errors="ignore")
+    last_lines = end.rstrip("\n").rsplit("\n", 2)[-2:]
+    if not chosen or last_lines[-1].count('"') % 2 or f'{delimiter} "'.encode() in text:
+        return None
+    names = [str(at) for at in range(len(headers))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(column_names=names, skip_rows=1),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                include_columns=[names[headers.index(header)] for header in chosen],
+                column_types=dict.fromkeys(names, pa.large_string()),
+            ),
+        ).rename_columns(chosen)
+    except pa.ArrowInvalid:
+        return None
+    rows = text.count(b"\n") - (len(end) - len(end.rstrip("\n")))
+    always_filled = (pc.all(pc.not_equal(pc.utf8_trim_whitespace(c), "")) for c in table.columns)
+    if table.num_rows != rows or not any(filled.as_py() for filled in always_filled):
+        return None
+    before, last = (line.replace('"', "").split(delimiter) for line in ["", *last_lines][-2:])
+    grid.refuse_totals(before, last, f"{name}, line {rows + 1}")
+    origin = Origin(name, rows, range(2, rows + 2))
+    return RawTable(table.to_pandas(), origin, tuple(filter(None, headers)))
+
+
+def _rows(text: bytes, delimiter: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {line}: a quote is not closed where its cell ends ({error}). If the "
+            'file was cut short, write it again; a quote inside a cell is written "".'
+        ) from None
+
+
+def _of_one_width(
+    rows: Iterator[tuple[int, list[str]]], headers: tuple[str, ...], name: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Refuse a row whose cells may have shifted. All may differ from the header by empty ends."""
+    named = max(at for at, header in enumerate(headers) if header) + 1
+    width = None
+    for line, row in rows:
+        if all(map(grid.is_blank, row)):
+            continue
+        if width is None:
+            fits = len(row) >= named and all(map(grid.is_blank, row[len(headers) :]))
+            width = len(row) if fits else len(headers)
+        if len(row) != width:
+            fix = (
+                "If the file was cut short, write it again; if this is a note, remove it."
+                if len(row) < width
+                else "Put quotes around a cell that holds the delimiter, as a decimal comma may."
+            )
+            raise InputError(
+                f"{name}, line {line}: the table has {width} cells a row, but this has {len(row)}: "
+                f'"{", ".join(row)[:60]}". {fix}'
+            )
+        yield line, row

@@ -1,0 +1,199 @@
+"""Giving the cells of one column their type. A cell that has none is reported, never dropped."""
+
+import unicodedata
+from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.names import fold
+from opmetrics.tables.io.raw_table import RawTable
+from opmetrics.tables.parsing import dates
+from opmetrics.tables.parsing.numbers import parse_numbers
+
+_TRUTH = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
+_WHOLE = r"-?(0|[1-9]\d{0,17})"
+
+
+@dataclass
+class Cells:
+    """One column of a sheet, which collects the problems found while it is read."""
+
+    raw_table: RawTable
+    header: str
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def raw(self) -> "pd.Series[Any]":
+        return self.raw_table.frame[self.header]
+
+    def refuse(self, bad: Bools, rule: str, fix: str) -> None:
+        """Report the first bad cell, and how many are like it. `rule` follows its value."""
+        if not bad.any():
+            return
+        rows = np.flatnonzero(bad)
+        value = self.raw.iloc[int(rows[0])]
+        shown = "the cell" if pd.isna(value) or not str(value).strip() else _shown(value)
+        others = ", ".join(str(self.raw_table.origin.number(row)) for row in rows[1:4])
+        others += ", ..." if len(rows) > 4 else ""
+        more = f" (and {len(rows) - 1:,} more: row {others})" if len(rows) > 1 else ""
+        place = self.raw_table.origin.place(int(rows[0]))
+        self.problems.append(f'{place}, column "{self.header}": {shown} {rule}{more}. {fix}')
+
+    def refuse_empty(self, empty: Bools) -> None:
+        self.refuse(empty, "is empty", "Fill it in, or remove the row from every model's table.")
+
+    def text(self) -> "pd.Series[str]":
+        """The cells as trimmed text with composed accents, and "" for a missing one."""
+        text = self.raw.astype("str").fillna("").str.strip()
+        if (accented := ~text.str.isascii()).any():
+            text = text.mask(accented, text[accented].str.normalize("NFC"))
+        return text
+
+    def numbers(self) -> Floats:
+        """Finite float64 numbers, with NaN for each refused cell."""
+        if types.is_numeric_dtype(self.raw) and not types.is_complex_dtype(self.raw):
+            values = self.raw.to_numpy(dtype=np.float64, na_value=np.nan)
+            empty = np.isnan(values)
+        else:
+            text = self.text()
+            values, empty = self.written_numbers(text), (text == "").to_numpy()
+        if (finite := np.isfinite(values)).all():
+            return values
+        self.refuse_empty(empty)
+        mark = self.raw_table.reading.decimal
+        rule = "is not a finite number" + (f" with reading.decimal: {mark}" if mark else "")
+        self.refuse(~finite & ~empty, rule, "Write it like the column's other numbers.")
+        return np.where(finite, values, np.nan)
+
+    def written_numbers(self, text: "pd.Series[str]") -> Floats:
+        """What each cell spells, or NaN. One decimal mark holds for the whole column."""
+        if self.raw.dtype != object:
+            return self._by_decimal_mark(text)
+        stored = np.array([isinstance(cell, Real | Decimal) for cell in self.raw], dtype=bool)
+        spelt = self._by_decimal_mark(text.mask(stored, ""))
+        return np.where(stored, parse_numbers(text, "point"), spelt)
+
+    def _by_decimal_mark(self, text: "pd.Series[str]") -> Floats:
+        if mark := self.raw_table.reading.decimal:
+            return parse_numbers(text, mark)
+        point = parse_numbers(text, "point")
+        if not text.str.contains(",", regex=False).any() and not self._may_group_with_points(text):
+            return point
+        comma = parse_numbers(text, "comma")
+        if lead := int(np.isfinite(comma).sum() - np.isfinite(point).sum()):
+            return comma if lead > 0 else point
+        if (differ := np.isfinite(point) & np.isfinite(comma) & (point != comma)).any():
+            first = differ.argmax()
+            rule = f"could be {point[first]:g} or {comma[first]:g}"
+            self.refuse(differ, rule, "Set reading.decimal to point or comma.")
+        return point
+
+    def _may_group_with_points(self, text: "pd.Series[str]") -> bool:
+        """Whether 1.234 may be a thousand and more: only in a table that looks continental."""
+        if not text.str.fullmatch(r"[^.]*|[^0-9]*[1-9][0-9]{0,2}(\.[0-9]{3})+[^0-9]*").all():
+            return False
+        columns = (column.head(1000).astype("str") for _, column in self.raw_table.frame.items())
+        return self.raw_table.delimiter == ";" or any(
+            column.str.fullmatch(r"\s*-?[0-9.]+,[0-9]+\s*%?\s*").any() for column in columns
+        )
+
+    def inferred(self, keep_zeros: bool = False) -> "pd.Series[Any]":
+        """A text column as numbers or truth values, if that is all it holds."""
+        if types.is_numeric_dtype(self.raw):
+            return self.raw
+        text = self.text()
+        if text.str.fullmatch("true|false", case=False).all():
+            return text.str.lower() == "true"
+        numbers = pd.Series(self.written_numbers(text))
+        if (keep_zeros and text.str.match(r"0\d").any()) or (numbers.isna() & (text != "")).any():
+            return text.where(text != "")
+        return numbers.astype("int64") if text.str.fullmatch(r"-?\d{1,15}").all() else numbers
+
+    def groups(self) -> pd.Categorical:
+        """Text categories, in which 7, 7.0 and "7" are one and "007" is another."""
+        codes, distinct = pd.factorize(self.raw)
+        names = np.array([*map(_spelling, distinct), ""], dtype=object)  # code -1 reads the last
+        categories, merged = np.unique(names, return_inverse=True)
+        codes = (merged - 1).astype(np.min_scalar_type(-len(names) - 1))[codes]  # "" sorts first
+        self.refuse_empty(codes < 0)
+        return pd.Categorical.from_codes(codes, pd.Index(categories[1:], dtype="str"))
+
+    def ids(self) -> "pd.Series[Any]":
+        """Integers where that loses nothing, and otherwise text."""
+        raw = self.raw
+        if types.is_float_dtype(raw):
+            exact = 2.0 ** (np.finfo(raw.to_numpy().dtype).nmant + 1)
+            self.refuse_empty(raw.isna().to_numpy())
+            too_long = (raw.abs() >= exact).to_numpy(dtype=bool, na_value=False)
+            self.refuse(too_long, "has lost digits as a float", "Store ids as text or integers.")
+            if not self.problems and (raw % 1 == 0).all():
+                return raw.astype(np.int64)
+            return self.text()
+        if (
+            types.is_integer_dtype(raw)
+            and not raw.hasnans
+            and -1e18 < raw.min() <= raw.max() < 1e18
+        ):
+            return raw.astype(np.int64)
+        text = self.text()
+        self.refuse_empty((text == "").to_numpy())
+        if text.head(100).str.fullmatch(rf"{_WHOLE}\.0").all():  # once floats, in pandas
+            text = text.str.removesuffix(".0") if text.str.endswith(".0").all() else text
+        if text.head(100).str.fullmatch(_WHOLE).all() and whole_numbers(text).all():
+            return text.astype("int64[pyarrow]").astype(np.int64)
+        return text
+
+    @property
+    def names_zone(self) -> bool:
+        """Whether its dates say their time zone. Either all do or none, so the first tells."""
+        first = Cells(self.raw_table.take(np.arange(len(self.raw)) < 1), self.header).text()
+        return bool(first.str.contains(r"(?i)\d:\d\d.*(?:z|utc|gmt|[+-]\d\d:?\d*)$").any())
+
+    def times(self) -> "pd.Series[Any]":
+        """Dates as UTC, where one with no zone is taken for UTC, or else plain numbers."""
+        raw, order = self.raw, self.raw_table.reading.dates
+        if types.is_datetime64_any_dtype(raw):
+            self.refuse_empty(raw.isna().to_numpy())
+        elif types.is_numeric_dtype(raw) or not dates.are_dates(text := self.text()):
+            if order != "spreadsheet":
+                return pd.Series(self.numbers())
+            raw = dates.from_serial_numbers(self.numbers(), self.refuse)
+        else:
+            beside = (
+                Cells(self.raw_table, header).text() for header in self.raw_table.frame.columns
+            )
+            raw = dates.parse_dates(text, order, beside, self.refuse)
+            self.refuse_empty((text == "").to_numpy())
+        return pd.to_datetime(raw, utc=True).astype("datetime64[us, UTC]")
+
+
+def whole_numbers(text: "pd.Series[str]") -> Bools:
+    """Which cells are an integer in its one plain spelling."""
+    return np.asarray(text.str.fullmatch(_WHOLE) & (text != "-0"), dtype=bool)
+
+
+def label_key(label: object) -> str:
+    """The form in which labels are compared: any case, and TRUE, yes and 1.0 all as "1"."""
+    text = fold(label)
+    try:
+        return _spelling(float(text.replace(",", ".")))
+    except ValueError:
+        return _TRUTH.get(text, text)
+
+
+def _spelling(value: object) -> str:
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", str(value).strip())
+
+
+def _shown(value: object) -> str:
+    text = str(value).strip()
+    text = text if len(text) <= 60 else f"{text[:57]}..."
+    return text if isinstance(value, int | float | np.number) else f'"{text}"'

@@ -1,0 +1,108 @@
+"""Which of a table's columns look like the ones that a policy names."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from opmetrics.errors import InputError, suggestion
+from opmetrics.names import fold
+from opmetrics.tables.io.raw_table import Origin, RawTable, joint_name
+from opmetrics.tables.io.reading import Source, read_raw_tables
+from opmetrics.tables.parsing.cells import Cells, label_key
+
+_USUAL_NAMES = {
+    "id": r"id|uuid|(row|record|sample)_?id",
+    "label": r"labels?|y|y_true|target|truth|ground_truth|actual|outcome|class|true_\w+",
+    "score": r"(\w+_)?(scores?|proba?|probability|logit)|y_(pred|hat)|(p|predict(ion|ed))(_\w+)?",
+    "split": r"split",
+    "entity": r"(entity|device|machine|patient|unit|engine|asset|stream|customer|user)(_?id)?",
+    "time": r"time|timestamp|date|datetime|ts|cycle|\w+_at",
+    "start": r"(\w+_)?(start|begin|from)(_\w+)?",
+    "end": r"(\w+_)?(end|stop|until|to)(_\w+)?",
+    "weight": r"(sampl(e|ing)_)?weight",
+}
+
+
+@dataclass(frozen=True)
+class ColumnGuesser:
+    """A whole table, of which nothing is known yet."""
+
+    raw_table: RawTable
+    has_classes: bool = True
+    """Whether its label is one of two classes, and not a number."""
+
+    @classmethod
+    def of(cls, source: Source, *, has_classes: bool = True) -> Self:
+        raw_tables = read_raw_tables(source, None, "the table")
+        frame = pd.concat([raw_table.frame for raw_table in raw_tables], ignore_index=True)
+        origin = Origin(joint_name(raw_table.origin for raw_table in raw_tables), len(frame))
+        if frame.empty:
+            raise InputError(f"{origin.name}: has no rows. Write the predictions to it.")
+        return cls(replace(raw_tables[0], frame=frame, origin=origin), has_classes)
+
+    @property
+    def headers(self) -> list[str]:
+        return list(self.raw_table.frame.columns)
+
+    def candidates(self, key: str) -> list[str]:
+        """The column called `key`; else those that fit it by name and cells; else by cells."""
+        if exact := [header for header in self.headers if fold(header) == key]:
+            return exact
+        named = [h for h in self.headers if re.fullmatch(_USUAL_NAMES[key], _word(h))]
+        if fitting := [header for header in named if self._fits(header, key)]:
+            return fitting
+        if key == "id":
+            ids = [h for h in self.headers if re.search(r"_(id|no|number)$|serial", _word(h))]
+            return [header for header in ids if self._fits(header, key)]
+        if key in ("label", "score", "split"):
+            others = [h for h in self.headers if not _is_usual(h) or h in named]
+            return [header for header in others if self._fits(header, key)]
+        return []
+
+    def header(self, name: str) -> str:
+        """The column that someone means by `name`."""
+        if alike := [header for header in self.headers if fold(header) == fold(name)]:
+            return name if name in alike else alike[0]
+        raise InputError(
+            f'{self.raw_table.origin.name}: no column "{name}". It has: '
+            f"{', '.join(self.headers[:20])}.{suggestion(name, self.headers)}"
+        )
+
+    def values(self, header: str) -> list[str]:
+        """Its first few distinct cells, of which `TRUE` and `yes` are one."""
+        distinct = Cells(self.raw_table, header).text().unique()[:50]
+        return sorted({label_key(cell): cell for cell in distinct if cell}.values())
+
+    def numbers(self, header: str) -> "pd.Series[float]":
+        return pd.Series(Cells(self.raw_table, header).numbers())
+
+    def has_dates(self, header: str) -> bool:
+        return Cells(self.raw_table, header).times().dtype.kind == "M"
+
+    def _fits(self, header: str, key: str) -> bool:
+        match key:
+            case "id":
+                return self.raw_table.frame[header].is_unique
+            case "entity":
+                return not self.raw_table.frame[header].is_unique
+            case "split":
+                return set(map(fold, self.values(header))) == {"calibration", "test"}
+            case "label" | "score" if not self.has_classes:
+                return bool(self.numbers(header).notna().mean() > 0.5)
+            case "label":
+                return len(self.values(header)) == 2 and not self._fits(header, "split")
+            case "score":
+                numbers = self.numbers(header)
+                return bool(numbers.notna().mean() > 0.5 and np.any(numbers.dropna() % 1))
+        return True
+
+
+def _word(header: str) -> str:
+    return re.sub(r"\W+", "_", fold(header))
+
+
+def _is_usual(header: str) -> bool:
+    return any(re.fullmatch(names, _word(header)) for names in _USUAL_NAMES.values())

@@ -1,1 +1,0 @@
-"""Where tables are kept: files on any store, and databases."""

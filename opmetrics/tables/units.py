@@ -1,0 +1,38 @@
+"""What the bounds treat as independent: rows, entities or blocks of time."""
+
+import numpy as np
+
+from opmetrics.errors import InputError
+from opmetrics.metrics.unit_losses import Units
+from opmetrics.policy import Policy
+from opmetrics.policy.quantities import Duration
+from opmetrics.tables.rows import Rows
+
+
+def units_of(rows: Rows, policy: Policy) -> Units | None:
+    """The unit of each row; None where each is its own."""
+    unit = policy.unit
+    if isinstance(unit, Duration):
+        assert rows.time is not None
+        blocks = np.floor(rows.time / length_of(unit, rows.dated, "gate.unit")).astype(np.int64)
+        keys, codes = np.unique(blocks, return_inverse=True)
+        return Units(codes, keys)
+    return rows.entity.units if unit == "entity" and rows.entity is not None else None
+
+
+def unit_name(policy: Policy) -> str:
+    """The units, in the plural."""
+    unit = policy.unit
+    if isinstance(unit, Duration):
+        return f"time blocks of {unit}"
+    return "entities" if unit == "entity" else "rows"
+
+
+def length_of(duration: Duration, dated: bool, setting: str) -> float:
+    """A duration on the clock of a time column that is `dated` or not."""
+    if duration.length and duration.dated != dated:
+        holds, fix = ("dates", "Give it a unit, as in 8h")
+        if not dated:
+            holds, fix = ("plain numbers", "Write it as a plain number of the same steps")
+        raise InputError(f'{setting} has "{duration}", but the time column holds {holds}. {fix}.')
+    return duration.length

@@ -1,0 +1,1 @@
+"""Searching for a threshold within the operator's limits."""

@@ -1,0 +1,105 @@
+"""What the operator can absorb: the alert budget and the floors, and confirming them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from opmetrics.metrics.arrays import Bools
+from opmetrics.metrics.curve import at_most
+from opmetrics.metrics.intervals import Interval, Quantity
+from opmetrics.policy import Policy
+from opmetrics.policy.quantities import Rate
+from opmetrics.results.phrases import number, percent
+from opmetrics.results.result import Check
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A ceiling on alerts, or a floor under recall or precision."""
+
+    name: str
+    """Its key in the policy."""
+    quantity: Quantity
+    value: float
+    scale: float | None = None
+    """Turns the quantity into the policy's own terms, `per`. None for a percentage."""
+    per: str = ""
+    stated: str | None = None
+    """The limit as it was written, where `value` is only how it is tested."""
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.quantity == "alert_share"
+
+    def assured(self, interval: Interval) -> np.typing.NDArray[np.float64]:
+        """The side of the interval that has to meet the limit."""
+        return interval.upper if self.is_ceiling else interval.lower
+
+    def admits(self, value: np.typing.ArrayLike) -> Bools:
+        return at_most(value, self.value) if self.is_ceiling else at_most(self.value, value)
+
+    def met(self, interval: Interval) -> Bools:
+        return self.admits(self.assured(interval))
+
+    def say(self, value: float) -> str:
+        """A value of the quantity, in the terms in which the limit was stated."""
+        figure = percent(value) if self.scale is None else number(value * self.scale)
+        return f"{figure}{self.per}"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.stated or self.say(self.value)})"
+
+
+def limits_of(policy: Policy) -> list[Limit]:
+    threshold, limits = policy.threshold, []
+    if isinstance(budget := threshold.alert_budget, Rate):
+        assert policy.volume is not None
+        rows = policy.volume.frequency * budget.period.length
+        share = min(budget.frequency / policy.volume.frequency, 1.0)
+        limits.append(Limit("alert_budget", "alert_share", share, rows, f" per {budget.period}"))
+    elif budget is not None:
+        limits.append(Limit("alert_budget", "alert_share", budget, per=" of rows"))
+    return limits + floors_of(policy)
+
+
+def floors_of(policy: Policy) -> list[Limit]:
+    floors: dict[Quantity, float | None] = {
+        "recall": policy.threshold.min_recall,
+        "precision": policy.threshold.min_precision,
+    }
+    return [Limit(f"min_{name}", name, floor) for name, floor in floors.items() if floor]
+
+
+@dataclass(frozen=True)
+class LimitCheck:
+    """A limit's check, and whether the test rows suggest a breach that they cannot prove."""
+
+    check: Check
+    doubtful: bool = False
+
+
+def check_limit(limit: Limit, interval: Interval, finding: str | None = None) -> LimitCheck:
+    """Fail only if the test rows prove the limit broken."""
+    what = "alerts are" if limit.is_ceiling else f"{limit.quantity} is"
+    found = f"On the test rows {finding or f'{what} {limit.say(float(interval.estimate))}'}"
+    kindest = interval.lower if limit.is_ceiling else interval.upper
+    if np.isnan(interval.estimate):
+        message = f"The test rows cannot check_limit {limit}: {what} undefined on them."
+        return LimitCheck(Check(name=limit.name, outcome="inconclusive", message=message))
+    if limit.admits(interval.estimate):
+        message = f"{found}, which meets {limit}."
+        return LimitCheck(Check(name=limit.name, outcome="pass", message=message))
+    if np.isnan(kindest):
+        message = f"{found}, against {limit}, and there are too few units to call that chance."
+        return LimitCheck(Check(name=limit.name, outcome="inconclusive", message=message))
+    if limit.admits(kindest):
+        message = f"{found}, which misses {limit}, though these rows cannot rule out chance."
+        return LimitCheck(Check(name=limit.name, outcome="pass", message=message), doubtful=True)
+    message = f"{found}, which breaks {limit} beyond chance."
+    return LimitCheck(Check(name=limit.name, outcome="fail", message=message))
+
+
+def breaches(checks: Iterable[LimitCheck]) -> list[str]:
+    """The message of each limit that is proven broken."""
+    return [each.check.message for each in checks if each.check.outcome == "fail"]

@@ -1,0 +1,61 @@
+"""The shape of the package, where the import contracts cannot state it."""
+
+import ast
+import graphlib
+import subprocess
+import sys
+from collections import Counter
+
+import grimp
+
+from opmetrics.kinds.lookup import KINDS
+from tests.support.data import ROOT
+
+PACKAGE = ROOT / "opmetrics"
+SOURCES = {path: ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
+
+
+def test_no_modules_import_each_other_even_for_types():
+    graph = grimp.build_graph("opmetrics", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(SOURCES)
+
+
+def test_no_folder_has_more_than_twenty_modules():
+    assert max(Counter(path.parent for path in SOURCES).values()) <= 20
+
+
+def test_each_class_name_is_defined_once():
+    names = Counter(
+        node.name
+        for tree in SOURCES.values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_only_the_stored_decision_names_a_kind_outside_kinds_and_policy():
+    branching = {
+        path.relative_to(PACKAGE).as_posix()
+        for path, tree in SOURCES.items()
+        if path.relative_to(PACKAGE).parts[0] not in ("kinds", "policy")
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Compare)
+        and any(isinstance(part, ast.Constant) and part.value in KINDS for part in ast.walk(node))
+    }
+    assert branching == {"decision/decision.py", "decision/rules.py"}
+
+
+def test_a_decision_file_decides_without_pandas_or_the_table_readers():
+    script = f"""
+import sys
+import opmetrics
+
+decision = opmetrics.load_decision({str(ROOT / "tests/fixtures/format-1/decision-events.json")!r})
+rows = {{"score": [0.9, 0.9], "e": ["a", "a"], "t": ["2026-01-01 10:00", "1 Jan 2026 11:00"]}}
+assert decision.decide(rows).tolist() == [False, True]
+heavy = ("pandas", "pyarrow", "mlflow", "prefect", "opmetrics.tables", "opmetrics.policy")
+print([name for name in heavy if name in sys.modules])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
