@@ -29,7 +29,7 @@ class RateReading(Data):
         """The rate to derive a threshold for, if it has moved."""
         if self.finding != "moved":
             return None
-        # A rate of 0 or 1 would end all deciding, so the interval's far end stands in for it.
+        # At a rate of 0 or 1 scores would not matter, so the interval's other end is used.
         rate = (
             self.upper
             if self.estimate == 0
@@ -57,9 +57,10 @@ def read_base_rate(calibration: Curve, recent: Recent, in_force: float | None) -
     rate: RateEstimate | None
     if recent.labelled is not None:
         rate = labelled_rate(recent.labelled)
-    else:  # drift looks like a moved rate, so it leaves nothing to estimate
+    else:  # without labels drift looks like a moved rate, so drifted scores get no estimate
         rate = unlabelled_rate(calibration, recent.scores)
-        drifted |= rate is not None and (rate.upper == 0 or rate.lower == 1)  # no rate gives that
+        # An interval that lies wholly at 0 or 1 means that no base rate explains the scores.
+        drifted |= rate is not None and (rate.upper == 0 or rate.lower == 1)
         rate = None if drifted else rate
 
     finding: Literal["steady", "moved", "drift", "unknown"] = "drift" if drifted else "steady"

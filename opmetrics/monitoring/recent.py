@@ -20,7 +20,7 @@ from opmetrics.tables.table import concatenate
 class Recent:
     scores: Ranked
     labelled: Curve | None
-    """None unless every row has a label: those that have one early are seldom a fair sample."""
+    """None unless every row has a label, since rows labelled early are seldom a fair sample."""
     rows: int
     rows_with_label: int
 
@@ -29,9 +29,8 @@ def read_recent(source: Source, layout: Layout) -> Recent:
     known = {column.key: column for column in layout.columns(champion=False)}
     columns = [known["score"], known["label"]]
     columns += [replace(known["weight"], required=False)] if "weight" in known else []
-    raw_tables = read_raw_tables(
-        source, [column.name for column in columns], "the recent predictions"
-    )
+    wanted = [column.name for column in columns]
+    raw_tables = read_raw_tables(source, wanted, "the recent predictions")
     rows = sum(raw_table.origin.rows for raw_table in raw_tables)
     with_label = sum(_labels_in(raw_table, known["label"]) for raw_table in raw_tables)
     if with_label < rows or not rows:

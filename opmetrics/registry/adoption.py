@@ -24,7 +24,8 @@ def adopt(
 ) -> Record:
     """Record the aliased version with a hand-set threshold, its last decision, or a derived one.
 
-    `version` is for a live model that has no alias yet. Adopting twice records once.
+    `version` is for a live model that has no alias yet. Adopting again with the same decision
+    adds no record.
     """
     live = Live.of(policy)
     return until_committed(lambda: _attempt(live, policy, resolvers, threshold, version))
@@ -47,16 +48,14 @@ def _attempt(
         by_hand = policy.changed(
             threshold={"value": threshold}, calibration="none", calibrated_at=None
         )
-        decision, how = (
-            _derived(by_hand, version, resolvers),
-            f"the hand-set threshold {threshold:g}",
-        )
+        decision = _derived(by_hand, version, resolvers)
+        how = f"the hand-set threshold {threshold:g}"
     elif state.record is not None:
         decision, inputs, how = state.record.decision, state.record.inputs, "its last decision"
     else:
         decision, how = _derived(policy, version, resolvers), "the decision that the policy gives"
     decision = decision.model_copy(update={"model": live.model, "version": version})
-    if state.is_ours and state.record is not None and state.record.decision == decision:
+    if not state.moved_by_hand and state.record is not None and state.record.decision == decision:
         return state.record
 
     if unregistered:

@@ -15,7 +15,7 @@ from opmetrics.results.result import Result, TableSummary
 def link_inputs(
     connection: Connection, run_id: str, table: TableSummary, model: str | None, version: int | None
 ) -> None:
-    """Name the run's table as a dataset, and the logged model behind its version, if any."""
+    """Log the run's inputs: its table as a dataset, and its version's logged model, if any."""
     scheme, is_uri, _ = table.source.partition("://")
     dataset = Dataset(
         name=PurePosixPath(table.source.partition("?")[0]).name[:200] or "predictions",
@@ -38,7 +38,7 @@ def _logged_model(source: str) -> str | None:
 
 
 def log_chart(connection: Connection, run_id: str, result: Result, role: str) -> None:
-    """One name and the same axes for both models, so that the compare page pairs them."""
+    """Log a model's chart. Both models use one file name, so the compare page pairs them."""
     if (chart := own_chart(result, role)) is None:
         return
     with tempfile.TemporaryDirectory() as folder:

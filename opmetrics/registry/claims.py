@@ -1,11 +1,11 @@
-"""The right to write the next record, held in MLflow itself.
+"""A lock on writing the next record, held in MLflow itself.
 
 MLflow has no compare-and-swap, but its database lets only one writer create an experiment of a
 given name. A claim is such an experiment, named after the record that is to be followed and
 numbered by attempt. Deleting it releases the claim, hides it, and keeps its name taken.
 
-A waiter that has watched one claim for its whole lease takes it for dead. Its holder starts no
-write after half the lease. Each measures this on its own clock, so clocks need not agree.
+A writer that has waited on one claim for its whole lease assumes that the holder died. A holder
+starts no write after half the lease. Each times this on its own clock, so clocks need not agree.
 """
 
 import itertools
@@ -31,7 +31,7 @@ class Claim:
     deadline: float
 
     def require_time(self) -> None:
-        """Call before each write, which then ends within the lease."""
+        """Raise `RaceLostError` if a write started now might outlast the lease."""
         if time.monotonic() > self.deadline:
             raise RaceLostError
 
@@ -46,7 +46,7 @@ class Claims:
         self._connection = connection
         self._prefix = f"opmetrics-claim/{model}@{alias}/{record or 'first'}"
         self.found_dead = False
-        """Whether a holder's lease ran out while this waited."""
+        """Whether another holder's lease ran out while `take` waited."""
 
     def any_held(self) -> bool:
         claims = itertools.takewhile(bool, map(self._get, itertools.count(1)))
@@ -71,7 +71,7 @@ class Claims:
         )
 
     def _create(self, attempt: int, tags: dict[str, str]) -> Experiment:
-        """Whoever's claim came first, which a lost answer cannot obscure."""
+        """Try to create the claim, and return the winner's. Its token tells who won."""
         return create_once(self._connection, f"{self._prefix}/{attempt}", tags)
 
     def _outwait(self, claim: Experiment, attempt: int) -> None:
@@ -87,7 +87,7 @@ class Claims:
 
 
 def create_once(connection: Connection, name: str, tags: dict[str, str]) -> Experiment:
-    """Create an experiment unless another writer is first, and return the one that stands."""
+    """Create an experiment unless another writer is first, and return whichever exists."""
     try:
         connection.call(lambda client: client.create_experiment(name, tags=tags))
     except RefusedError:

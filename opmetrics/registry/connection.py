@@ -79,7 +79,7 @@ class Connection:
         return retrying(lambda: self._attempt(request))
 
     def find(self, request: Callable[[MlflowClient], T]) -> T | None:
-        """As `call`, with None only where MLflow says that there is no such thing."""
+        """Like `call`, but return None if MLflow answers that the resource does not exist."""
         try:
             return self.call(request)
         except NotFoundError:
@@ -92,7 +92,7 @@ class Connection:
             with tempfile.TemporaryDirectory() as folder:
                 try:
                     return Path(client.download_artifacts(run_id, name, folder)).read_text("utf-8")
-                except MlflowException as error:  # it calls any failed download a missing file
+                except MlflowException as error:  # MLflow reports any failure as a missing file
                     raise OSError(error.message) from None
 
         return self.call(read)
@@ -136,18 +136,18 @@ _users_settings: list[dict[str, str | None]] = []  # one entry for each call in 
 def _single_short_requests() -> Iterator[None]:
     """Replace MLflow's own retries, which last minutes and would outlive a claim.
 
-    They are set by the environment alone, so it is changed while any call is in progress.
+    Only environment variables control them. The user's values return when the last call ends.
     """
     with _lock:
-        theirs = _users_settings[0] if _users_settings else {k: os.getenv(k) for k in _SETTINGS}
-        _users_settings.append(theirs)
+        saved = _users_settings[0] if _users_settings else {k: os.getenv(k) for k in _SETTINGS}
+        _users_settings.append(saved)
         os.environ.update(_SETTINGS)
     try:
         yield
     finally:
         with _lock:
             _users_settings.pop()
-            for name, value in () if _users_settings else theirs.items():
+            for name, value in () if _users_settings else saved.items():
                 if value is None:
                     os.environ.pop(name, None)
                 else:

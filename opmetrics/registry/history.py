@@ -1,4 +1,4 @@
-"""What went live, when and why, and going back."""
+"""The history of what went live, when and why, and rolling back to an earlier entry."""
 
 from opmetrics.errors import InputError, redact
 from opmetrics.policy import Policy
@@ -54,7 +54,7 @@ def _history(live: Live, state: State) -> History:
         model=live.model,
         alias=live.alias,
         live_version=state.version,
-        moved_by_hand=not state.is_ours,
+        moved_by_hand=state.moved_by_hand,
         entries=tuple(live.history(state))[::-1],
     )
 

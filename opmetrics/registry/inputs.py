@@ -61,12 +61,15 @@ class Inputs(Data):
         )
 
     def measured_for(self, policy: Policy) -> MeasuredRate | None:
-        """The measured rate, if it is still in force under a policy as it was written."""
+        """The measured rate, unless the policy's own `base_rate` has been edited since."""
         holds = self.measured is not None and self.measured.in_place_of == policy.base_rate
         return self.measured if holds else None
 
     def changes(self, policy: Policy) -> list[str]:
-        """How a resolved policy differs, in meaning: `10000/week` is `10000 per week`."""
+        """How a resolved policy differs from these settings.
+
+        Values are compared by meaning, so `10000/week` equals `10000 per week`.
+        """
         try:
             then = policy.changed(**self.settings)
         except InputError:  # the old settings do not even fit the rest of today's policy

@@ -1,8 +1,8 @@
-"""What is live under one alias: reading it, and changing it in one commit point.
+"""What is live under one alias: reading it, and changing it atomically.
 
 A change writes its record, points a tag of the model version at it (which commits a new
 threshold), and moves the alias (which commits a new version). Last, a tag of the registered
-model notes the record as the head, by which an alias that was moved by hand is told apart.
+model notes the record as the head. An alias that disagrees with the head was moved by hand.
 """
 
 import time
@@ -22,9 +22,9 @@ from opmetrics.registry.records import Record
 T = TypeVar("T")
 
 RECORD_TAG = "opmetrics.record."
-"""On a model version, before the alias: its record."""
+"""With the alias appended, the tag of a model version that holds the id of its record."""
 HEAD_TAG = "opmetrics.head."
-"""On the registered model, before the alias: the last record whose writer finished."""
+"""With the alias appended, the registered model's tag for the last record whose writer finished."""
 
 _MAX_RESTARTS = 25
 
@@ -36,13 +36,14 @@ class State:
     record: Record | None = None
     """The record that this version's tag points to."""
     head: str | None = None
+    """The id of the last record whose writer finished."""
 
     @property
-    def is_ours(self) -> bool:
-        """Whether the alias is where the last change left it."""
+    def moved_by_hand(self) -> bool:
+        """Whether the alias is no longer where the last recorded change left it."""
         if self.record is None:
-            return self.version is None and self.head is None
-        return self.head in (self.record.id, self.record.parent)
+            return self.version is not None or self.head is not None
+        return self.head not in (self.record.id, self.record.parent)
 
 
 class Live:
@@ -68,16 +69,19 @@ class Live:
     def state(self) -> State:
         """What is live now. It takes several reads, so a state that looks wrong is read again."""
         state = self._read()
-        while not state.is_ours and state != (state := self._read()):
+        while state.moved_by_hand and state != (state := self._read()):
             time.sleep(0.1)
         return state
 
     def settle(self) -> tuple[State, bool]:
-        """The state once its writer is done, and whether a dead writer's work was finished here."""
+        """Wait for a change in progress to end, and finish it if its writer died.
+
+        Returns the state, and whether this call finished such a change.
+        """
         revived = False
         while True:
             state = self.state()
-            if state.record is None or not state.is_ours:
+            if state.record is None or state.moved_by_hand:
                 return state, revived
             claims = self._claims(state.record.parent)
             if state.head == state.record.id and not claims.any_held():
@@ -91,7 +95,8 @@ class Live:
                 claim.release()
 
     def require_ours(self, state: State) -> None:
-        if state.is_ours:
+        """Raise `InputError` if the alias was set or removed by hand."""
+        if not state.moved_by_hand:
             return
         if state.version is None:
             found = f"{self} was removed by hand"
@@ -102,7 +107,7 @@ class Live:
         raise InputError(f"{found}. {fix} `opmetrics adopt POLICY --threshold T`.")
 
     def commit(self, record: Record, expected: State) -> None:
-        """Make `record` live, or raise `RaceLostError` if `expected` no longer is."""
+        """Make `record` live, or raise `RaceLostError` if the state is no longer `expected`."""
         call = self.connection.call
         call(lambda client: client.log_text(record.id, record.to_json(), "record.json"))
         claim = self._claims(record.parent).take()
@@ -142,7 +147,7 @@ class Live:
 
     def history(self, state: State) -> Iterator[Record]:
         """Every committed record, newest first."""
-        at = state.record.id if state.record and state.is_ours else state.head
+        at = state.record.id if state.record and not state.moved_by_hand else state.head
         while at is not None:
             yield (record := self.record(at))
             at = record.parent
@@ -180,7 +185,7 @@ class Live:
 
 
 def until_committed(attempt: Callable[[], T]) -> T:
-    """Start again, against whatever is live by then, each time another writer was first."""
+    """Run `attempt`, and run it again each time that another writer commits first."""
     for _ in range(_MAX_RESTARTS):
         try:
             return attempt()

@@ -53,7 +53,7 @@ def public_policy(policy: Policy) -> dict[str, Any]:
         return redact(value) if isinstance(value, str) else value
 
     filled = policy.model_dump(mode="json")
-    # Naming the id or split column makes it required, so their defaults stay unsaid.
+    # Naming the id or split column makes it required, so their defaults are left out.
     for key in {"id", "split"} - policy.columns.model_fields_set:
         del filled["columns"][key]
     return {key: hide(value) for key, value in filled.items()}

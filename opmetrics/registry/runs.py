@@ -23,7 +23,7 @@ from opmetrics.results.result import ModelResult, Override, Result, Run
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 INPUTS_TAG = "opmetrics.inputs"
-"""A hash of all that a refusal depended on, by which a schedule knows not to repeat it."""
+"""The tag for a hash of a refusal's inputs. A schedule skips inputs that were already refused."""
 
 _PAST = {
     "promote": "promote",
@@ -78,13 +78,13 @@ def log_result(connection: Connection, result: Result, policy: Policy, name: str
 
 
 def run_name(result: Result, suffix: str = "") -> str:
-    """The run list shows no metrics, so the name says the verdict."""
+    """The run's name. It includes the verdict, since MLflow's run list shows no metrics."""
     version = result.challenger.version
     return " ".join(filter(None, [f"v{version}" if version else "", _PAST[result.verdict], suffix]))
 
 
 def close(connection: Connection, result: Result, inputs: str | None = None) -> None:
-    """End the run of a result that changed nothing; with `inputs`, so that it is remembered."""
+    """End the run of a result that changed nothing. Tag it with `inputs` for `already_refused`."""
     assert result.run is not None
     run_id = result.run.id
     if inputs is not None:
@@ -99,7 +99,7 @@ def already_refused(connection: Connection, model: str, inputs: str) -> bool:
 
 
 def conclude(connection: Connection, record: Record) -> None:
-    """Say on a committed record's run what was done. Doing so again changes nothing."""
+    """Write a committed record's action to its run, and end the run. This is safe to repeat."""
     name = f"v{record.version} {record.action.replace('_', ' ')}"
     if record.action in ("promoted", "overridden", "rethresholded"):
         logged = Result.from_json(connection.read_text(record.id, "result.json"), "result.json")
@@ -115,7 +115,7 @@ def conclude(connection: Connection, record: Record) -> None:
 
 
 def acted_on(result: Result, record: Record) -> Result:
-    """A result, once its record is committed."""
+    """The result with the action of its committed record, and any override, filled in."""
     override = (
         Override(by=record.by, reason=record.reason) if record.action == "overridden" else None
     )
@@ -130,7 +130,7 @@ def abandon(connection: Connection, record: Record) -> None:
 
 
 def tag_version(connection: Connection, result: Result) -> None:
-    """Put the verdict, and the way to its report, on the model version."""
+    """Tag the model version with the verdict and a link to its report."""
     assert result.model is not None and result.run is not None
     model, version = result.model, str(result.challenger.version)
     override = result.override and f"{result.override.by}: {result.override.reason}"

@@ -19,7 +19,7 @@ _MAX_STAND_INS = 100
 
 
 def require_plausible_first(live: Live) -> None:
-    """Refuse to start a history where a misspelt name is the likelier story."""
+    """Refuse to start a new history if the model's name or the alias looks misspelt."""
     call = live.connection.call
     model = live.connection.find(lambda client: client.get_registered_model(live.model))
     if model is None:
@@ -37,7 +37,10 @@ def require_plausible_first(live: Live) -> None:
 
 
 def needs_stand_in(live: Live, version: int) -> bool:
-    """Whether the version is yet to be registered, which only a model of stand-ins allows."""
+    """Whether the version is missing from MLflow, and a stand-in is to be registered for it.
+
+    A missing version is an error unless the model is new or its versions are stand-ins.
+    """
     find = live.connection.find
     found = find(lambda client: client.get_model_version(live.model, str(version)))
     if found is not None:
@@ -46,11 +49,11 @@ def needs_stand_in(live: Live, version: int) -> bool:
         return False
     model = find(lambda client: client.get_registered_model(live.model))
     newest = newest_version(live) or 0
-    ours = model is None or STAND_IN_TAG in model.tags
-    if ours and newest:
+    takes_stand_ins = model is None or STAND_IN_TAG in model.tags
+    if takes_stand_ins and newest:
         latest = live.connection.call(lambda c: c.get_model_version(live.model, str(newest)))
-        ours = STAND_IN_TAG in latest.tags
-    if ours and newest < version <= newest + _MAX_STAND_INS:
+        takes_stand_ins = STAND_IN_TAG in latest.tags
+    if takes_stand_ins and newest < version <= newest + _MAX_STAND_INS:
         return True
     known = f"its newest is v{newest}" if newest else "it has none"
     raise InputError(
@@ -87,7 +90,7 @@ def newest_version(live: Live) -> int | None:
 
 
 def waiting_version(live: Live, state: State) -> int | None:
-    """The newest version, if it is above the champion and was never live and taken back."""
+    """The newest version, if it is above the champion and has never been live."""
     newest = newest_version(live)
     if newest is None or newest <= (state.version or 0):
         return None
@@ -118,7 +121,7 @@ def shares_one_table(policy: Policy) -> bool:
 
 
 def _owners(live: Live, state: State, sha256: str) -> set[int]:
-    """The versions that went live on a table."""
+    """The versions that went live after being judged on the table with this digest."""
     return {
         record.version
         for record in live.history(state)
