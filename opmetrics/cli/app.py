@@ -53,7 +53,7 @@ def _options(
 
 def main() -> None:
     quieten_libraries()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a table
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may not encode every character
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="opmetrics")

@@ -1,4 +1,4 @@
-"""Settings that keep the libraries quiet and private. They must be made before their import."""
+"""Settings that keep the libraries quiet and private. Apply them before any is imported."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ _QUIET = {
 
 
 def quieten_libraries() -> None:
-    """Set what the user has not. `OPMETRICS_DEBUG` leaves the libraries' logs on."""
+    """Set the variables that the user has not. `OPMETRICS_DEBUG` leaves library logs on."""
     debugging = bool(os.getenv("OPMETRICS_DEBUG"))
     for name, value in (NO_TELEMETRY if debugging else NO_TELEMETRY | _QUIET).items():
         os.environ.setdefault(name, value)

@@ -61,7 +61,7 @@ def complain(message: str) -> None:
 
 @contextmanager
 def working(message: str) -> Iterator[None]:
-    """Show that work goes on, in a terminal, and keep what libraries print off standard output."""
+    """Show a spinner if in a terminal, and keep what libraries print off standard output."""
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 

@@ -7,7 +7,7 @@ from opmetrics.cli.output import working
 
 
 def run_flow(name: str, message: str, policy: Path, **parameters: Any) -> Any:
-    """What the flow returns, or the result with which it refused."""
+    """Run a flow and return its result, which for a refusal is that of its `RefusalError`."""
     with working(message):
         from opmetrics.policy import Policy
 

@@ -11,7 +11,7 @@ SENSORS = ["old_camera", "new_camera", "microphone"]
 
 
 def simulate(parts: int, seed: int) -> pd.DataFrame:
-    """Parts of which 2% are defective: scratched, which cameras see, or cracked, which rings."""
+    """Parts of which 2% are defective. Cameras detect scratches, and the microphone cracks."""
     rng = np.random.default_rng(seed)
     scratched, cracked = rng.random((2, parts)) < [[0.013], [0.007]]
     return pd.DataFrame(
@@ -27,7 +27,7 @@ def simulate(parts: int, seed: int) -> pd.DataFrame:
 
 
 def train(version: int, parts: pd.DataFrame) -> Pipeline:
-    """Version 1 has the old camera and the microphone, 2 the new camera alone, 3 it and both."""
+    """Version 1 uses the old camera and the microphone, 2 only the new camera, and 3 all three."""
     sensors = {1: ["old_camera", "microphone"], 2: ["new_camera"], 3: SENSORS}[version]
     learner = LogisticRegression()
     if version != 2:

@@ -109,14 +109,18 @@ def _gate(policy: Path, version: int) -> Result:
 
 
 def _lesson(result: Result) -> str | None:
-    """Say so where F1 would have shipped what cost refused."""
+    """A sentence for when a gate on F1 would have promoted a model that this gate blocked."""
     if result.champion is None or result.verdict != "block":
         return None
-    ours, theirs = (model.metrics["f1"] or 0 for model in (result.challenger, result.champion))
-    if ours <= theirs or result.comparison is None:
+    challenger_f1 = result.challenger.metrics["f1"] or 0
+    champion_f1 = result.champion.metrics["f1"] or 0
+    if challenger_f1 <= champion_f1 or result.comparison is None:
         return None
     extra = summary.money_of(result)(result.comparison.difference)
-    return f"A gate on F1 ({ours:.2f} against {theirs:.2f}) would have shipped it, for {extra}."
+    return (
+        f"A gate on F1 ({challenger_f1:.2f} against {champion_f1:.2f}) would have shipped it, "
+        f"for {extra}."
+    )
 
 
 def _ui_command() -> str:

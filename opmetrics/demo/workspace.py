@@ -1,4 +1,4 @@
-"""A folder of the demo's own, so that it touches nobody's MLflow or Prefect."""
+"""A separate folder for the demo, so that it leaves the user's MLflow and Prefect alone."""
 
 import itertools
 import os

@@ -11,7 +11,7 @@ _GROWTH = [1.02**step for step in range(1, 350)]  # up to about a thousand times
 
 
 def advise(comparison: CostComparison, margin: float, confidence: float) -> Advice:
-    """The smallest margin, in whole percent, that passes, and the data that would decide."""
+    """The smallest margin, in whole percent, that passes, and how many more events would decide."""
     plain, granted = comparison.mean(0.0), comparison.mean(margin)
 
     def passes(wider: float) -> bool:

@@ -23,7 +23,7 @@ _LEVELS = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 
 
 def latency_metrics(test: Sample, policy: Policy) -> Metrics:
-    """Times are in seconds. All are None for a champion that has no latency column of its own."""
+    """The latency metrics, with times in seconds. All are None for a model with no such column."""
     if (stated := policy.latency) is None:
         return {}
     metrics: Metrics = dict.fromkeys([f"latency_{name}" for name in _LEVELS])
@@ -43,7 +43,7 @@ def latency_metrics(test: Sample, policy: Policy) -> Metrics:
 
 
 def check_latency(test: Sample, policy: Policy, metrics: Metrics) -> Iterator[LimitCheck]:
-    """A percentile meets its ceiling when few enough rows are over it."""
+    """Check each latency limit. A ceiling on p95 is met if at most 5% of rows are over it."""
     if (stated := policy.latency) is None:
         return
     for name, level in _LEVELS.items():

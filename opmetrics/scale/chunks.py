@@ -1,4 +1,4 @@
-"""Whether to stream, and the pieces in which Parquet files are then read."""
+"""Whether to read out of core, and the chunks in which Parquet files are then read."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ class Chunk:
 
 
 def find_large_files(sources: Sources, layout: Layout) -> dict[str, Files] | None:
-    """Each model's files, if the policy asks for streaming or they would not fit in memory."""
+    """Each model's files, if the policy has `scale` or they would not fit in memory; else None."""
     policy = layout.policy
     if policy.scale is not None:
         if policy.labels or policy.features:
@@ -50,7 +50,7 @@ def find_large_files(sources: Sources, layout: Layout) -> dict[str, Files] | Non
         return None
     try:
         files = {model: parquet_files(tables, policy) for model, tables in sources.items()}
-    except InputError:  # reading them whole reports it, together with any other problem
+    except InputError:  # the in-memory reader will report it, with any other problem
         return None
     wanted = [column.name for column in layout.columns(champion=True)]
     needed = needed_bytes([file for listed in files.values() for _, file in listed], wanted)
@@ -74,7 +74,7 @@ def parquet_files(tables: SplitSources, policy: Policy) -> Files:
 
 
 def chunks_of(files: Files, most_rows: int) -> Iterator[Chunk]:
-    """As many row groups at a time as make up `most_rows`, and at least one."""
+    """Chunks of whole row groups. One exceeds `most_rows` only if a single row group does."""
     first = 0
     for split, file in files:
         assert file.footer is not None
@@ -91,7 +91,7 @@ def chunks_of(files: Files, most_rows: int) -> Iterator[Chunk]:
 
 
 def _address(source: Source, policy: Policy) -> Address | None:
-    """None for what is not files."""
+    """The address of a source's files, or None for a DataFrame or a database."""
     if hasattr(source, "columns"):
         return None
     address = source if isinstance(source, Address) else address_of(str(source), policy)

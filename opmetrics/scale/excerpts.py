@@ -9,7 +9,7 @@ from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 
 EXCERPT_ROWS = 1_000_000
-"""Of each class."""
+"""About how many rows of each class an excerpt keeps at most."""
 
 
 def excerpt_of(sample: Sample) -> Rows:
@@ -32,7 +32,7 @@ def _thinned(rows: Rows, steps: Ints) -> Rows:
     rows = replace(rows, ids=None)
     if not rows.independent or steps.max() == 1:
         return rows
-    # By chance, not by position, which may follow the rhythm of the table's own order.
+    # Rows are drawn at random, since every nth row would be a biased sample of a periodic table.
     step = steps[rows.label.astype(np.intp)].astype(np.float64)
     weighted = replace(rows, weight=rows.weighted(step))
     return weighted.take(np.random.default_rng(len(rows)).random(len(rows)) * step < 1)

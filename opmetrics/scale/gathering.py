@@ -1,4 +1,4 @@
-"""The second pass: pair and split one bucket, with the code that does so for a whole table."""
+"""The second pass: pair and split one bucket, with the same code as for a table in memory."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,12 +25,12 @@ class Gathered:
     """What the second pass learnt of one bucket."""
 
     rows: dict[str, int]
-    """In each split."""
+    """The number of rows in each split."""
     witness: Table
-    """A few rows that show all that a check across buckets needs."""
+    """A few of its rows, which are enough to check for leaks and empty splits across buckets."""
     witness_is_test: Bools
     statistics: Any
-    """What the layout noted of these rows."""
+    """The bucket's `Splits.statistics`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Gatherer:
     scratch: Scratch
     tables: Mapping[str, PartitionedTable]
     training: Mapping[str, list[str]]
-    """The scattered ids of each training table."""
+    """For each training table, the scratch files that hold its ids."""
     layout: Layout
 
     def gather(self, bucket: int) -> Gathered | None:
@@ -74,14 +74,14 @@ class Gatherer:
         return Gathered(rows, witness, is_test[shown], splits.statistics)
 
     def _check_ids(self, bucket: int, tables: Mapping[str, Table]) -> None:
-        ours = self.tables[CHALLENGER]
-        if "entity" in ours.blank.columns:
+        challenger = self.tables[CHALLENGER]
+        if "entity" in challenger.blank.columns:
             tables = {
                 model: t.bucket(self.scratch, bucket, "-ids") for model, t in self.tables.items()
             }
         problems = [problem for table in tables.values() for problem in repeats(table)]
         if self.training:
-            is_test = mark_test_rows(tables[CHALLENGER], self.layout, ours.entities)
+            is_test = mark_test_rows(tables[CHALLENGER], self.layout, challenger.entities)
             for name, files in self.training.items():
                 ids = self.scratch.gather(files, bucket)["id"]
                 problems += trained_on(tables[CHALLENGER], is_test, ids, name)

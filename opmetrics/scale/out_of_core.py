@@ -41,9 +41,12 @@ def read_out_of_core(
     training: Sequence[Source] = (),
     expectations: bool = True,
 ) -> Dataset:
-    """Validate, pair and split each model's files. `champion`: the challenger's hold it too."""
+    """Validate, pair and split each model's files.
+
+    `champion` says that the challenger's files also hold the champion's scores.
+    """
     scale, suite = layout.policy.scale or Scale(), load_suite(locator)
-    asked = {
+    pulled = {
         model: PulledTable(
             (), layout.columns(champion=champion and model == CHALLENGER, numbers=numbers), suite
         )
@@ -55,7 +58,10 @@ def read_out_of_core(
         rows = sum(file.footer.num_rows for _, file in files[CHALLENGER] if file.footer)
         buckets = math.ceil(rows / scale.partition_rows)
         partitioner = Partitioner(workspace.scratch, buckets, layout, expectations)
-        tables = {m: _scatter(workspace, partitioner, m, files[m], asked[m], scale) for m in files}
+        tables = {
+            model: _scatter(workspace, partitioner, model, files[model], pulled[model], scale)
+            for model in files
+        }
         _require_pairable(tables, scale)
         trained = _scatter_training(workspace, partitioner, training, tables[CHALLENGER], scale)
         gatherer = Gatherer(workspace.scratch, tables, trained, layout)
@@ -72,54 +78,50 @@ def _scatter(
     partitioner: Partitioner,
     model: str,
     files: Files,
-    asked: PulledTable,
+    pulled: PulledTable,
     scale: Scale,
 ) -> PartitionedTable:
     chunks = {
         f"{model}-{n}": chunk for n, chunk in enumerate(chunks_of(files, scale.partition_rows))
     }
-    partitioned = list(
-        workspace.workers.map(lambda item: partitioner.partition(*item, asked), chunks.items())
-    )
+    parts = workspace.workers.map(lambda item: partitioner.partition(*item, pulled), chunks.items())
     source = " and ".join(dict.fromkeys(file.address.name for _, file in files))
-    return PartitionedTable.of(list(chunks), partitioned, source)
+    return PartitionedTable.of(list(chunks), list(parts), source)
 
 
 def _scatter_training(
     workspace: Workspace,
     partitioner: Partitioner,
     sources: Sequence[Source],
-    ours: PartitionedTable,
+    challenger: PartitionedTable,
     scale: Scale,
 ) -> dict[str, list[str]]:
     def scatter(number: int, files: Files, column: Column) -> list[str]:
         chunks = {
             f"training{number}-{n}": c for n, c in enumerate(chunks_of(files, scale.partition_rows))
         }
-        list(
-            workspace.workers.map(
-                lambda item: partitioner.partition_training_ids(*item, column), chunks.items()
-            )
-        )
+        partition = partitioner.partition_training_ids
+        list(workspace.workers.map(lambda item: partition(*item, column), chunks.items()))
         return list(chunks)
 
     listed = [parquet_files({None: source}, partitioner.layout.policy) for source in sources]
     return {
-        files[0][1].address.name: scatter(number, files, id_column(ours.blank))
+        files[0][1].address.name: scatter(number, files, id_column(challenger.blank))
         for number, files in enumerate(listed)
     }
 
 
 def _require_pairable(tables: Mapping[str, PartitionedTable], scale: Scale) -> None:
-    ours = tables[CHALLENGER]
+    challenger = tables[CHALLENGER]
     for table in tables.values():
-        require_same_columns(ours.blank, table.blank, ignore=MODEL_KEYS)
-    largest = int(ours.sizes.max())
-    needed = largest * len(tables) * len(ours.blank.columns) * _BYTES_PER_CELL
+        require_same_columns(challenger.blank, table.blank, ignore=MODEL_KEYS)
+    largest = int(challenger.sizes.max())
+    needed = largest * len(tables) * len(challenger.blank.columns) * _BYTES_PER_CELL
     if scale.scheduler is None and needed > available_bytes():
         raise InputError(
-            f"{ours.blank.name}: a partition of {largest:,} rows does not fit in memory. Lower "
-            "scale.partition_rows; but an entity's rows stay together, so split one that long."
+            f"{challenger.blank.name}: a partition of {largest:,} rows does not fit in memory. "
+            "Lower scale.partition_rows; but an entity's rows stay together, so split one that "
+            "long."
         )
 
 
@@ -129,27 +131,27 @@ def _dataset(
     found: Mapping[int, Gathered],
     layout: Layout,
 ) -> Dataset:
-    ours = tables[CHALLENGER]
+    challenger = tables[CHALLENGER]
     witness = concatenate([gathered.witness for gathered in found.values()])
     is_test = np.concatenate([gathered.witness_is_test for gathered in found.values()])
-    if problems := split_problems(replace(witness, shown=ours.blank.name), is_test, layout):
+    if problems := split_problems(replace(witness, shown=challenger.blank.name), is_test, layout):
         raise InputError(*problems)
     provenance = {model: table.provenance for model, table in tables.items()}
-    if "champion_score" in ours.blank.columns:
-        provenance[CHAMPION] = replace(ours.provenance, sha256=ours.champion_sha256)
+    if "champion_score" in challenger.blank.columns:
+        provenance[CHAMPION] = replace(challenger.provenance, sha256=challenger.champion_sha256)
     sizes = {
         split: {f"{split}-{bucket}": gathered.rows[split] for bucket, gathered in found.items()}
         for split in ("calibration", "test")
     }
-    # Each partition may have found the same fault in its own rows, so one speaks for all.
-    of_rows = max((gathered.witness.warnings for gathered in found.values()), key=len)
-    noted = [each.statistics for each in found.values() if each.statistics is not None]
-    statistics = reduce(operator.add, noted) if noted else None
-    side_tables, of_side_tables = layout.side_tables(statistics, ours.blank)
+    # Partitions tend to repeat the same warnings, so only the longest list is kept.
+    row_warnings = max((gathered.witness.warnings for gathered in found.values()), key=len)
+    bucket_statistics = [each.statistics for each in found.values() if each.statistics is not None]
+    statistics = reduce(operator.add, bucket_statistics) if bucket_statistics else None
+    side_tables, side_table_warnings = layout.side_tables(statistics, challenger.blank)
     warnings = [
-        *of_rows,
+        *row_warnings,
         *(warning for table in tables.values() for warning in table.blank.warnings),
-        *of_side_tables,
+        *side_table_warnings,
     ]
     return Dataset(
         calibration=OnScratch(workspace, sizes["calibration"]),

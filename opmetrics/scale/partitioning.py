@@ -1,11 +1,11 @@
-"""The first pass: validate each chunk, and deal its rows into buckets by a stable hash.
+"""The first pass: validate each chunk, and sort its rows into buckets by a stable hash.
 
 Rows go by entity if there is one, and otherwise by id. So a bucket has whole entities, and the
 same rows of every model, however each model's files were partitioned.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,13 +35,13 @@ class PartitionedChunk:
     """What the first pass learnt of one chunk."""
 
     head: Table
-    """Its first row, with all that a table knows besides its rows."""
+    """The chunk as a table cut to its first row, which keeps its columns and warnings."""
     sizes: Ints
     sha256: str
     champion_sha256: str
     """Empty unless the table holds both models."""
     entities: frozenset[str]
-    """Enough of them to tell whether the whole table has few."""
+    """Up to `FEW_ENTITIES` of its entities: enough to tell whether the whole table has fewer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +51,10 @@ class Partitioner:
     layout: Layout
     expectations: bool
 
-    def partition(self, name: str, chunk: Chunk, asked: PulledTable) -> PartitionedChunk:
-        typed = validate_raw_table(chunk.read(asked.wanted), asked, self.layout, self.expectations)
+    def partition(self, name: str, chunk: Chunk, pulled: PulledTable) -> PartitionedChunk:
+        typed = validate_raw_table(
+            chunk.read(pulled.wanted), pulled, self.layout, self.expectations
+        )
         if typed.problems:
             raise InputError(*typed.problems)
         table = typed.table
@@ -63,14 +65,14 @@ class Partitioner:
             self._scatter(f"{name}-ids", frame.filter(["id", "entity", "split", POSITION]), "id")
         entities = list(frame["entity"].cat.categories[:FEW_ENTITIES] if "entity" in frame else ())
         head = replace(table, frame=table.frame.head(1).copy(deep=True), origins=(_origin(chunk),))
-        theirs = table.champion_sha256 if "champion_score" in frame else ""
-        return PartitionedChunk(head, sizes, table.sha256, theirs, frozenset(entities))
+        champion_sha256 = table.champion_sha256 if "champion_score" in frame else ""
+        return PartitionedChunk(head, sizes, table.sha256, champion_sha256, frozenset(entities))
 
     def partition_training_ids(self, name: str, chunk: Chunk, column: Column) -> None:
         self._scatter(name, training_ids(chunk.read([column.name]), column).to_frame("id"), "id")
 
     def _scatter(self, name: str, frame: pd.DataFrame, key: str) -> Ints:
-        # The hash's top bit halves the rows into splits, so its remainder is independent of that.
+        # The split is chosen by the hash's top bit, so the bucket is chosen by its remainder.
         bucket = (stable_hash(frame[key]) % np.uint64(self.buckets)).astype(np.intp)
         return self.scratch.scatter(name, frame, bucket, self.buckets)
 
@@ -81,29 +83,28 @@ class PartitionedTable:
 
     files: list[str]
     blank: Table
+    """The table with its columns and warnings, but no rows."""
     sizes: Ints
     provenance: Provenance
     champion_sha256: str
     entities: int
-    """Exact if they are few."""
+    """The number of entities. It is exact below `FEW_ENTITIES`, and otherwise a lower bound."""
 
     @classmethod
     def of(
-        cls, files: list[str], partitioned: Sequence[PartitionedChunk], source: str
+        cls, files: list[str], parts: Sequence[PartitionedChunk], source: str
     ) -> "PartitionedTable":
-        whole = concatenate([part.head for part in partitioned])  # refuses files that do not agree
-        sizes = np.sum([part.sizes for part in partitioned], axis=0)
-        digest = hashlib.sha256("".join(part.sha256 for part in partitioned).encode()).hexdigest()
+        whole = concatenate([part.head for part in parts])  # refuses files that do not agree
+        sizes = np.sum([part.sizes for part in parts], axis=0)
+        digest = _joint_digest(part.sha256 for part in parts)
         blank = replace(whole, frame=whole.frame.head(0), validation=(), shown=source)
         return cls(
             files,
             replace(blank, warnings=tuple(dict.fromkeys(whole.warnings))[:10]),
             sizes,
             Provenance(source, int(sizes.sum()), digest, _merged(whole.validation, source)),
-            hashlib.sha256(
-                "".join(part.champion_sha256 for part in partitioned).encode()
-            ).hexdigest(),
-            len(frozenset().union(*(part.entities for part in partitioned))),
+            _joint_digest(part.champion_sha256 for part in parts),
+            len(frozenset().union(*(part.entities for part in parts))),
         )
 
     def bucket(self, scratch: Scratch, bucket: int, suffix: str = "") -> Table:
@@ -111,6 +112,10 @@ class PartitionedTable:
         order = frame.pop(POSITION).to_numpy()
         columns = {key: column for key, column in self.blank.columns.items() if key in frame}
         return replace(self.blank, frame=frame, columns=columns, order=order)
+
+
+def _joint_digest(digests: Iterable[str]) -> str:
+    return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
 def _origin(chunk: Chunk) -> Origin:

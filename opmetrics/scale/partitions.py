@@ -22,7 +22,7 @@ _BYTES_PER_POSITIVE = 200  # its score, its pools, and what a curve derives from
 
 
 class Workspace:
-    """Workers and their scratch folder, which are let go when nothing uses them any more."""
+    """Workers and their scratch folder, closed and removed when this is garbage collected."""
 
     def __init__(self, workers: Workers, scratch: Scratch) -> None:
         self.workers, self.scratch = workers, scratch
@@ -35,8 +35,10 @@ def _close(workers: Workers, scratch: Scratch) -> None:
 
 
 class OnScratch:
+    """`Partitions` that are files in a scratch folder."""
+
     def __init__(self, workspace: Workspace, rows: dict[str, int]) -> None:
-        """`rows` has the size of each stored partition. An empty one stands in for none at all."""
+        """`rows` has each stored partition's size. If all are empty, one of them is kept."""
         self._workspace = workspace
         self._names = [name for name, size in rows.items() if size] or list(rows)[:1]
         self.memo: dict[Hashable, Any] = {}

@@ -1,4 +1,4 @@
-"""The files in which partitions wait. Writing one again, as a rerun task does, is harmless."""
+"""Temporary files that hold partitions. A rerun task can safely write one again."""
 
 import pickle
 import tempfile
@@ -24,7 +24,7 @@ _NAMES = pa.dictionary(pa.int32(), pa.large_string())
 
 @dataclass(frozen=True)
 class Scratch:
-    """A folder of one evaluation's own."""
+    """A temporary folder that belongs to one evaluation."""
 
     address: Address
 
@@ -36,7 +36,7 @@ class Scratch:
         with scratch._store() as (filesystem, folder):
             filesystem.makedirs(folder, exist_ok=True)
             if not parent.scheme and not (policy.scale and policy.scale.scratch):
-                filesystem.chmod(folder, 0o700)  # the temporary folder is everyone's
+                filesystem.chmod(folder, 0o700)  # other users share the temporary folder
         return scratch
 
     def put(self, name: str, value: Any) -> None:

@@ -15,7 +15,7 @@ GROUP = "group:"
 """Prefixes for the user's own column names, in a typed table."""
 
 MODEL_KEYS = ("score", "champion_score", "second_score", "latency")
-"""The columns that are a model's own. All others must agree between two models' tables."""
+"""The columns that differ by model. All others must agree between two models' tables."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Column:
     required: bool = True
 
     def header_in(self, raw_table: RawTable) -> str | None:
-        """The header that matches exactly, or else the only one that does apart from case."""
+        """The header that matches exactly, or else the only one that matches in any case."""
         if self.name in raw_table.headers:
             return self.name
         alike = [header for header in raw_table.headers if fold(header) == fold(self.name)]

@@ -27,12 +27,12 @@ class Dataset:
     calibration_rows: int
     test_rows: int
     provenance: Mapping[str, Provenance]
-    """Of each model's table."""
+    """Where each model's table came from."""
     side_tables: Mapping[str, Provenance]
-    """Of the tables that the kind read beside them."""
+    """Where any other table that the kind read came from, such as the events table."""
     warnings: tuple[str, ...]
     statistics: Any = None
-    """What the kind's layout noted of the whole table."""
+    """The `Splits.statistics` of the whole table."""
 
     @property
     def name(self) -> str:
@@ -70,9 +70,9 @@ def pair(tables: Mapping[str, Table], layout: Layout, training: Iterable[Source]
         raise InputError(f"{reference.name}: all its test rows lie in events that the split cuts.")
     if "champion_score" in reference.frame:
         provenance[CHAMPION] = replace(provenance[CHALLENGER], sha256=reference.champion_sha256)
-    side_tables, of_side_tables = layout.side_tables(splits.statistics, reference)
-    of_models = [warning for table in tables.values() for warning in table.warnings]
-    warnings = [*reference.warnings, *splits.warnings, *of_models, *of_side_tables]
+    side_tables, side_table_warnings = layout.side_tables(splits.statistics, reference)
+    model_warnings = [warning for table in tables.values() for warning in table.warnings]
+    warnings = [*reference.warnings, *splits.warnings, *model_warnings, *side_table_warnings]
     calibration, test = for_each_model(splits, own)
     return Dataset(
         calibration=InMemory(calibration),
@@ -89,7 +89,7 @@ def pair(tables: Mapping[str, Table], layout: Layout, training: Iterable[Source]
 def paired_columns(
     tables: Mapping[str, Table], layout: Layout
 ) -> tuple[Table, dict[str, pd.DataFrame]]:
-    """The challenger's table, and in its order the columns that are each other model's own."""
+    """The challenger's table, and every other model's `MODEL_KEYS` columns in the same order."""
     reference = layout.ordered(tables[CHALLENGER])
     others = {model: table for model, table in tables.items() if model != CHALLENGER}
     if "id" not in reference.columns:  # the rows then pair by their place in the kind's order
@@ -102,9 +102,8 @@ def paired_columns(
 
 def for_each_model(splits: Splits, own: Mapping[str, pd.DataFrame]) -> tuple[Paired, Paired]:
     """The calibration rows and the test rows, as each model scored them."""
-    return _scored(splits.calibration, own, ~splits.is_test), _scored(
-        splits.test, own, splits.is_test
-    )
+    calibration = _scored(splits.calibration, own, ~splits.is_test)
+    return calibration, _scored(splits.test, own, splits.is_test)
 
 
 def _scored(shared: Rows, own: Mapping[str, pd.DataFrame], chosen: Bools) -> Paired:

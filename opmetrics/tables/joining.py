@@ -39,7 +39,7 @@ class Labels:
 
     @classmethod
     def read(cls, source: Source, columns: Sequence[Column], layout: Layout) -> Self:
-        """A row whose label is empty is not labelled yet."""
+        """Read and check the table of labels. Rows with an empty label are skipped."""
         id_, label = (next(c for c in columns if c.key == key) for key in ("id", "label"))
         raw_tables = read_raw_tables(source, [id_.name, label.name], "the labels", layout.policy)
         parts, cells = [], []
@@ -64,7 +64,7 @@ class Labels:
         return cls(table.name, id_, label, ids, pd.concat(cells, ignore_index=True))
 
     def join(self, raw_tables: Sequence[RawTable]) -> Joined:
-        """Give each row its label, in place of any that the sheet has."""
+        """Give each row its label, in place of any that the raw table has."""
         labelled, waiting = [], []
         for raw_table in raw_tables:
             cells = Cells(raw_table, _header(self.id, raw_table))
@@ -93,7 +93,10 @@ class Labels:
         return Joined(labelled, unlabelled, (warning,))
 
     def _refuse_respelt(self, unlabelled: "pd.Series[str]", name: str) -> None:
-        """An id that lost its zeros or changed its case has a label, which would go unused."""
+        """Refuse ids that would have a label but for leading zeros, letter case or a final ".0".
+
+        Their rows would otherwise be left out as not labelled yet.
+        """
         found = positions(_loosely(unlabelled), _loosely(self.ids))
         if len(near := np.flatnonzero(found >= 0)):
             raise InputError(

@@ -23,7 +23,7 @@ class Splits:
     test: Rows
     warnings: tuple[str, ...] = ()
     statistics: Any = None
-    """What the kind needs to know of the whole table. Those of partitions are added with `+`."""
+    """What the kind needs to know of the whole table. Two partitions' values are added with `+`."""
 
 
 class Layout:

@@ -17,19 +17,19 @@ from opmetrics.tables.joining import Labels
 from opmetrics.tables.layout import Layout
 
 SplitSources = Mapping[Split | None, Source]
-"""One model's tables, by the split that each holds. None is both."""
+"""One model's tables, by the split that each holds. The key None is for a table of both."""
 
 
 @dataclass(frozen=True, eq=False)
 class PulledTable:
-    """One model's sheets, and what they are to be held against."""
+    """One model's raw tables, with the columns and the suite to validate them against."""
 
     raw_tables: Sequence[RawTable]
     columns: Sequence[Column]
     suite: Suite | None
     warnings: tuple[str, ...] = ()
     unlabelled: "pd.Series[str] | None" = None
-    """The ids of the rows that were left out for want of a label."""
+    """The ids of the rows that were left out because they have no label yet."""
 
     @property
     def wanted(self) -> Wanted:

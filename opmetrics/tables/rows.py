@@ -47,7 +47,7 @@ class Groups:
 
 @dataclass(frozen=True, eq=False)
 class Ids:
-    """What some rows of a table are called. Few are ever looked up, so none is copied."""
+    """The ids of some rows. Few are ever looked up, so `take` stores an index where it can."""
 
     values: Any
     """The table's ids or, where it has none, the position of each row as it was read."""
@@ -72,7 +72,7 @@ class Ids:
         return f"row {value + 1:,}" if self.are_positions else str(value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A stored partition carries its own ids alone."""
+        """Pickle only the selected ids, so that a stored partition does not carry the rest."""
         return Ids, (
             self.values if self.rows is None else self.values[self.rows],
             self.are_positions,
@@ -129,7 +129,7 @@ class Rows:
         return len(self.score)
 
     def take(self, rows: Ints | Bools | slice) -> "Rows":
-        """Some of the rows, or all in another order, without what a subclass adds."""
+        """Some of the rows, or all in another order, as plain `Rows` without subclass fields."""
 
         def part(value: Any) -> Any:
             if isinstance(value, Mapping):

@@ -14,9 +14,9 @@ FEW_ENTITIES = 20
 
 
 def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
-    """Those that the split column names; else half of the rows, or all where nothing is fitted.
+    """The test rows: those that the split column names, or else half, or all if nothing is fitted.
 
-    `entities` counts those of the whole table, of which `table` may be one partition.
+    `entities` is the number of entities in the whole table, of which `table` may be one partition.
     """
     frame = table.frame
     if "split" in frame:

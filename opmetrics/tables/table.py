@@ -40,11 +40,11 @@ class Table:
     order: Ints | None = None
     """Where each row was as it was read, if the frame has been sorted since."""
     unlabelled: "pd.Series[str] | None" = None
-    """The ids of the rows that were left out for want of a label."""
+    """The ids of the rows that were left out because they have no label yet."""
     zoned: bool = False
     """Whether its dates named a time zone."""
     shown: str | None = None
-    """What messages call it, where that is not its files."""
+    """Its name in messages, if that is not the name of its files."""
 
     @property
     def name(self) -> str:
@@ -70,7 +70,7 @@ class Table:
 
     @cached_property
     def champion_sha256(self) -> str:
-        """The same for the champion, where this table holds both models."""
+        """The champion's `sha256`, where this table holds both models."""
         frame = self.frame.drop(columns="score")
         return frame_digest(frame.rename(columns={"champion_score": "score"}))
 
@@ -87,7 +87,7 @@ def frame_digest(frame: pd.DataFrame) -> str:
 
 
 def concatenate(parts: Sequence[Table]) -> Table:
-    """The rows of several sheets as one table."""
+    """The rows of several typed tables as one table."""
     first = parts[0]
     if len(parts) == 1:
         return first

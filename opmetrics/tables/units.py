@@ -10,7 +10,7 @@ from opmetrics.tables.rows import Rows
 
 
 def units_of(rows: Rows, policy: Policy) -> Units | None:
-    """The unit of each row; None where each is its own."""
+    """The unit of each row, or None if every row is a unit by itself."""
     unit = policy.unit
     if isinstance(unit, Duration):
         assert rows.time is not None
@@ -29,7 +29,7 @@ def unit_name(policy: Policy) -> str:
 
 
 def length_of(duration: Duration, dated: bool, setting: str) -> float:
-    """A duration on the clock of a time column that is `dated` or not."""
+    """A duration in the time column's units: seconds if `dated`, and otherwise plain steps."""
     if duration.length and duration.dated != dated:
         holds, fix = ("dates", "Give it a unit, as in 8h")
         if not dated:

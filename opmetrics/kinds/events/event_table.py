@@ -25,7 +25,7 @@ class EventTable:
     frame: pd.DataFrame
     """`entity` as text, and `start`, `end` and `at` as numbers."""
     dated: bool | None
-    """None if there is no event to tell by."""
+    """Whether its times are dates and not plain numbers. None if it has no events."""
     zoned: frozenset[bool]
     """For its columns of times, whether they named a time zone."""
 
@@ -42,7 +42,7 @@ class EventTable:
                 f"{self.name}: its times are {kinds[not rows.dated]}, but those of the predictions "
                 f"are {kinds[rows.dated]}. Use the same clock for both."
             )
-        series_of = np.full(len(rows.entity.names) + 1, -1)  # the spare is for unknown names
+        series_of = np.full(len(rows.entity.names) + 1, -1)  # the last is for unknown names
         series_of[rows.entity.codes[starts]] = np.arange(len(starts))
         series = series_of[rows.entity.names.get_indexer(pd.Index(self.frame["entity"]))]
         first = np.append(rows.time[starts], np.inf)[series]
@@ -55,7 +55,7 @@ class EventTable:
         return Windows(series[met], start[met], end[met], at[met], met, first_row, beyond)
 
     def other_zone(self, predictions: Table) -> Iterator[str]:
-        """A warning where only one of the two tables says which clock it keeps."""
+        """A warning if only one of this table and the predictions gives time zones."""
         if self.zoned - {predictions.zoned}:
             yield (
                 f"Of {self.name} and {predictions.name}, only one gives time zones, so the other's "
@@ -94,10 +94,10 @@ def read_events(source: Source, policy: Policy) -> EventTable:
     ]
     raw_tables = read_raw_tables(source, [column.name for column in columns], "the events table")
     problems = [
-        c.missing_from(raw_table)
+        column.missing_from(raw_table)
         for raw_table in raw_tables
-        for c in columns
-        if not c.header_in(raw_table)
+        for column in columns
+        if not column.header_in(raw_table)
     ]
     parts = [] if problems else [_typed(raw_table, columns, problems) for raw_table in raw_tables]
     if problems:
@@ -137,7 +137,7 @@ def _typed(
         else:
             known = np.ones(raw_table.origin.rows, dtype=bool)
             if column.key == "at" and (known := (cells.text() != "").to_numpy()).any():
-                # An empty cell borrows another's value to be read, and then gets the window's end.
+                # Empty cells are filled so that they parse. Below, they become the window's end.
                 filled = cells.raw.where(known, cells.raw[known].iloc[0])
                 cells = Cells(raw_table.with_column(cells.header, filled), cells.header)
             if column.key != "at" or known.any():

@@ -13,7 +13,11 @@ from opmetrics.thresholds.limits import Limit, floors_of
 
 
 def event_limits(policy: Policy, coverage: Coverage, entities: int) -> list[Limit]:
-    """The budget as episodes per row. The rows come at `volume`, or else from all the entities."""
+    """The policy's floors, and its alert budget as episodes per row.
+
+    The rate of rows is `volume` if that is stated and the budget is not per entity. Otherwise it
+    is the observed rate, of one entity or of all of them.
+    """
     if not isinstance(budget := policy.threshold.alert_budget, Rate):
         return floors_of(policy)
     if policy.volume and not budget.per_entity:

@@ -1,4 +1,4 @@
-"""The policy's durations and rates, on the clock of the rows."""
+"""The policy's durations and rates, in the units of the time column."""
 
 import math
 from dataclasses import dataclass
@@ -26,7 +26,11 @@ class EventSettings:
 
     @classmethod
     def of(cls, policy: Policy, statistics: EntityStatistics | None) -> Self:
-        """Without data, no duration is checked against the clock, and nothing pages again."""
+        """Convert the policy's settings.
+
+        Without `statistics`, durations are not checked against the time column, and an episode
+        pages again only if `events.realert_after` gives a duration.
+        """
         events = policy.events
 
         def length(key: str, value: Duration | None, default: float) -> float:
@@ -54,7 +58,7 @@ class EventSettings:
 def with_time_blocks(
     policy: Policy, statistics: EntityStatistics
 ) -> tuple[Policy, tuple[str, ...]]:
-    """With a few long series, make blocks of time the gate's units, and say so."""
+    """With a few long series, make blocks of time the gate's units, and return a note on it."""
     if policy.gate.unit is not None or statistics.test_entities >= _FEW_TEST_ENTITIES:
         return policy, ()
     # A block should hold whole events, or its neighbours are not independent of it.

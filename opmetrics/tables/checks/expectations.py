@@ -44,7 +44,7 @@ class Suite:
 
 @dataclass(frozen=True)
 class ExpectationResult:
-    """What one expectation found in one sheet."""
+    """What one expectation found in one table."""
 
     table: str
     suite: str
@@ -57,9 +57,9 @@ class ExpectationResult:
     @property
     def message(self) -> str:
         column = f', column "{self.arguments["column"]}"' if "column" in self.arguments else ""
-        terms = ", ".join(f"{k}={v}" for k, v in self.arguments.items() if k != "column")
+        arguments = ", ".join(f"{k}={v}" for k, v in self.arguments.items() if k != "column")
         return (
-            f"{self.table}{column}: fails {self.expectation}({terms}) of {self.suite}: "
+            f"{self.table}{column}: fails {self.expectation}({arguments}) of {self.suite}: "
             f"{self.found}. Correct the table, or the expectation."
         )
 
@@ -87,7 +87,7 @@ def load_suite(locator: Locator) -> Suite | None:
 
 
 def check_contract(table: Table, faulty: set[str], policy: Policy) -> list[ExpectationResult]:
-    """Hold the typed numbers against the contract, but for columns already known to be faulty."""
+    """Check the typed numbers against the built-in contract, skipping the `faulty` columns."""
     frame = {}
     expectations: list[Expectation] = [_expect("table_row_count_to_be_between", min_value=1)]
     for key, column in table.columns.items():
@@ -109,12 +109,11 @@ def check_contract(table: Table, faulty: set[str], policy: Policy) -> list[Expec
 def check_suite(
     raw_tables: Sequence[RawTable], suite: Suite, text_columns: Set[str]
 ) -> list[ExpectationResult]:
-    """Hold one table's files, as the user stored them, against the user's suite."""
+    """Check one table's files, as the user stored them, against the user's suite."""
     wanted = suite.columns
     names = [name for name in raw_tables[0].frame.columns if wanted is None or name in wanted]
-    frame = pd.concat(
-        [raw_table.frame.filter(names) for raw_table in raw_tables], ignore_index=True
-    )
+    frames = [raw_table.frame.filter(names) for raw_table in raw_tables]
+    frame = pd.concat(frames, ignore_index=True)
     origin = Origin(joint_name(raw_table.origin for raw_table in raw_tables), len(frame))
     whole = replace(raw_tables[0], frame=frame, origin=origin)
     if whole.delimiter is not None:
@@ -130,7 +129,7 @@ def _run(frame: pd.DataFrame, table: str, suite: Suite) -> Iterator[ExpectationR
     import great_expectations as gx
     from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
-    # A context of its own for each call: one that threads share gives wrong verdicts.
+    # Each call makes a new context, since one that is shared by threads gives wrong results.
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = {"globally": False}  # type: ignore[assignment]
     asset = context.data_sources.add_pandas("opmetrics").add_dataframe_asset("predictions")

@@ -76,9 +76,8 @@ def training_leaks(table: Table, is_test: Bools, training: Source) -> Iterator[s
     """A problem for each file of a training table that holds test ids."""
     column = id_column(table)
     for raw_table in read_raw_tables(training, [column.name], "the training table"):
-        yield from trained_on(
-            table, is_test, training_ids(raw_table, column), raw_table.origin.name
-        )
+        ids = training_ids(raw_table, column)
+        yield from trained_on(table, is_test, ids, raw_table.origin.name)
 
 
 def trained_on(table: Table, is_test: Bools, ids: "pd.Series[Any]", name: str) -> Iterator[str]:

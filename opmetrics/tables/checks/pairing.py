@@ -26,7 +26,7 @@ def align(reference: Table, other: Table) -> pd.DataFrame:
 
 
 def _order(reference: Table, other: Table) -> Ints | None:
-    """For each reference row, the other table's; None where that is the same position."""
+    """Each reference row's position in the other table, or None if the orders already agree."""
     sizes = len(reference.frame), len(other.frame)
     if "id" not in reference.columns:
         if sizes[0] != sizes[1]:
@@ -35,22 +35,22 @@ def _order(reference: Table, other: Table) -> Ints | None:
                 "Score both models on the same rows, and name their id in columns.id."
             )
         return None
-    ours, theirs = reference.frame["id"], other.frame["id"]
-    if sizes[0] == sizes[1] and ours.dtype == theirs.dtype and ours.equals(theirs):
+    ids, other_ids = reference.frame["id"], other.frame["id"]
+    if sizes[0] == sizes[1] and ids.dtype == other_ids.dtype and ids.equals(other_ids):
         return None
-    order = positions(ours, theirs)
+    order = positions(ids, other_ids)
     if sizes[0] == sizes[1] and (order >= 0).all():
         return order
     unmatched = (
-        (reference, other, ours[order < 0]),
-        (other, reference, theirs[positions(theirs, ours) < 0]),
+        (reference, other, ids[order < 0]),
+        (other, reference, other_ids[positions(other_ids, ids) < 0]),
     )
     raise InputError(
         *(
-            f"{lacks.name} lacks {len(ids):,} of the {len(has.frame):,} rows of {has.name}, with "
-            f"the ids {examples(ids)}. Score both models on the same rows."
-            for has, lacks, ids in unmatched
-            if len(ids)
+            f"{lacks.name} lacks {len(lone):,} of the {len(has.frame):,} rows of {has.name}, with "
+            f"the ids {examples(lone)}. Score both models on the same rows."
+            for has, lacks, lone in unmatched
+            if len(lone)
         )
     )
 
@@ -58,8 +58,8 @@ def _order(reference: Table, other: Table) -> Ints | None:
 def _require_same_unlabelled(reference: Table, other: Table) -> None:
     if reference.unlabelled is None or other.unlabelled is None:
         return
-    ours, theirs = reference.unlabelled, other.unlabelled
-    lone = pd.concat([ours[positions(ours, theirs) < 0], theirs[positions(theirs, ours) < 0]])
+    ids, other_ids = reference.unlabelled, other.unlabelled
+    lone = pd.concat([ids[positions(ids, other_ids) < 0], other_ids[positions(other_ids, ids) < 0]])
     if len(lone):
         raise InputError(
             f"Of {reference.name} and {other.name}, only one has the unlabelled ids "
@@ -84,11 +84,12 @@ def _disagreements(reference: Table, other: Table, aligned: pd.DataFrame) -> Ite
         )
 
 
-def _differ(ours: "pd.Series[Any]", theirs: "pd.Series[Any]", exactly: bool) -> Bools:
-    if isinstance(ours.dtype, pd.CategoricalDtype):
-        recoded = ours.cat.categories.get_indexer(theirs.cat.categories)
-        return np.asarray(ours.cat.codes.to_numpy() != recoded[theirs.cat.codes.to_numpy()])
-    differ = np.asarray(ours != theirs)
-    if ours.dtype.kind == "f" and not exactly and differ.any():
-        return ~np.isclose(ours, theirs, rtol=1e-9, atol=0)  # text may have lost the last digits
+def _differ(reference: "pd.Series[Any]", other: "pd.Series[Any]", exactly: bool) -> Bools:
+    if isinstance(reference.dtype, pd.CategoricalDtype):
+        recoded = reference.cat.categories.get_indexer(other.cat.categories)
+        return np.asarray(reference.cat.codes.to_numpy() != recoded[other.cat.codes.to_numpy()])
+    differ = np.asarray(reference != other)
+    if reference.dtype.kind == "f" and not exactly and differ.any():
+        # A text format may have lost the last digits.
+        return ~np.isclose(reference, other, rtol=1e-9, atol=0)
     return differ

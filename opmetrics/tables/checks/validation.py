@@ -15,14 +15,15 @@ from opmetrics.tables.pulling import PulledTable
 from opmetrics.tables.table import Table, concatenate
 
 MAX_PROBLEMS = 30
-"""A thousand files with one fault are not a thousand things to read."""
+"""How many problems are listed at most, since many files may share one fault."""
 
 
 def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) -> Table:
     """The typed table. `expectations=False` skips Great Expectations, and no other check."""
     alone = len(pulled.raw_tables) == 1
     parts = [
-        validate_raw_table(s, pulled, layout, expectations and alone) for s in pulled.raw_tables
+        validate_raw_table(raw_table, pulled, layout, expectations and alone)
+        for raw_table in pulled.raw_tables
     ]
     problems = [problem for part in parts for problem in part.problems]
     if problems:
@@ -42,7 +43,7 @@ def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) 
 def validate_raw_table(
     raw_table: RawTable, pulled: PulledTable, layout: Layout, expectations: bool
 ) -> TypedTable:
-    """Every check that one sheet can answer alone."""
+    """Run the checks that need only this one raw table."""
     typed = type_table(raw_table, pulled.columns, layout)
     return _expect(typed, [raw_table], pulled, layout) if expectations else typed
 

@@ -31,7 +31,7 @@ class Address:
     uri: str
     reading: Reading = field(default_factory=Reading)
     table: str | None = None
-    """Of a database, or the sheet of a workbook."""
+    """The name of a database's table, or of a workbook's sheet."""
     query: str | None = None
     block: str | None = None
     model: str | None = None
@@ -40,7 +40,7 @@ class Address:
     options: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """For the store's fsspec filesystem. They may be secret."""
     shown: str | None = None
-    """What messages call it, where that is not its URI."""
+    """Its name in messages, if that is not its URI."""
     keeps: object = field(default=None, compare=False)
     """A temporary folder that must last as long as the address."""
     resolvers: AddressResolvers | None = field(default=None, compare=False)

@@ -39,7 +39,7 @@ def missing_driver(scheme: str, name: str, error: Exception) -> InputError:
 
 
 def reason(error: BaseException, address: Address) -> str:
-    """A library's message on one line, less any secret of the address that it repeats."""
+    """A library's message on one line, with the address's secrets masked."""
     text = redact(str(error)) or type(error).__name__
     in_uri = re.findall(r"://[^/:@]*:(.+)@", address.uri)
     for secret in [*in_uri, *map(unquote, in_uri), *_secrets(address.options)]:
@@ -57,7 +57,10 @@ def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
 
 @contextmanager
 def storage_failures(address: Address, name: str) -> Iterator[None]:
-    """Turn what a store raises into our two errors. None is chained: it may hold a password."""
+    """Turn a store's errors into `InputError` or `ServiceError`.
+
+    The original error is not chained, since it may hold a password.
+    """
     try:
         yield
     except (InputError, ServiceError, MemoryError):

@@ -115,7 +115,7 @@ def list_files(address: Address) -> list[StoredFile]:
 
 
 def connect(address: Address) -> tuple[fsspec.AbstractFileSystem, str]:
-    """The store, with no memory of earlier listings, and the path in it."""
+    """The store's filesystem, with its cache of listings off, and the path in it."""
     if not address.scheme:
         local = LocalFileSystem()
         return local, local._strip_protocol(address.uri)
@@ -141,7 +141,7 @@ def connect(address: Address) -> tuple[fsspec.AbstractFileSystem, str]:
 
 
 def split_pattern(filesystem: fsspec.AbstractFileSystem, path: str) -> tuple[str, list[str]]:
-    """The folder that a glob starts in, whose own name may hold brackets, and the rest."""
+    """Split a glob into its starting folder, whose name may hold brackets, and the pattern."""
     parts = path.rstrip("/").split("/")
     for at, part in enumerate(parts):
         if re.search(r"[*?[]", part) and not filesystem.isdir("/".join(parts[: at + 1])):
@@ -152,7 +152,10 @@ def split_pattern(filesystem: fsspec.AbstractFileSystem, path: str) -> tuple[str
 def matching(
     filesystem: fsspec.AbstractFileSystem, entry: Entry, pattern: Sequence[str]
 ) -> Iterator[Entry]:
-    """What a glob matches. Fsspec's own skips a folder that it fails to list, and so loses rows."""
+    """The entries that a glob matches.
+
+    The glob of fsspec is not used, since it skips a folder that it fails to list and so loses rows.
+    """
     if not pattern:
         yield entry
     elif entry["type"] == "directory":
@@ -177,7 +180,7 @@ def _files_in(filesystem: fsspec.AbstractFileSystem, entry: Entry) -> Iterator[E
 
 
 def _is_bookkeeping(name: str) -> bool:
-    """Such as `_SUCCESS`, a checksum or Excel's lock file; but `_late.csv` holds rows."""
+    """Whether to skip a name: `_SUCCESS`, a checksum or Excel's lock file, but not `_late.csv`."""
     holds_rows = re.search(rf"=|\.parquet$|{_NOT_PARQUET}", name.lower())
     return name.startswith((".", "~$")) or (name.startswith("_") and not holds_rows)
 

@@ -34,7 +34,7 @@ class Origin:
         return f"{self.name}, row {self.number(row)}{line}"
 
     def number(self, row: int) -> int:
-        """What the source calls the row at a zero-based position."""
+        """The row's number in the source, from 1, for the row at a zero-based position."""
         return int(row if self.positions is None else self.positions[row]) + 1
 
 
@@ -48,12 +48,12 @@ class RawTable:
     """Every column that the source has, read or not."""
     reading: Reading = field(default_factory=Reading)
     delimiter: str | None = None
-    """Of a CSV or the like, all of whose cells are text."""
+    """Set only for a delimited file such as CSV, all of whose cells are text."""
     split: Split | None = None
     """The split of all its rows, where the policy keeps the two apart."""
 
     def take(self, chosen: Bools) -> "RawTable":
-        """Some of the rows, which messages still call by their places in the source."""
+        """The chosen rows. Messages still give their row numbers in the source."""
         if chosen.all():
             return self
         rows, origin = np.flatnonzero(chosen), self.origin
@@ -63,7 +63,7 @@ class RawTable:
         return replace(self, frame=frame, origin=Origin(origin.name, len(rows), lines, positions))
 
     def with_column(self, header: str, values: Any) -> "RawTable":
-        """This sheet with a further column, in place of any of that name."""
+        """This raw table with a further column, in place of any of that name."""
         others = tuple(other for other in self.headers if fold(other) != fold(header))
         frame = self.frame[[other for other in self.frame.columns if other in others]]
         frame[header] = values
@@ -79,7 +79,7 @@ def joint_name(origins: Iterable[Origin]) -> str:
 
 
 def choose_headers(headers: Iterable[str], wanted: Wanted, name: str) -> list[str]:
-    """The headers to read. One with no name, such as the index that pandas writes, is never."""
+    """The headers to read, skipping blank ones such as that of the index that pandas writes."""
     folded = None if wanted is None else {fold(column) for column in wanted}
     chosen = [h for h in headers if h.strip() and (folded is None or fold(h) in folded)]
     if repeated := [header for header in chosen if chosen.count(header) > 1]:

@@ -1,4 +1,4 @@
-"""Reading any source into sheets: one for each file, frame or query."""
+"""Reading any source into raw tables: one for each file, frame or query."""
 
 import os
 import re
@@ -28,9 +28,9 @@ Source = pd.DataFrame | str | os.PathLike[str] | Address
 def read_raw_tables(
     source: Source, wanted: Wanted, name: str, policy: Policy | None = None
 ) -> list[RawTable]:
-    """Read the `wanted` columns that the source has. `name` is for a DataFrame.
+    """Read the `wanted` columns that the source has. Messages call a DataFrame `name`.
 
-    What `locate` returns carries the policy's settings. Any other source takes `policy`'s.
+    An `Address` carries its own reading settings. Any other source takes those of `policy`.
     """
     if isinstance(source, pd.DataFrame):
         raw_table = _from_frame(source, wanted, name)

@@ -31,7 +31,7 @@ _CONNECT_ARGUMENTS = {
 
 
 def read_sql(address: Address, wanted: Wanted) -> RawTable:
-    """Every row, or an error: a connection that drops never gives a shorter table."""
+    """Read every row. A dropped connection is an error, and never gives a shorter table."""
     if not (address.table or address.query):
         raise InputError(f"{address.name}: is a database. Name its table, as in URI#predictions")
     name = _name(address)

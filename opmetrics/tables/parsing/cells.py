@@ -1,4 +1,4 @@
-"""Giving the cells of one column their type. A cell that has none is reported, never dropped."""
+"""Giving the cells of one column their type. A cell that fails is reported, never dropped."""
 
 import unicodedata
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ _WHOLE = r"-?(0|[1-9]\d{0,17})"
 
 @dataclass
 class Cells:
-    """One column of a sheet, which collects the problems found while it is read."""
+    """One column of a raw table, which collects the problems found while it is read."""
 
     raw_table: RawTable
     header: str
@@ -30,6 +30,7 @@ class Cells:
 
     @property
     def raw(self) -> "pd.Series[Any]":
+        """The column's cells as they were stored."""
         return self.raw_table.frame[self.header]
 
     def refuse(self, bad: Bools, rule: str, fix: str) -> None:
@@ -39,10 +40,11 @@ class Cells:
         rows = np.flatnonzero(bad)
         value = self.raw.iloc[int(rows[0])]
         shown = "the cell" if pd.isna(value) or not str(value).strip() else _shown(value)
-        others = ", ".join(str(self.raw_table.origin.number(row)) for row in rows[1:4])
+        origin = self.raw_table.origin
+        others = ", ".join(str(origin.number(row)) for row in rows[1:4])
         others += ", ..." if len(rows) > 4 else ""
         more = f" (and {len(rows) - 1:,} more: row {others})" if len(rows) > 1 else ""
-        place = self.raw_table.origin.place(int(rows[0]))
+        place = origin.place(int(rows[0]))
         self.problems.append(f'{place}, column "{self.header}": {shown} {rule}{more}. {fix}')
 
     def refuse_empty(self, empty: Bools) -> None:
@@ -72,7 +74,7 @@ class Cells:
         return np.where(finite, values, np.nan)
 
     def written_numbers(self, text: "pd.Series[str]") -> Floats:
-        """What each cell spells, or NaN. One decimal mark holds for the whole column."""
+        """The number written in each cell, or NaN. One decimal mark holds for the whole column."""
         if self.raw.dtype != object:
             return self._by_decimal_mark(text)
         stored = np.array([isinstance(cell, Real | Decimal) for cell in self.raw], dtype=bool)
@@ -95,7 +97,7 @@ class Cells:
         return point
 
     def _may_group_with_points(self, text: "pd.Series[str]") -> bool:
-        """Whether 1.234 may be a thousand and more: only in a table that looks continental."""
+        """Whether 1.234 may mean 1234, as it may in a table with semicolons or decimal commas."""
         if not text.str.fullmatch(r"[^.]*|[^0-9]*[1-9][0-9]{0,2}(\.[0-9]{3})+[^0-9]*").all():
             return False
         columns = (column.head(1000).astype("str") for _, column in self.raw_table.frame.items())
@@ -143,7 +145,7 @@ class Cells:
             return raw.astype(np.int64)
         text = self.text()
         self.refuse_empty((text == "").to_numpy())
-        if text.head(100).str.fullmatch(rf"{_WHOLE}\.0").all():  # once floats, in pandas
+        if text.head(100).str.fullmatch(rf"{_WHOLE}\.0").all():  # pandas wrote them as floats
             text = text.str.removesuffix(".0") if text.str.endswith(".0").all() else text
         if text.head(100).str.fullmatch(_WHOLE).all() and whole_numbers(text).all():
             return text.astype("int64[pyarrow]").astype(np.int64)
@@ -165,9 +167,8 @@ class Cells:
                 return pd.Series(self.numbers())
             raw = dates.from_serial_numbers(self.numbers(), self.refuse)
         else:
-            beside = (
-                Cells(self.raw_table, header).text() for header in self.raw_table.frame.columns
-            )
+            headers = self.raw_table.frame.columns
+            beside = (Cells(self.raw_table, header).text() for header in headers)
             raw = dates.parse_dates(text, order, beside, self.refuse)
             self.refuse_empty((text == "").to_numpy())
         return pd.to_datetime(raw, utc=True).astype("datetime64[us, UTC]")

@@ -28,7 +28,7 @@ _USUAL_NAMES = {
 
 @dataclass(frozen=True)
 class ColumnGuesser:
-    """A whole table, of which nothing is known yet."""
+    """Guesses what each column of a table is for, from its name and its cells."""
 
     raw_table: RawTable
     has_classes: bool = True
@@ -63,7 +63,7 @@ class ColumnGuesser:
         return []
 
     def header(self, name: str) -> str:
-        """The column that someone means by `name`."""
+        """The header that matches `name`, exactly or else in another letter case."""
         if alike := [header for header in self.headers if fold(header) == fold(name)]:
             return name if name in alike else alike[0]
         raise InputError(
@@ -72,7 +72,7 @@ class ColumnGuesser:
         )
 
     def values(self, header: str) -> list[str]:
-        """Its first few distinct cells, of which `TRUE` and `yes` are one."""
+        """A column's first few distinct cells. Spellings such as `TRUE` and `yes` count as one."""
         distinct = Cells(self.raw_table, header).text().unique()[:50]
         return sorted({label_key(cell): cell for cell in distinct if cell}.values())
 

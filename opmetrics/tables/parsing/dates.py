@@ -20,7 +20,7 @@ _SERIALS = (36_526, 55_153)  # the years 2000 to 2050
 
 
 def are_dates(text: "pd.Series[str]") -> bool:
-    """Whether a time column is not one of numbers, judged by most of its first cells."""
+    """Whether a time column holds dates: at most half of its first cells are numbers."""
     sample = text[text != ""].head(100)
     is_number = np.isfinite(parse_numbers(sample, "point")) | np.isfinite(
         parse_numbers(sample, "comma")
@@ -33,7 +33,8 @@ def parse_dates(
 ) -> "pd.Series[Any]":
     """Each cell as UTC, or NaT.
 
-    `order` is the policy's `reading.dates`. Without it, the columns `beside` may settle a doubt.
+    `order` is the policy's `reading.dates`. Without it, dates in the table's other columns,
+    `beside`, may show whether the day or the month comes first.
     """
     filled = (text != "").to_numpy()
     times = _from_iso(text.where(text.str.match(_ISO)))

@@ -1,4 +1,4 @@
-"""From a sheet to a typed table, gathering every problem on the way."""
+"""From a raw table to a typed table, gathering every problem on the way."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class TypedTable:
 
 
 def type_table(raw_table: RawTable, columns: Sequence[Column], layout: Layout) -> TypedTable:
-    """Type every column that the sheet has, and name those that it lacks."""
+    """Type every column that the raw table has, and name those that it lacks."""
     policy = layout.policy
     problems, cells, frame = [], {}, {}
     negative_labels: set[str] = set()

@@ -53,7 +53,10 @@ def _dialect(text: bytes, wanted: Wanted) -> tuple[str, list[list[str]]]:
 def _read_tidy(
     text: bytes, delimiter: str, headers: tuple[str, ...], wanted: Wanted, name: str
 ) -> RawTable | None:
-    """The sheet, if each line is one whole row. Arrow alone would let an open quote eat rows."""
+    """Read with Arrow if each line is one whole row, and otherwise return None.
+
+    The lines are counted because Arrow silently merges the rows that follow an unclosed quote.
+    """
     chosen = choose_headers(headers, wanted, name)
     end = text[-_HEAD_BYTES:].decode(errors="ignore")
     last_lines = end.rstrip("\n").rsplit("\n", 2)[-2:]
@@ -100,7 +103,10 @@ def _rows(text: bytes, delimiter: str, name: str) -> Iterator[tuple[int, list[st
 def _of_one_width(
     rows: Iterator[tuple[int, list[str]]], headers: tuple[str, ...], name: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Refuse a row whose cells may have shifted. All may differ from the header by empty ends."""
+    """Refuse a row whose cells may have shifted.
+
+    Rows may differ in width from the header only if all do so alike, by empty trailing cells.
+    """
     named = max(at for at, header in enumerate(headers) if header) + 1
     width = None
     for line, row in rows:

@@ -57,7 +57,7 @@ def header_of(head: Sequence[Row], at: int, name: str) -> tuple[str, ...]:
 
 
 def refuse_totals(before: Row, last: Row, place: str) -> None:
-    """A row of sums could pass for one more prediction."""
+    """Refuse a last row of totals, which could otherwise be read as one more prediction."""
     at = next((at for at, cell in enumerate(last) if not is_blank(cell)), 0)
     word = fold(last[at])
     if _TOTALS.fullmatch(word.rstrip("_:")) and word not in map(fold, before[at : at + 1]):

@@ -80,7 +80,10 @@ def as_utf8(content: bytes, encoding: str | None, name: str) -> bytes:
 
 
 def _looks_western(content: bytes) -> bool:
-    """Other scripts have many high bytes in a row, and a file of mixed origin has some UTF-8."""
+    """Whether cp1252 is a safe guess.
+
+    It is not if many high bytes come in a row, as in other scripts, or if part is valid UTF-8.
+    """
     return not re.search(rb"[\x80-\xff]{4}", content) and content.decode(errors="ignore").isascii()
 
 

@@ -20,12 +20,12 @@ def read_workbook(content: bytes, wanted: Wanted, name: str, title: str | None) 
     try:
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         with closing(book):
-            pages = {page.title: page for page in book.worksheets}
-            heads = {t: [*islice(_rows(page), grid.HEAD_ROWS)] or [[]] for t, page in pages.items()}
+            sheets = {sheet.title: sheet for sheet in book.worksheets}
+            heads = {key: _head(sheet) for key, sheet in sheets.items()}
             title = _named(title, heads, name) if title else _likeliest(heads, wanted, name)
-            name = f"{name}#{title}" if len(pages) > 1 else name
+            name = f"{name}#{title}" if len(sheets) > 1 else name
             at = grid.find_header(heads[title], wanted)
-            body = islice(enumerate(_rows(pages[title]), start=1), at + 1, None)
+            body = islice(enumerate(_rows(sheets[title]), start=1), at + 1, None)
             return grid.raw_table_of(grid.header_of(heads[title], at, name), body, wanted, name)
     except (InputError, MemoryError):
         raise
@@ -33,9 +33,13 @@ def read_workbook(content: bytes, wanted: Wanted, name: str, title: str | None) 
         raise InputError(f"{name}: is not a whole workbook ({error}). Save it again.") from None
 
 
-def _rows(page: Any) -> Iterator[grid.Row]:
-    page.reset_dimensions()  # some programs record too few rows, and the rest would be skipped
-    for row in page.iter_rows():
+def _head(sheet: Any) -> list[grid.Row]:
+    return [*islice(_rows(sheet), grid.HEAD_ROWS)] or [[]]
+
+
+def _rows(sheet: Any) -> Iterator[grid.Row]:
+    sheet.reset_dimensions()  # some programs record too few rows, and the rest would be skipped
+    for row in sheet.iter_rows():
         yield [_shown(cell) for cell in row]
 
 
