@@ -12,6 +12,7 @@ pytest_plugins = [
     "tests.support.servers",
     "tests.support.projects",
     "tests.support.browser",
+    "tests.support.doctests",
 ]
 
 for name in [name for name in os.environ if name.startswith(("MLFLOW_", "PREFECT_"))]:

@@ -1,4 +1,8 @@
-"""The Prefect flows, and the exceptions with which a refusal ends one."""
+"""The Prefect flows, and the exceptions that they raise on a refusal.
+
+The examples run beside the `policy.yaml` of docs/pipelines.md and the tables of docs/simulate.py,
+in which v7 is better than v6. Each starts with no champion.
+"""
 
 from opmetrics.flows.ending import BlockedError, InconclusiveError, RefusalError
 from opmetrics.flows.gating import gate

@@ -1,4 +1,4 @@
-"""How a flow tells Prefect what came of it: an artifact, an event and a final state."""
+"""How a flow tells Prefect its outcome: an artifact, an event and a final state."""
 
 import re
 from typing import Any, cast
@@ -24,7 +24,24 @@ _EVENTS = {
 
 
 class RefusalError(Exception):
-    """Raised to the caller of a flow that refused, so that nothing downstream runs."""
+    """Raised to the caller of a flow that refused, so that nothing downstream runs.
+
+    Catch it to handle `BlockedError` and `InconclusiveError` alike. Its text is the result's
+    `reason`.
+
+    Attributes:
+        result: The `Result`, with the verdict and the metrics behind it.
+
+    Example:
+        >>> from opmetrics.flows import gate
+        >>> gate("policy.yaml", 7).action
+        'promoted'
+        >>> try:
+        ...     gate("policy.yaml", 6)
+        ... except RefusalError as refusal:
+        ...     print(type(refusal).__name__, refusal.result.verdict)
+        BlockedError block
+    """
 
     def __init__(self, result: Result) -> None:
         super().__init__(result)
@@ -35,11 +52,31 @@ class RefusalError(Exception):
 
 
 class BlockedError(RefusalError):
-    """The challenger is proven dearer, or breaks a hard requirement."""
+    """The challenger is proven to cost more than the margin allows, or breaks a hard requirement.
+
+    The flow run ends in a failed state named `Blocked`.
+
+    Attributes:
+        result: The `Result`, whose verdict is `block`.
+
+    Example:
+        >>> issubclass(BlockedError, RefusalError)
+        True
+    """
 
 
 class InconclusiveError(RefusalError):
-    """The test rows prove too little, so the champion stays."""
+    """The test rows prove too little, so the champion stays.
+
+    The flow run ends in a failed state named `Inconclusive`. More test rows may settle it.
+
+    Attributes:
+        result: The `Result`, whose verdict is `inconclusive`.
+
+    Example:
+        >>> issubclass(InconclusiveError, RefusalError), issubclass(InconclusiveError, BlockedError)
+        (True, False)
+    """
 
 
 _REFUSALS = {
@@ -49,7 +86,7 @@ _REFUSALS = {
 
 
 def begin(live: Live, *, dry_run: bool) -> State:
-    """What is live. A change that was cut short is finished, and announced, first."""
+    """Read what is live. Unless it is a dry run, first finish any interrupted change."""
     if dry_run:
         return live.state()
     state, revived = resolve_alias(live)
@@ -83,7 +120,7 @@ def end(result: Result, *, dry_run: bool) -> Result:
 
 
 def skip() -> Result | None:
-    """End a scheduled run that had nothing to do, under a name that no automation mistakes."""
+    """End a run that had nothing to do as Skipped, which automations can tell from Completed."""
     nothing: Any = ResultRecord(result=None, metadata=ResultRecordMetadata())
     return cast(None, Completed(name="Skipped", message="Nothing new to judge.", data=nothing))
 

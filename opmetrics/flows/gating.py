@@ -45,6 +45,23 @@ def gate(
         override: A reason to promote whatever the verdict. It is recorded with your name.
         dry_run: Log the verdict, but change nothing.
         first: Confirm that there is no champion yet, where that looks like a typo.
+
+    Returns:
+        The result, whose `action` says what was done. None if no version was given and there
+        was nothing new to judge.
+
+    Raises:
+        BlockedError: The verdict is `block`, and there is no override. Also in a dry run.
+        InconclusiveError: The verdict is `inconclusive`, likewise.
+        InputError: The policy, a table or an argument is wrong.
+        ServiceError: MLflow or a store failed.
+
+    Example:
+        >>> gate("policy.yaml", version=6).action
+        'promoted'
+        >>> result = gate("policy.yaml", version=7)
+        >>> result.verdict, result.champion.version, result.challenger.version
+        ('promote', 6, 7)
     """
     if override is not None and (not override.strip() or version is None):
         raise InputError("An override needs a reason, which the history keeps, and a version.")

@@ -39,12 +39,12 @@ def report_live(in_force: InForce, state: State, batch: str | None, why: str) ->
 
 
 def stamped(result: Result, in_force: InForce, *notes: str) -> Result:
-    """A result with its alias, and what the reader should know of its inputs."""
+    """Add the alias to a result, and the notes on its inputs as warnings."""
     noted = result.with_warnings(*in_force.notes, *notes)
     return noted.model_copy(update={"alias": in_force.written.alias})
 
 
 def inputs_hash(policy: Policy, version: int, state: State, data: Dataset) -> str:
-    """All that a verdict depends on."""
+    """A hash of all that a verdict depends on, so that a schedule repeats no refusal."""
     tables = {model: table.sha256 for model, table in data.tables.items()}
     return digest(public_policy(policy), version, state.head, tables)

@@ -34,6 +34,26 @@ def rethreshold(
         force: Re-derive even if nothing has changed, such as on a newer batch.
         scheduled: For unattended runs: repeat no refusal, keep an adopted threshold until an
             input changes, and return None where there is nothing to do.
+
+    Returns:
+        The result, with the new decision as `challenger` and the old as `champion`. If no input
+        has changed, it describes the live decision alone, or is None on a scheduled run.
+
+    Raises:
+        BlockedError: The new decision was refused, so the old one stays live.
+        InputError: The policy or a table is wrong, or an unscheduled run finds no champion.
+        ServiceError: MLflow or a store failed.
+
+    Example:
+        When a miss costs twice as much, the threshold falls.
+
+        >>> from opmetrics.flows import gate
+        >>> before = gate("policy.yaml", version=7).challenger.threshold
+        >>> policy = Path("policy.yaml")
+        >>> _ = policy.write_text(policy.read_text().replace("450", "900"))
+        >>> result = rethreshold(policy)
+        >>> result.action, result.challenger.threshold < before
+        ('rethresholded', True)
     """
 
     def attempt() -> Result | None:
@@ -86,7 +106,7 @@ def rederive(
     scheduled: bool,
     propose: bool = False,
 ) -> Result | None:
-    """Derive, confirm and publish a decision. None if a schedule has met this refusal before."""
+    """Derive, confirm and publish a decision. None if scheduled and already refused."""
     assert state.version is not None
     policy = in_force.policy
     data, context = load_champion(policy, state, None)

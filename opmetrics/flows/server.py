@@ -23,7 +23,7 @@ _FLUSH_SECONDS = 20
 
 @contextmanager
 def prefect_server() -> Iterator[None]:
-    """Make sure that a server answers, and on leaving, that it has heard of every task."""
+    """Make sure that a server answers. On leaving, send it the pending logs and events."""
     with ExitStack() as stack:
         if get_current_settings().api.url is None:
             stack.enter_context(_embedded_server())

@@ -31,6 +31,28 @@ def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
     Args:
         policy: The policy file.
         dry_run: Report what would change, but change nothing.
+
+    Returns:
+        An object with `reading`, the measured base rate, and `result`, the re-threshold that was
+        made or proposed. `reading` is None without `watch.recent`, `result` is None if nothing
+        has changed, and both are None while there is no champion.
+
+    Raises:
+        BlockedError: The new decision was refused, so the old one stays live.
+        InputError: The policy or a table is wrong. If it is the table of recent predictions, a
+            change of costs is still applied first.
+        ServiceError: MLflow or a store failed.
+
+    Example:
+        Here the recent predictions are the champion's own table, so the rate has not moved.
+
+        >>> from opmetrics.flows import gate
+        >>> with open("policy.yaml", "a") as file:
+        ...     print("watch: {recent: preds/v7.csv}", file=file)
+        >>> _ = gate("policy.yaml", version=7)
+        >>> found = watch("policy.yaml")
+        >>> found.reading.finding, found.result
+        ('steady', None)
     """
     unread: list[InputError] = []
     written = Policy.load(policy)

@@ -39,7 +39,9 @@ def conflicts(policy: PolicyKeys) -> Iterator[Conflict]:
         )
         return
     yield from _scores(policy)
-    yield from _streams(policy, policy.costs) if policy.kind == "events" else _row_budget(policy)
+    yield from (
+        _event_settings(policy, policy.costs) if policy.kind == "events" else _row_budget(policy)
+    )
 
 
 def _foreign_keys(policy: PolicyKeys) -> Iterator[Conflict]:
@@ -147,7 +149,7 @@ def _row_budget(policy: PolicyKeys) -> Iterator[Conflict]:
         )
 
 
-def _streams(policy: PolicyKeys, costs: CellCosts) -> Iterator[Conflict]:
+def _event_settings(policy: PolicyKeys, costs: CellCosts) -> Iterator[Conflict]:
     events, threshold = policy.events, policy.threshold
     if not (policy.columns.entity and policy.columns.time):
         yield "kind", "events needs columns.entity and columns.time."

@@ -17,7 +17,7 @@ from opmetrics.errors import InputError
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 12
 MAX_VALUES = 10_000
-"""Counted after aliases are expanded."""
+"""Values are counted after YAML's aliases are expanded."""
 
 Keys = tuple[str | int, ...]
 
@@ -80,7 +80,7 @@ def _as_typed(text: str) -> str:
     text = re.sub(r"([:,\[-] *)[\u201c\u201e]([^'\n\u201c\u201d]*)[\u201c\u201d]", r"\1'\2'", text)
     text = re.sub(r"([:,\[-] *)\u2018([^'\n\u2019]*)\u2019", r"\1'\2'", text)
     text = re.sub(r"(?m)(?<=:)\t+|(?<!\t)\t+(?=#|$)", " ", text)
-    if not re.search(r"(?m)^\t* +[^\s#]", text):  # beside spaces, a tab has no certain width
+    if not re.search(r"(?m)^\t* +[^\s#]", text):  # mixed with spaces, a tab's width is unknown
         text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
     return text
 

@@ -39,7 +39,7 @@ class EventColumns(Section):
     start: Name = "start"
     """When an alarm begins to count for the event."""
     end: Name = "end"
-    """When it no longer does. Windows include both ends."""
+    """When an alarm stops counting for it. Windows include both ends."""
     at: Name | None = None
     """The moment that lead time is counted to. Default, and where empty: the window's end."""
 
@@ -55,9 +55,9 @@ class EventOptions(Section):
     merge_within: Span = Field(default=0, validate_default=True)
     """Runs of alarms at most this far apart are one episode."""
     realert_after: SpanOrNever | None = None
-    """A run counts again this often, or `never`. Default: the median length of a window."""
+    """How often a run of alarms pages again, or `never`. Default: the median window's length."""
     min_lead: Span | None = None
-    """The action deadline: an alarm later than this before `at` is priced as a miss."""
+    """The action deadline: an alarm later than this before `at` counts as a miss."""
     rate: Frequency | None = None
     """Events for each entity in deployment, such as `1 per 30d`. Default: the sample's."""
     max_gap: Span | None = None

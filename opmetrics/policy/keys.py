@@ -113,12 +113,12 @@ class PolicyKeys(Section):
 
     @property
     def fixed_costs(self) -> Costs:
-        """The same, where none is a column."""
+        """The costs as numbers. Only for a policy in which no cost is a column."""
         return Costs(**dict(self.cell_costs))
 
     @property
     def cuts_probability(self) -> bool:
-        """Whether the threshold starts where an alarm pays, given its calibrated probability."""
+        """Whether the threshold comes from the costs' cut on the calibrated probability."""
         by_cost = self.threshold.value is None and self.threshold.rule == "min_cost"
         return by_cost and self.kind == "classification" and self.cascade is None
 

@@ -17,23 +17,63 @@ from opmetrics.policy.keys import PolicyKeys
 class Policy(PolicyKeys):
     """Where predictions are, what errors cost, and what the operator can absorb.
 
-    >>> policy = Policy.model_validate({"costs": {"false_positive": 50, "false_negative": 450}})
-    >>> policy.gate.margin
-    0.05
+    Get one from `load` or `model_validate`. It is immutable, and each key of docs/policy.md is an
+    attribute. Only `costs` is required. Unknown keys, and keys that contradict each other, are
+    refused.
+
+    Example:
+        >>> policy = Policy.model_validate({"costs": {"false_positive": 50, "false_negative": 450}})
+        >>> policy.costs.false_negative, policy.gate.margin
+        (450.0, 0.05)
     """
 
     _path: Path | None = PrivateAttr(default=None)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a YAML file. The paths in it are relative to its folder."""
+        """Read a policy from a YAML file.
+
+        Args:
+            path: The file. Relative paths in it are relative to its folder.
+
+        Returns:
+            The policy.
+
+        Raises:
+            InputError: The file cannot be read, or is not a valid policy. Each of `problems`
+                names its place in the file.
+
+        Example:
+            >>> import tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     path = Path(folder, "policy.yaml")
+            ...     _ = path.write_text("costs: {false_positive: 50, false_negative: 450}")
+            ...     Policy.load(path).costs.false_positive
+            50.0
+        """
         policy = cls._from_document(read_document(Path(path)))
         policy._path = Path(path).absolute()
         return policy
 
     @classmethod
     def model_validate(cls, obj: Any, **options: Any) -> Self:
-        """Build a policy from a mapping with the keys of the YAML file."""
+        """Build a policy from a mapping.
+
+        Args:
+            obj: The keys of the YAML file. Relative paths are relative to the working folder.
+            **options: Passed on to pydantic's `model_validate`.
+
+        Returns:
+            The policy.
+
+        Raises:
+            InputError: A key is unknown, missing or wrong, or contradicts another.
+
+        Example:
+            >>> costs = {"false_positive": 50, "false_negative": 450}
+            >>> Policy.model_validate({"costs": costs, "base_rate": "2%"}).base_rate
+            0.02
+        """
         return cls._from_document(Document("policy", obj), **options)
 
     @classmethod
@@ -48,13 +88,22 @@ class Policy(PolicyKeys):
         return self.changed_by(self.name, keys)
 
     def changed_by(self, place: str, keys: Mapping[str, Any]) -> Self:
-        """The same, where errors are to name the `place` that the values came from."""
+        """Like `changed`, but errors name the `place` that the values came from."""
         policy = self._from_document(Document(place, self.to_dict() | dict(keys)))
         policy._path = self._path
         return policy
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys that were set, in a form that `model_validate` reads back."""
+        """Give the keys that were set, without the defaults.
+
+        Returns:
+            Plain JSON values, which `model_validate` reads back.
+
+        Example:
+            >>> costs = {"false_positive": 50, "false_negative": 450}
+            >>> Policy.model_validate({"costs": costs}).to_dict()
+            {'costs': {'false_positive': 50.0, 'false_negative': 450.0}}
+        """
         return self.model_dump(mode="json", exclude_unset=True)
 
     @property
@@ -64,7 +113,7 @@ class Policy(PolicyKeys):
 
     @property
     def folder(self) -> Path:
-        """What its relative paths are relative to."""
+        """The folder against which its relative paths are resolved."""
         return Path.cwd() if self._path is None else self._path.parent
 
     @model_validator(mode="after")

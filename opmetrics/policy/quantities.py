@@ -114,7 +114,7 @@ def parse_duration(value: object) -> Duration:
 
 @dataclass(frozen=True)
 class Rate:
-    """So many in each period, for the whole fleet or `per_entity`."""
+    """A count in each period, over all entities or `per_entity`."""
 
     frequency: float
     """The count in one second, or in one step of numeric time."""

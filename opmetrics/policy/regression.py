@@ -20,7 +20,7 @@ from opmetrics.policy.section import Name, Section
 
 @dataclass(frozen=True)
 class Relative:
-    """A share of the truth's size."""
+    """A tolerance that is a share of the true value's magnitude."""
 
     share: float
 

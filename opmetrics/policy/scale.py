@@ -1,4 +1,4 @@
-"""The section of a policy for tables that are streamed."""
+"""The section of a policy for tables that are read out of core."""
 
 from typing import Self
 
@@ -8,7 +8,7 @@ from opmetrics.policy.section import Name, Section
 
 
 class Scale(Section):
-    """Stream Parquet a partition at a time. A table too large for memory is streamed anyway."""
+    """Read Parquet one partition at a time. A table too large for memory is always read so."""
 
     partition_rows: PositiveInt = 2_000_000
     """About how many rows are in memory at once, in each process."""

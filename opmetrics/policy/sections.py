@@ -120,13 +120,13 @@ class Gate(Section):
     """What a challenger must prove."""
 
     margin: Margin = 0.05
-    """How much dearer than its rival's errors the challenger's may be, at worst."""
+    """How much more the challenger's errors may cost than its rival's, at worst."""
     confidence: Confidence = 0.95
-    """Of each one-sided bound."""
+    """The confidence of each one-sided bound."""
     unit: Unit | None = None
     """What is independent: `row`, `entity` or blocks of time. Default: the entity, if any."""
     slices: Names = ()
-    """Columns in none of whose groups the challenger may be proven worse beyond the margin."""
+    """Columns to group by. A challenger proven worse beyond the margin in any group is blocked."""
     baseline: PositiveInt | None = None
     """A pinned version that must be matched too, because margins compound."""
     worst_miss: Positive | None = None

@@ -18,7 +18,7 @@ Timed = Annotated[Span, AfterValidator(_timed)]
 
 
 class Latency(Section):
-    """How fast a model must answer. A ceiling that is proven missed blocks it."""
+    """How fast a model must answer. A model that is proven to exceed a ceiling is blocked."""
 
     unit: Timed
     """What `columns.latency` is measured in, such as `ms` or `s`."""
@@ -49,7 +49,7 @@ def _not_negative(cost: float) -> float:
 
 
 class Cascade(Section):
-    """A cheap first score picks the rows that a dear second one decides."""
+    """A cheap first score picks the rows that an expensive second score decides."""
 
     escalation_cost: Annotated[Number, AfterValidator(_not_negative)]
     """What it costs to get `columns.second_score` for one row."""

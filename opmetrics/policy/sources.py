@@ -1,4 +1,4 @@
-"""The policy's word on where tables are kept, and on how to read what is ambiguous in them."""
+"""The sections of a policy on where tables are kept, and how to read ambiguous text in them."""
 
 import os
 import re

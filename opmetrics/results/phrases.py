@@ -1,4 +1,4 @@
-"""Numbers as a sentence says them."""
+"""Formatting numbers, durations, thresholds and costs for sentences."""
 
 import math
 from dataclasses import dataclass
@@ -84,7 +84,7 @@ def versioned(name: str, version: int | None) -> str:
 
 @dataclass(frozen=True)
 class Money:
-    """Says a cost per row in the user's unit: per week, if the volume is known."""
+    """Formats a cost per row in the user's unit: per week, if the volume is known."""
 
     unit: str | None
     rows_per_week: float | None

@@ -7,7 +7,7 @@ from pydantic import AfterValidator
 from opmetrics.stored import Data, Figure
 
 Drawn = tuple[Annotated[float, AfterValidator(lambda value: float(f"{value:.6g}"))], ...]
-"""Numbers that are only plotted, and so kept short."""
+"""Numbers that are only plotted, and so are rounded to six significant digits."""
 
 
 class Ranking(Data):
@@ -27,7 +27,7 @@ class CostCurve(Data):
 
 
 class NetBenefit(Data):
-    """Catches per row, less false alarms at odds `p / (1 - p)`, alarming from probability p."""
+    """The net benefit `(tp - fp * p / (1 - p)) / rows` of alarming from each probability p."""
 
     probabilities: Drawn
     model: Drawn
@@ -79,5 +79,5 @@ class ReportData(Data):
     disputes: tuple[Disagreement, ...] = ()
     """The costliest of those in each direction."""
     dominant: Literal["challenger", "champion", "both", "neither"] | None = None
-    """Which score can match each threshold of the other, in catches and false alarms at once."""
+    """Which model reaches every recall of the other with no more false alarms."""
     curves: dict[str, Curves] = {}

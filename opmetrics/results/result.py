@@ -79,7 +79,7 @@ ALTERNATIVE_NAMES = {
     "never": "never alarm",
     "always": "always alarm",
 }
-"""What people read for the code of each alternative."""
+"""The display name of each alternative, by its code."""
 _FIRST_RELEASE_CODES = {
     "0.5": "half",
     "best F1": "best_f1",
@@ -172,7 +172,45 @@ class Run(Data):
 
 
 class Result(Stored):
-    """Paired metrics for one or two models and, with a rival, the verdict."""
+    """Paired metrics for one or two models and, with a rival, the verdict.
+
+    It is immutable plain data. `to_dict` and `to_json` give all of it, and `from_json` reads it
+    back. An undefined number is None.
+
+    Attributes:
+        format: The number of the stored format, which is 1.
+        verdict: `promote`, `block` or `inconclusive`. None where nothing was compared.
+        action: What was done: `promoted`, `overridden`, `rethresholded` or `none`.
+        reason: Why, in sentences for people. The wording may change, as may that of the next two.
+        diagnosis: Where the task metric and the cost disagree, and what was measured to help.
+        warnings: What the reader should know of the inputs.
+        checks: Each with `name`, `outcome` (`pass`, `fail` or `inconclusive`) and `message`.
+        comparison: The challenger's cost per row minus the rival's: `difference`, its bounds
+            `lower` and `upper`, and `upper_beyond_margin`, which must be at most 0 to promote.
+        challenger: Its `version`, `threshold`, `decision` and `metrics`, which docs/metrics.md
+            defines. A lone model, and a re-threshold's new decision, is the challenger.
+        champion: The same for the champion, if there is one.
+        rivals: Each decision that the challenger was compared with.
+        decided_by: The name of the rival against which the challenger did worst.
+        kind: From the policy, as are `model`, `alias`, `cost_unit`, `rows_per_week` and
+            `confidence`.
+        data: `calibration_rows`, `test_rows`, `batch`, and in `tables` each one's `source`,
+            `rows` and `sha256`.
+        override: Who overrode the verdict (`by`) and why (`reason`), if anyone did.
+        run: Where the result was logged in MLflow, if it was.
+        exhibits: What the report draws. Its content is not public.
+
+    Example:
+        >>> import opmetrics
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"label": [1, 1, 0, 0, 0], "score": [0.9, 0.05, 0.3, 0.02, 0.01]})
+        >>> policy = {"costs": {"false_positive": 50, "false_negative": 450}, "calibration": "none"}
+        >>> result = opmetrics.evaluate(policy, table, validate=False)
+        >>> result.verdict, result.challenger.metrics["recall"]
+        (None, 0.5)
+        >>> Result.from_json(result.to_json()).to_dict()["data"]["test_rows"]
+        5
+    """
 
     verdict: Verdict | None = None
     action: Action = "none"
@@ -189,10 +227,8 @@ class Result(Stored):
     champion: ModelResult | None = None
     rivals: tuple[Rival, ...] = ()
     decided_by: str | None = None
-    """The name of the rival against which the challenger did worst."""
     data: DataSummary
     diagnosis: tuple[str, ...] = ()
-    """Where the task metric and the cost disagree, and what was measured to help."""
     warnings: tuple[str, ...] = ()
     override: Override | None = None
     run: Run | None = None
@@ -204,7 +240,7 @@ class Result(Stored):
 
     @property
     def is_rethreshold(self) -> bool:
-        """Whether it holds one version's new decision against that version's live one."""
+        """Whether it compares a version's new decision with the same version's live one."""
         version = self.challenger.version
         return (
             version is not None and self.champion is not None and self.champion.version == version

@@ -1,4 +1,8 @@
-"""Prefect tasks for your own flows. What one returns is meant to be passed to the next."""
+"""Prefect tasks for your own flows. What one returns is meant to be passed to the next.
+
+The examples call `.fn`, the plain function inside a task; in a flow, call the task itself. They
+run beside the `policy.yaml` of docs/pipelines.md and the tables of docs/simulate.py.
+"""
 
 from opmetrics.tasks.stages import (
     derive_decision,

@@ -13,7 +13,7 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 30
-"""For the scheduler to answer, and for a cluster with no worker to get one."""
+"""How long to wait for the scheduler to answer, or for an empty cluster to get a worker."""
 
 
 class Cluster:
@@ -42,7 +42,7 @@ class Cluster:
         self._client.close()
 
     def _result(self, future: Any) -> Any:
-        staffed = time.monotonic()
+        last_had_workers = time.monotonic()
         while True:
             try:
                 return future.result(timeout=1)
@@ -50,8 +50,8 @@ class Cluster:
                 if future.status == "error":  # the task's own timeout, not the wait's
                     raise
             if self._client.nthreads():
-                staffed = time.monotonic()
-            elif time.monotonic() - staffed > PATIENCE_SECONDS:
+                last_had_workers = time.monotonic()
+            elif time.monotonic() - last_had_workers > PATIENCE_SECONDS:
                 raise OSError("it has no workers")
 
     @contextmanager

@@ -15,7 +15,7 @@ from opmetrics.tasks.stage import stage
 @dataclass(frozen=True)
 class InForce:
     written: Policy
-    """With the Variable's costs, but its own base rate."""
+    """The policy with the Variable's costs, and with the base rate that its file states."""
     measured: MeasuredRate | None
 
     @property
@@ -40,7 +40,11 @@ class InForce:
 
 @stage
 def resolve_inputs(policy: Policy, state: State) -> InForce:
-    """Call after reading `state`: a writer that saw newer costs then wins the race."""
+    """The policy in force, with its Variable's costs and any measured base rate.
+
+    Call it after reading `state`. If another run commits newer costs in between, this run's
+    commit then fails and starts again, instead of overwriting them.
+    """
     measured = None if state.record is None else state.record.inputs.measured_for(policy)
     return InForce(with_variable_costs(policy), measured)
 

@@ -43,7 +43,7 @@ def log_pending(live: Live, policy: Policy, result: Result) -> Result:
 def publish(
     live: Live, state: State, logged: Result, action: Change, reason: str, inputs: Inputs
 ) -> Result:
-    """Make the challenger's decision live. Not a task, as losing a race is no failure."""
+    """Make the challenger's decision live. Not a task, or a lost race would show as failed."""
     assert logged.run is not None and logged.challenger.version is not None
     record = Record(
         id=logged.run.id,

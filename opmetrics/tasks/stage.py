@@ -31,4 +31,4 @@ def reading_stage(function: Callable[P, T]) -> Task[P, T]:
 
 
 def _is_transient(task: Any, task_run: Any, state: State[Any]) -> bool:
-    return type(state.data) is ServiceError  # those of MLflow have been retried already
+    return type(state.data) is ServiceError  # MLflow's subclasses have been retried already

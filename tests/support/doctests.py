@@ -1,0 +1,44 @@
+"""The working folder, and the servers, that the examples of the flows and tasks run in."""
+
+import runpy
+
+import pytest
+
+from tests.support.data import ROOT
+
+IN_A_FOLDER = ("opmetrics.flows.", "opmetrics.tasks.")
+WITH_SERVERS = (
+    "opmetrics.flows.",
+    "opmetrics.tasks.stages.log_result",
+    "opmetrics.tasks.stages.score_features",
+)
+POLICY = """\
+model: {model}
+predictions: preds/v{{version}}.csv
+costs: {{false_positive: 50, false_negative: 450}}
+"""
+
+
+def _is_example_of(item, prefixes):
+    return isinstance(item, pytest.DoctestItem) and item.name.startswith(prefixes)
+
+
+def pytest_itemcollected(item):
+    if _is_example_of(item, WITH_SERVERS):
+        item.add_marker(pytest.mark.server)
+
+
+@pytest.fixture(autouse=True)
+def example_folder(request):
+    """Run an example beside `policy.yaml`, `preds/v6.csv` and `preds/v7.csv`."""
+    if not _is_example_of(request.node, IN_A_FOLDER):
+        return
+    folder, model = request.getfixturevalue("tmp_path"), "inspection"
+    request.getfixturevalue("monkeypatch").chdir(folder)
+    if _is_example_of(request.node, WITH_SERVERS):
+        model = request.getfixturevalue("project").model  # a new name, as the tests share MLflow
+    (folder / "policy.yaml").write_text(POLICY.format(model=model))
+    (folder / "preds").mkdir()
+    parts = runpy.run_path(str(ROOT / "docs/simulate.py"))["parts"]
+    for version in (6, 7):
+        parts(version).to_csv(folder / f"preds/v{version}.csv", index=False)
