@@ -41,7 +41,22 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 class InputError(ValueError):
-    """A policy, table or argument is wrong. Each of `problems` names a place and a fix."""
+    """A policy, table or argument is wrong. The same input will fail again.
+
+    Args:
+        *problems: One message for each fault, which names its place and its fix.
+
+    Attributes:
+        problems: Those messages, with the passwords and tokens of any URI hidden.
+
+    Example:
+        >>> import opmetrics
+        >>> try:
+        ...     opmetrics.Costs(false_positive=-5, false_negative=450)
+        ... except InputError as error:
+        ...     print(error.problems)
+        ('false_positive is -5. Give costs as positive amounts.',)
+    """
 
     def __init__(self, *problems: str) -> None:
         self.problems = tuple(redact(problem) for problem in problems)
@@ -54,14 +69,22 @@ class InputError(ValueError):
 
 
 class ServiceError(RuntimeError):
-    """MLflow, Prefect or a store failed. The same input may succeed later."""
+    """MLflow, Prefect or a store failed. The same input may succeed later.
+
+    Args:
+        message: What failed. The passwords and tokens of any URI in it are hidden.
+
+    Example:
+        >>> print(ServiceError("postgresql://app:hunter2@db/preds did not answer."))
+        postgresql://app:***@db/preds did not answer.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(redact(message))
 
 
 def for_each(names: Iterable[str], attempt: Callable[[str], T]) -> dict[str, T]:
-    """What `attempt` gives for each name. The problems of all are raised together."""
+    """Call `attempt` for each name, and raise the problems of all as one `InputError`."""
     found: dict[str, T] = {}
     problems: list[str] = []
     for name in names:

@@ -11,7 +11,7 @@ from opmetrics.errors import InputError
 
 FORMAT = 1
 
-_NUMBERS = re.compile(r"\[\n([-+.,\de\s]+)\]")  # a list of them, which is put on one line
+_NUMBERS = re.compile(r"\[\n([-+.,\de\s]+)\]")  # a list of numbers, to be put on one line
 
 
 def _defined(value: float | None) -> float | None:
@@ -28,7 +28,16 @@ class Data(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
     def to_dict(self) -> dict[str, Any]:
-        """The content as plain JSON values."""
+        """Give the content as plain JSON values.
+
+        Returns:
+            Nested dicts and lists, in which an undefined number is None.
+
+        Example:
+            >>> from opmetrics import Decision
+            >>> Decision(rule="fixed", threshold=0.25).to_dict()["threshold"]
+            0.25
+        """
         content: dict[str, Any] = json.loads(self.model_dump_json())
         return content
 
@@ -39,12 +48,39 @@ class Stored(Data):
     format: int = FORMAT
 
     def to_json(self) -> str:
+        """Give the content as strict JSON, which `from_json` reads back.
+
+        Returns:
+            Indented text with a `format` number. An undefined number is null, never NaN.
+
+        Example:
+            >>> from opmetrics import Decision
+            >>> json.loads(Decision(rule="fixed", threshold=0.25).to_json())["format"]
+            1
+        """
         text = json.dumps(self.to_dict(), indent=2, allow_nan=False)
         return _NUMBERS.sub(lambda match: f"[{' '.join(match[1].split())}]", text)
 
     @classmethod
     def from_json(cls, text: str | bytes, name: str = "the text") -> Self:
-        """Read a stored document, refusing a format that this version does not know."""
+        """Read what `to_json` wrote, in this release or an earlier one.
+
+        Args:
+            text: The JSON.
+            name: What an error calls the text, such as its file's name.
+
+        Returns:
+            An instance of the class that it is called on, such as a `Result` or a `Decision`.
+
+        Raises:
+            InputError: The text is not such a document, or has a format that this release does
+                not know.
+
+        Example:
+            >>> from opmetrics import Decision
+            >>> Decision.from_json(Decision(rule="fixed", threshold=0.25).to_json()).threshold
+            0.25
+        """
         what = cls.__name__.lower()
         try:
             content = json.loads(text)

@@ -1,4 +1,4 @@
-"""Where the task metric and the cost disagree, saying so, and measuring what would help."""
+"""Sentences on where the task metric and the cost disagree, and on what would help."""
 
 from collections.abc import Iterator, Mapping
 
@@ -11,7 +11,7 @@ from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.partitions import Sample
 
 WORTH_SAYING = 0.05
-"""The least share of a cost that a difference must be."""
+"""A difference is mentioned only if it exceeds this share of the cost."""
 
 _TASK = ("auroc", "f1", "average_precision", "mae", "rmse")
 
@@ -70,7 +70,7 @@ def _flattering(dear: Metrics, cheap: Metrics) -> str | None:
 
 
 def _why(kind: Kind, one: Metrics, other: Metrics) -> str:
-    """The errors from which two costs come, as the end of a sentence."""
+    """The error metrics that explain two costs, worded as the end of a sentence."""
     keys = kind.words.error_metrics
     errors = ", ".join(f"{METRICS[key].label.lower()} {_against(key, one, other)}" for key in keys)
     return f": {errors}" if errors else ""
@@ -114,7 +114,7 @@ def _best_f1(model: ModelResult, money: Money) -> Iterator[str]:
 
 
 def _region(name: str, model: ModelResult, cheaper: ModelResult | None) -> Iterator[str]:
-    """Where the cost sits: beyond a cheaper model's, or beyond the region's share of the rows."""
+    """Name the region whose cost most exceeds the cheaper model's, or its share of the rows."""
     rows, total = sum(r.rows or 0 for r in model.regions), model.metrics["cost_total"] or 0
     usual = [total * (region.rows or 0) / rows for region in model.regions]
     if cheaper is not None:

@@ -10,7 +10,7 @@ from opmetrics.results.report_data import Sensitivity
 def sensitivity(
     balance: CostBalance | None, difference: float | None, policy: Policy
 ) -> Sensitivity | None:
-    """None where the cost `difference` per row, or its parts, are undefined."""
+    """Find where the cost `difference` changes sign. None if it or its parts are undefined."""
     if balance is None or difference is None:
         return None
     alarms, misses, base_rate = balance.false_alarms, balance.misses, balance.base_rate

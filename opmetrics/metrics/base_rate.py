@@ -11,12 +11,12 @@ from opmetrics.metrics.intervals import proportion
 from opmetrics.metrics.ranked import Ranked
 
 LEVEL = 0.99
-"""Of the two-sided interval, and of the test for drift."""
+"""The confidence of the two-sided interval, and of the test for drift."""
 FOLD = 1.5
 """By what factor a rate must differ to count as moved."""
 
 _PERCENTILES = np.array([0.25, 0.5, 0.75, 0.9, 0.97, 0.99])
-_LEAST_DRIFT = 0.02  # the share of rows that must be out of place
+_LEAST_DRIFT = 0.02  # the least share of rows that the best mixture must fail to explain
 
 
 @dataclass(frozen=True)

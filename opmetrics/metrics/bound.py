@@ -1,7 +1,7 @@
-"""Confidence bounds on a mean cost difference that stay honest when errors are rare and dear.
+"""Confidence bounds on a mean cost difference that hold when errors are rare and costly.
 
 A bootstrap or a t-interval cannot see the few misses that happen not to be in the sample. This
-bound assumes that one more unit exists, as bad as the worst seen and at least one dearest
+bound assumes that one more unit exists, as bad as the worst seen and at least one costliest
 error, and corrects for skew. With D the mean, u_g each unit's centred share of it and W that
 further unit:
 
@@ -86,7 +86,7 @@ class Mean:
     def _bound(self, sign: int, confidence: float) -> float:
         z, extra = float(ndtri(confidence)), sign * self.spread.largest
         variance = self.spread.squares + extra**2
-        if variance == 0:  # nothing was at stake on any row
+        if variance == 0:  # no row could have cost anything
             return math.nan
         skew = (z**2 - 1) / 3 * (self.spread.cubes + extra**3) / variance
         return self.value + extra + sign * z * math.sqrt(variance) + skew

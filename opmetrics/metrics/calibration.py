@@ -36,14 +36,38 @@ def fit_calibrator(
     score_type: ScoreType | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> Calibrator:
-    """Fit a monotone map from score to probability.
+    """Fit a non-decreasing map from score to probability.
 
-    `auto` is the mean of beta calibration (for plain scores, Platt's) and isotonic regression.
-    Without `score_type`, scores are probabilities unless one lies outside [0, 1].
+    With p the score as a probability, and s its log-odds (or a plain score as it is):
 
-    >>> scores = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]
-    >>> fit_calibrator([0, 0, 1, 0, 0, 1], scores, method="isotonic").predict(scores).round(2)
-    array([0.  , 0.  , 0.33, 0.33, 0.33, 1.  ])
+    - `platt` is `expit(a s + b)` (Platt 1999).
+    - `temperature` is `expit(a s)` (Guo et al. 2017).
+    - `beta` is `expit(a ln p - b ln(1 - p) + c)` (Kull, Silva Filho and Flach 2017).
+    - `isotonic` is the non-decreasing fit of least squared error (Zadrozny and Elkan 2002).
+    - `auto` is the mean of `isotonic` and `beta` or, for plain scores, `platt`.
+    - `none` is p itself.
+
+    The first three are fitted to Platt's smoothed labels, so separable classes give finite slopes.
+
+    Args:
+        y_true: 1 or True for each positive row, and 0 or False for each negative one.
+        y_score: The model's raw score for each row. Use rows that it was not trained on.
+        method: One of those above.
+        score_type: `probability`, `logit`, or `score` for one that only ranks. Default:
+            `probability`, or `score` if any lies outside [0, 1].
+        sample_weight: A weight of at least 0 for each row. Default: 1.
+
+    Returns:
+        A calibrator, whose `predict(y_score)` gives probabilities.
+
+    Raises:
+        InputError: An argument is wrong, a class is absent, or `beta`, `temperature` or `none` is
+            asked of plain scores.
+
+    Example:
+        >>> scores = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]
+        >>> fit_calibrator([0, 0, 1, 0, 0, 1], scores, method="isotonic").predict(scores).round(2)
+        array([0.  , 0.  , 0.33, 0.33, 0.33, 1.  ])
     """
     score = as_finite(y_score, "y_score")
     if score_type is None:
@@ -91,7 +115,7 @@ def _fit_sigmoid(curve: Curve, method: Method, score_type: ScoreType) -> Sigmoid
 
 
 def _pooled(ranked: Ranked, score_type: ScoreType) -> tuple[Floats, Floats]:
-    """Scores and weights; of many, the means of bins that are narrow in rank and in log-odds."""
+    """Distinct scores and their weights. Many scores are first averaged in narrow bins."""
     values = ranked.values
     if len(values) <= _EXACT_ROWS:
         return values[ranked.distinct_starts], ranked.run_weights(ranked.distinct_starts)

@@ -65,7 +65,12 @@ class Knots:
 
 @dataclass(frozen=True)
 class Calibrator:
-    """The mean of the fits that it holds (with none, the score itself), at shifted odds."""
+    """A non-decreasing map from raw score to probability. Get one from `fit_calibrator`.
+
+    The probability is the mean of the sigmoid and the isotonic fit, or whichever of them is set.
+    With neither, it is the score read as a probability or a logit. Its odds are then multiplied
+    by `odds_factor`, which moves it to another base rate.
+    """
 
     method: Method
     score_type: ScoreType
@@ -74,7 +79,23 @@ class Calibrator:
     odds_factor: float = 1.0
 
     def predict(self, y_score: ArrayLike) -> Floats:
-        """The probability of the positive class for each score."""
+        """Give the probability of the positive class for each score.
+
+        Args:
+            y_score: Raw scores, of the type that the calibrator was fitted on.
+
+        Returns:
+            Probabilities, in an array of the same shape.
+
+        Raises:
+            InputError: A score is not finite or, where scores are probabilities, is outside [0, 1].
+
+        Example:
+            >>> from opmetrics import fit_calibrator
+            >>> calibrator = fit_calibrator([0, 0, 1, 1], [1, 2, 4, 5], method="isotonic")
+            >>> calibrator.predict([0, 3, 9]).tolist()
+            [0.0, 0.5, 1.0]
+        """
         score = as_scores(y_score, self.score_type)
         return self._predict(score.ravel()).reshape(score.shape)
 
@@ -84,7 +105,7 @@ class Calibrator:
         return replace(self, odds_factor=factor)
 
     def threshold_for(self, probability: float) -> float:
-        """The lowest raw score that is at least so probable; `inf` if there is none."""
+        """The lowest raw score that maps to at least `probability`; `inf` if there is none."""
         low, high = (0.0, 1.0) if self.score_type == "probability" else (LOWEST, -LOWEST)
 
         def reaches(score: float) -> bool:
@@ -105,10 +126,10 @@ class Calibrator:
     def _predict(self, score: Floats) -> Floats:
         fits: list[Any] = []
         if self.sigmoid is not None:
-            terms = features(score, self.score_type, len(self.sigmoid.slopes))
+            inputs = features(score, self.score_type, len(self.sigmoid.slopes))
             with np.errstate(over="ignore"):
                 # Not a matrix product, whose rounding may depend on the number of rows.
-                total = sum(s * term for s, term in zip(self.sigmoid.slopes, terms, strict=True))
+                total = sum(s * x for s, x in zip(self.sigmoid.slopes, inputs, strict=True))
                 fits.append(expit(total + self.sigmoid.intercept))
         if self.knots is not None:
             fits.append(np.interp(score, self.knots.scores, self.knots.probabilities))

@@ -11,10 +11,21 @@ from opmetrics.metrics.counts import Counts
 
 @dataclass(frozen=True, kw_only=True)
 class Costs:
-    """The price of each cell. A correct cell may be negative, which is a gain.
+    """What each outcome of a decision costs, in any one unit.
 
-    >>> Costs(false_positive=50, false_negative=450).probability_cut
-    0.1
+    Args:
+        false_positive: The cost of a false alarm.
+        false_negative: The cost of a miss.
+        true_positive: The cost of a true alarm. Negative for a gain.
+        true_negative: The cost of a row rightly left alone. Negative for a gain.
+
+    Raises:
+        InputError: A cost is not a finite number, or an error's cost is negative or no more than
+            that of the right decision.
+
+    Example:
+        >>> Costs(false_positive=50, false_negative=450).probability_cut
+        0.1
     """
 
     false_positive: float
@@ -42,11 +53,31 @@ class Costs:
 
     @property
     def probability_cut(self) -> float:
-        """The calibrated probability from which an alarm pays (Elkan 2001)."""
+        """The calibrated probability from which alarming costs no more than staying quiet.
+
+        It is `a / (a + m)`, with `a = false_positive - true_negative` and
+        `m = false_negative - true_positive` (Elkan 2001, "The Foundations of Cost-Sensitive
+        Learning").
+
+        Example:
+            >>> Costs(false_positive=50, false_negative=450, true_positive=300).probability_cut
+            0.25
+        """
         return self.false_alarm / (self.false_alarm + self.miss)
 
     def total(self, counts: Counts) -> float:
-        """The cost of all the rows in `counts`."""
+        """Add up the cost of a confusion matrix.
+
+        Args:
+            counts: The rows, or their weights, in each cell.
+
+        Returns:
+            The sum over the four cells of the count times its cost.
+
+        Example:
+            >>> Costs(false_positive=50, false_negative=450).total(Counts(tp=3, fp=2, fn=1, tn=14))
+            550.0
+        """
         return (
             counts.tp * self.true_positive
             + counts.fp * self.false_positive
@@ -59,7 +90,7 @@ ERROR_AND_CORRECT = (("false_positive", "true_negative"), ("false_negative", "tr
 
 
 def senseless_costs(costs: Mapping[str, float | str]) -> list[str]:
-    """The ways in which the costs make an error pay. A column's name is not judged."""
+    """A message for each error whose cost is negative or too low. Column names are skipped."""
     cells = {name: cost for name, cost in costs.items() if not isinstance(cost, str)}
     problems = []
     for error, correct in ERROR_AND_CORRECT:

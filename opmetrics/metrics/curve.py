@@ -20,14 +20,23 @@ from opmetrics.metrics.ranked import Ranked, class_of
 class Curve:
     """Ranking metrics, counts and best thresholds, where an alarm is `score >= threshold`.
 
-    Each class's scores are sorted by value and searched in the other's, which is exact and
-    needs no argsort. Equal scores always share a decision.
+    The scores are sorted once, and every answer is exact: there is no grid of thresholds. Equal
+    scores always share a decision. A threshold of `inf` means never alarm.
 
-    >>> curve = Curve([1, 1, 0, 0, 0], [0.9, 0.4, 0.4, 0.4, 0.1])
-    >>> curve.cheapest_threshold(Costs(false_positive=1, false_negative=4))
-    0.4
-    >>> curve.counts(0.4)
-    Counts(tp=2, fp=2, fn=0, tn=1)
+    Args:
+        y_true: 1 or True for each positive row, and 0 or False for each negative one.
+        y_score: One finite score for each row. Higher means more likely positive.
+        sample_weight: A weight of at least 0 for each row. Default: 1.
+
+    Raises:
+        InputError: The arrays are empty or differ in length, or hold a value that is not allowed.
+
+    Example:
+        >>> curve = Curve([1, 1, 0, 0, 0], [0.9, 0.4, 0.4, 0.4, 0.1])
+        >>> curve.cheapest_threshold(Costs(false_positive=1, false_negative=4))
+        0.4
+        >>> curve.counts(0.4)
+        Counts(tp=2, fp=2, fn=0, tn=1)
     """
 
     negatives: Ranked
@@ -60,7 +69,7 @@ class Curve:
     def mapped(self, monotone: Callable[[Floats], Floats]) -> "Curve":
         """The curve of the same rows after a non-decreasing function of the score."""
         negatives, positives = (
-            # The running maximum irons out steps of one ulp the wrong way.
+            # The running maximum keeps the order where rounding would reverse two scores.
             Ranked(np.maximum.accumulate(monotone(ranked.values)), ranked.weights)
             for ranked in (self.negatives, self.positives)
         )
@@ -85,7 +94,14 @@ class Curve:
 
     @cached_property
     def auroc(self) -> float:
-        """The chance that a positive outranks a negative, ties counting half. NaN for one class."""
+        """The area under the ROC curve. NaN unless there are both classes.
+
+        It is `P(positive's score > negative's) + P(they tie) / 2` (Hanley and McNeil 1982).
+
+        Example:
+            >>> Curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).auroc
+            0.75
+        """
         if not self.has_both_classes:
             return float("nan")
         corners = self.corners
@@ -95,13 +111,34 @@ class Curve:
 
     @cached_property
     def average_precision(self) -> float:
-        """Precision averaged over the positives, with no interpolation. NaN without positives."""
+        """Precision averaged over the positives, with no interpolation. NaN without positives.
+
+        It is the sum over thresholds of `precision * gain in recall`, as in scikit-learn.
+
+        Example:
+            >>> round(Curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).average_precision, 3)
+            0.833
+        """
         corners = self.corners
         precision = corners.tp / (corners.tp + corners.fp)
         return ratio(float(corners.gained @ precision), self.positives.total)
 
     def counts(self, threshold: float) -> Counts:
-        """The confusion matrix at `threshold`: integers, or sums of weights."""
+        """Count the confusion matrix at one threshold.
+
+        Args:
+            threshold: A row alarms when its score is at least this.
+
+        Returns:
+            The four cells: integers, or sums of weights if there are weights.
+
+        Raises:
+            InputError: The threshold is NaN.
+
+        Example:
+            >>> Curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).counts(0.4)
+            Counts(tp=1, fp=1, fn=1, tn=1)
+        """
         if np.isnan(threshold):
             raise InputError("threshold is NaN. Pass a number, or inf for never alarming.")
         number = int if self.negatives.weights is None else float
@@ -119,7 +156,27 @@ class Curve:
         )
 
     def cheapest_threshold(self, costs: Costs, *, base_rate: float | None = None) -> float:
-        """The threshold of least cost on these rows; of equals, the highest. `inf`: never alarm."""
+        """Find the threshold of least cost on these rows.
+
+        With p the base rate, it minimises `(1 - p) * fpr * a + p * (1 - recall) * m`, where a and m
+        are what a false alarm and a miss cost beyond the right decision.
+
+        Args:
+            costs: What each outcome costs.
+            base_rate: The share of positives in deployment. Default: that of these rows.
+
+        Returns:
+            A positive's score, or `inf` if never alarming is cheapest. Of equal costs, the highest.
+
+        Raises:
+            InputError: A class is absent, or `base_rate` is not strictly between 0 and 1.
+
+        Example:
+            >>> curve = Curve([1, 1, 0, 0, 0], [0.9, 0.4, 0.4, 0.4, 0.1])
+            >>> costs = Costs(false_positive=1, false_negative=4)
+            >>> curve.cheapest_threshold(costs), curve.cheapest_threshold(costs, base_rate=0.01)
+            (0.4, 0.9)
+        """
         self.require_both_classes("Choosing a threshold")
         _require_share(base_rate, "base_rate")
         corners = self.corners
@@ -150,10 +207,31 @@ class Curve:
     def budget_threshold(
         self, share: float, *, confidence: float | None = None, base_rate: float | None = None
     ) -> float:
-        """The lowest threshold at which at most `share` of the rows alarm. `inf`: never alarm.
+        """Find the lowest threshold at which at most `share` of the rows alarm.
 
-        With no `confidence` that holds on these rows, and on fresh ones about half the time.
-        With one, it holds on fresh independent rows with that confidence.
+        Args:
+            share: The alert budget, true and false alarms together, from 0 to 1.
+            confidence: How sure the budget is to hold on fresh independent rows, by the upper limit
+                of Clopper and Pearson (1934). Without it, the budget holds on these rows, and on
+                fresh ones about half the time.
+            base_rate: The share p of positives in deployment, at which the share that alarms is
+                `(1 - p) * fpr + p * recall`. Default: that of these rows.
+
+        Returns:
+            The threshold, where `inf` is never alarm. With a confidence, it lies just above the
+            highest score that breaks the budget, and need not be a score itself.
+
+        Raises:
+            InputError: An argument is out of range, the rows are too few for the confidence, or a
+                base rate is stated and a class is absent.
+
+        Example:
+            >>> score = np.arange(1000)
+            >>> curve = Curve(score >= 980, score)
+            >>> curve.budget_threshold(0.05)
+            950.0
+            >>> curve.counts(curve.budget_threshold(0.05, confidence=0.95))
+            Counts(tp=20, fp=18, fn=0, tn=962)
         """
         if not 0 <= share <= 1:
             raise InputError(f"share is {share}. Give a share of the rows, from 0 to 1.")
@@ -175,10 +253,10 @@ class Curve:
         return self.lowest_threshold(fits, observed=confidence is None)
 
     def lowest_threshold(self, holds: Callable[[float], bool], *, observed: bool) -> float:
-        """The lowest threshold that passes `holds`, a test that only higher ones pass.
+        """The lowest threshold that passes `holds`, which all higher thresholds pass too.
 
-        It is the next score that was `observed` above the highest one to fail, or else the
-        next float above that.
+        With `observed`, it is the lowest score above the highest one that fails. Without, it is
+        the next float above that failing score.
         """
         failing = -np.inf
         for ranked in (self.negatives, self.positives):

@@ -1,4 +1,4 @@
-"""Alarms on streams: persistence, episodes and the events that they catch.
+"""Alarms on each entity's series: persistence, episodes and the events that they catch.
 
 Rows are in order of entity and then time, and `starts` holds each entity's first row.
 """
@@ -31,7 +31,7 @@ def series_starts(entity: Ints) -> Ints:
 
 
 def persist(score: Floats, starts: Ints, k: int, n: int) -> Floats:
-    """The k-th largest of each entity's last n scores, which reaches a threshold when k do."""
+    """The k-th largest of each entity's last n scores. It reaches a threshold if k of them do."""
     if n == 1 or not len(score):
         return score
     padding = np.repeat(starts, n - 1)
@@ -51,7 +51,7 @@ class Paging:
 
     merge_within: float = 0.0
     realert_after: float | None = None
-    """None is never, and 0 is at each new time."""
+    """How often a run pages again. None means never, and 0 at each new time."""
 
     def __post_init__(self) -> None:
         if self.merge_within < 0 or (self.realert_after or 0) < 0:
@@ -70,7 +70,7 @@ class Paging:
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """What some alarms amount to."""
+    """The episodes that a set of alarms forms, and when each event was first detected."""
 
     first_row: Ints
     is_false: Bools
@@ -80,7 +80,7 @@ class Episodes:
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Streams, and for each event the rows `first` up to `beyond` that lie in its window."""
+    """The entities' series, and for each event the rows `first:beyond` that lie in its window."""
 
     time: Floats
     starts: Ints
@@ -101,9 +101,9 @@ class Timeline:
         return float(np.minimum(gaps, max_gap).sum())
 
     def episodes(self, alarms: Ints, paging: Paging) -> Episodes:
-        """Group the ascending rows that alarm, and credit each event with its first."""
+        """Group the ascending rows that alarm, and find each event's first alarm."""
         time = self.time[alarms]
-        begins = np.ones(len(alarms) + 1, dtype=bool)  # one spare, for streams after the last alarm
+        begins = np.ones(len(alarms) + 1, dtype=bool)  # one spare, for series after the last alarm
         begins[1:-1] = (np.diff(alarms) > 1) & ~paging.joins(time[:-1], time[1:])
         begins[np.searchsorted(alarms, self.starts)] = True
         begins = begins[:-1]

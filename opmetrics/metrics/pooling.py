@@ -19,7 +19,7 @@ _CUTS = 1_000  # from each partition: this many evenly in rank, and as many by r
 
 @dataclass(frozen=True, eq=False)
 class PartitionScores:
-    """The first look at a partition: its positives, and where its negatives lie."""
+    """What the first pass keeps of a partition: its positives, and cuts among its negatives."""
 
     positives: Ranked
     cuts: Floats

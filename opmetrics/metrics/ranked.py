@@ -1,4 +1,4 @@
-"""One class's scores in order, so that the weight beyond any threshold is a binary search."""
+"""One class's scores in order, so that a binary search finds the weight above any threshold."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,13 +55,13 @@ class Ranked:
         """The weight at or above each threshold; with `side="right"`, strictly above it."""
         return self.from_index(np.searchsorted(self.values, np.asarray(thresholds), side))
 
-    def sum(self, terms: Floats) -> float:
-        """The weighted sum of one term for each value."""
-        return float(terms.sum() if self.weights is None else terms @ self.weights)
+    def sum(self, addends: Floats) -> float:
+        """The weighted sum of `addends`, which has one entry for each value."""
+        return float(addends.sum() if self.weights is None else addends @ self.weights)
 
-    def run_sums(self, terms: Floats, starts: Ints) -> Floats:
-        """The weighted sum of `terms` over each run. `starts` rise strictly from 0."""
-        return np.add.reduceat(terms if self.weights is None else terms * self.weights, starts)
+    def run_sums(self, addends: Floats, starts: Ints) -> Floats:
+        """The weighted sum of `addends` over each run. `starts` rise strictly from 0."""
+        return np.add.reduceat(addends if self.weights is None else addends * self.weights, starts)
 
     def run_weights(self, starts: Ints) -> Floats:
         """The weight of each run. `starts` rise strictly from 0."""

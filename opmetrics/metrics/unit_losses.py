@@ -95,7 +95,7 @@ class LossTotals:
     def typical_error(self) -> Floats:
         """The cost of one error in each stratum: `sum(c^2)/sum(c)` over the maximum losses c.
 
-        This mean weighs each item by its own cost, so dear items count for more.
+        This mean weighs each item by its own cost, so costly items count for more.
         """
         nothing = np.zeros(len(self.max_loss))
         return np.divide(self.max_loss_squared, self.max_loss, out=nothing, where=self.max_loss > 0)

@@ -46,7 +46,7 @@ class Axis:
     scale: Literal["linear", "log", "logit"] = "linear"
     percent: bool = False
     names: tuple[str, ...] = ()
-    """Of the positions 1, 2 and so on, where the axis lists things."""
+    """The labels of the positions 1, 2 and so on, for an axis of categories."""
 
     def place(self, values: ArrayLike) -> Floats:
         """Positions on a linear axis, which draws several times faster than matplotlib's log.
@@ -150,7 +150,7 @@ def _frame(axes: "Axes", chart: Chart) -> None:
         side.set_label_text(printable(axis.label))
         low, high = axis.place([axis.low, axis.high])
         limit(low - (high - low) / 40, high + (high - low) / 40)
-    axes.xaxis.set_label_coords(0.5, -0.11)  # placing them by measure takes as long as drawing
+    axes.xaxis.set_label_coords(0.5, -0.11)  # automatic placing takes as long as drawing
     axes.yaxis.set_label_coords(-0.145, 0.5)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)

@@ -60,7 +60,7 @@ def _models(result: Result, only: str | None = None) -> list[_Model]:
 
 
 def cost_curve(result: Result, only: str | None = None) -> Chart | None:
-    """With `only` one model's role, its part of the chart on the same axes."""
+    """Cost against threshold. `only` names the one role to draw, on the same axes."""
     models, scale = _models(result), result.rows_per_week or 1
     curves = {m.role: m.curves.cost for m in models if m.curves.cost and m.curves.cost.thresholds}
     if CHALLENGER not in curves:
@@ -99,7 +99,7 @@ def cost_curve(result: Result, only: str | None = None) -> Chart | None:
 
 
 def _cost_axis(label: str, drawn: list[float], marked: list[float]) -> Axis:
-    """Alarming on every row can cost a hundred times more, which would flatten all that matters."""
+    """A log or cut-off axis, so that the cost of always alarming does not flatten the rest."""
     least, top = min(drawn + marked), max(marked)
     if 0 < 10 * least < top:
         return Axis(label, least / 1.5, max(drawn + marked), "log")
@@ -232,7 +232,7 @@ def lead_times(result: Result) -> Chart | None:
 
 
 def by_region(result: Result, key: str, only: str | None = None) -> Chart | None:
-    """`key` is `mae` or `within_tolerance`."""
+    """A regression's metric in each region. `key` is `mae` or `within_tolerance`."""
     if not (count := len(result.challenger.regions)):
         return None
 

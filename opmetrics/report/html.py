@@ -28,7 +28,7 @@ _DOMINANCE = {
 
 @dataclass(frozen=True)
 class _Section:
-    """One question, with a sentence that answers it and what shows the answer."""
+    """One question, with a sentence that answers it and the charts and tables behind that."""
 
     title: str
     lead: str | None
@@ -37,7 +37,28 @@ class _Section:
 
 
 def write_report(result: Result, path: str | os.PathLike[str]) -> None:
-    """Write a result's report as one self-contained HTML file."""
+    """Write a result's report as one HTML file, which has no script and needs no network.
+
+    Args:
+        result: From `evaluate`, a flow or `Result.from_json`.
+        path: The file to write. Its folder must exist, and a file that is there is replaced.
+
+    Raises:
+        InputError: The file cannot be written.
+
+    Example:
+        >>> import tempfile
+        >>> import opmetrics
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"label": [1, 1, 0, 0, 0], "score": [0.9, 0.05, 0.3, 0.02, 0.01]})
+        >>> policy = {"costs": {"false_positive": 50, "false_negative": 450}, "calibration": "none"}
+        >>> result = opmetrics.evaluate(policy, table, validate=False)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = Path(folder, "report.html")
+        ...     write_report(result, path)
+        ...     "False alarms" in path.read_text("utf-8")
+        True
+    """
     page = to_html(result)
     try:
         Path(path).write_text(page, encoding="utf-8")

@@ -21,7 +21,7 @@ def to_markdown(result: Result) -> str:
 
 
 def links(result: Result) -> str | None:
-    """To the report and the compare page, if MLflow has pages."""
+    """Links to the report and the compare page, if MLflow has a web interface."""
     if result.run is None or result.run.url is None:
         return None
     compare = result.run.compare_url

@@ -121,7 +121,7 @@ def disagreements(result: Result) -> Grid | None:
 
 
 def _of(result: Result) -> Sensitivity | None:
-    """None too where the two cost the same in every part."""
+    """The result's sensitivity. None if it has none, or the models cost the same in every part."""
     found = result.exhibits.sensitivity if result.exhibits else None
     return found if found and (found.false_alarms or found.misses or found.escalations) else None
 

@@ -83,7 +83,7 @@ def roles(result: Result) -> tuple[str, str]:
 
 
 def names(result: Result) -> tuple[str, str]:
-    """The same in a column's head, where two versions need telling apart."""
+    """The column headings for the two models, which tell their versions apart."""
     challenger, champion = roles(result)
     if result.is_rethreshold:
         return challenger, champion
@@ -146,8 +146,8 @@ def cost_key(result: Result) -> str:
 
 def label(key: str, result: Result) -> str:
     metric = METRICS[key]
-    priced = metric.unit == "cost" and result.cost_unit
-    return f"{metric.label} ({result.cost_unit})" if priced else metric.label
+    has_cost_unit = metric.unit == "cost" and result.cost_unit
+    return f"{metric.label} ({result.cost_unit})" if has_cost_unit else metric.label
 
 
 def _cell(key: str, metrics: Metrics, result: Result) -> str:
@@ -185,7 +185,7 @@ def rivals(result: Result) -> Grid | None:
 
 
 def alternatives(result: Result) -> Grid | None:
-    """The challenger's threshold beside those that people reach for instead."""
+    """The challenger's threshold beside the usual alternatives, such as 0.5."""
     model = result.challenger
     if not model.alternatives:
         return None

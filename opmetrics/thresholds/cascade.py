@@ -16,7 +16,7 @@ from opmetrics.thresholds.grid_search import cheapest
 from opmetrics.thresholds.search import UnreachableError
 
 NOT_ESCALATED = LOWEST
-"""The second score of a row that the first stage let go. No threshold may be this low."""
+"""The second score of a row that was not escalated. No threshold may be this low."""
 
 _ROW_VISITS = 2e7  # how much work one round of first thresholds may take
 
@@ -37,7 +37,7 @@ def choose_cascade(rows: Rows, policy: Policy, search: Callable[[Rows], Choice])
     w0, w1 = class_weights(
         float(weight @ ~rows.label), float(weight @ rows.label), policy.base_rate
     )
-    price = cascade.escalation_cost * weight * np.where(rows.label, w1, w0)
+    escalation_costs = cascade.escalation_cost * weight * np.where(rows.label, w1, w0)
     found: dict[float, Decision] = {}
     unmet: list[UnreachableError] = []
 
@@ -52,9 +52,9 @@ def choose_cascade(rows: Rows, policy: Policy, search: Callable[[Rows], Choice])
         found[escalate_at] = with_threshold(
             choice.decision, math.inf if alarm_at is None else alarm_at, escalate_at
         )
-        return choice.cost + (0.0 if alarm_at is None else float(price @ escalated))
+        return choice.cost + (0.0 if alarm_at is None else float(escalation_costs @ escalated))
 
-    # Between two positives' scores, a higher first threshold only saves.
+    # Only positives' scores are tried: raising the first threshold up to one loses no positive.
     candidates = np.append(np.unique(rows.score[rows.label]), math.inf)
     if cascade.escalate_at is not None:
         candidates = np.array([cascade.escalate_at])

@@ -11,10 +11,10 @@ from opmetrics.metrics.arrays import Floats
 def cheapest(
     candidates: Floats, cost: Callable[[list[float]], Iterable[float]], tries: int
 ) -> float | None:
-    """The ascending candidate of least finite cost, and of equals the highest.
+    """The cheapest of the ascending candidates, the highest on a tie; None if no cost is finite.
 
-    Up to `tries` candidates are all tried. Of more, that many are tried at even steps, then as
-    many again around the best, and so on. `cost` is given one round at a time, ascending.
+    If there are more than `tries`, that many are tried at even steps, then as many again around
+    the best, and so on. `cost` is given the candidates of one round at a time, ascending.
     """
     costs: dict[int, float] = {}
     low, high = 0, len(candidates) - 1

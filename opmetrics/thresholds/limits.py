@@ -23,7 +23,7 @@ class Limit:
     quantity: Quantity
     value: float
     scale: float | None = None
-    """Turns the quantity into the policy's own terms, `per`. None for a percentage."""
+    """Multiplies the quantity into the policy's unit, which `per` names. None for a percentage."""
     per: str = ""
     stated: str | None = None
     """The limit as it was written, where `value` is only how it is tested."""
@@ -43,7 +43,7 @@ class Limit:
         return self.admits(self.assured(interval))
 
     def say(self, value: float) -> str:
-        """A value of the quantity, in the terms in which the limit was stated."""
+        """A value of the quantity, in the unit in which the limit was stated."""
         figure = percent(value) if self.scale is None else number(value * self.scale)
         return f"{figure}{self.per}"
 
@@ -83,17 +83,17 @@ def check_limit(limit: Limit, interval: Interval, finding: str | None = None) ->
     """Fail only if the test rows prove the limit broken."""
     what = "alerts are" if limit.is_ceiling else f"{limit.quantity} is"
     found = f"On the test rows {finding or f'{what} {limit.say(float(interval.estimate))}'}"
-    kindest = interval.lower if limit.is_ceiling else interval.upper
+    best_case = interval.lower if limit.is_ceiling else interval.upper
     if np.isnan(interval.estimate):
         message = f"The test rows cannot check_limit {limit}: {what} undefined on them."
         return LimitCheck(Check(name=limit.name, outcome="inconclusive", message=message))
     if limit.admits(interval.estimate):
         message = f"{found}, which meets {limit}."
         return LimitCheck(Check(name=limit.name, outcome="pass", message=message))
-    if np.isnan(kindest):
+    if np.isnan(best_case):
         message = f"{found}, against {limit}, and there are too few units to call that chance."
         return LimitCheck(Check(name=limit.name, outcome="inconclusive", message=message))
-    if limit.admits(kindest):
+    if limit.admits(best_case):
         message = f"{found}, which misses {limit}, though these rows cannot rule out chance."
         return LimitCheck(Check(name=limit.name, outcome="pass", message=message), doubtful=True)
     message = f"{found}, which breaks {limit} beyond chance."

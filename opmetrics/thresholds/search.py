@@ -42,7 +42,7 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class UnitEvidence(Evidence):
-    """The same, where rows of one entity or block of time move together."""
+    """`Evidence` where the rows of one entity or block of time are not independent."""
 
     score: Floats
     exposure: Exposure
@@ -72,7 +72,7 @@ class UnreachableError(Exception):
 
 
 class LimitSearch:
-    """The thresholds that meet the limits. A budget sets their lowest, a recall floor their top."""
+    """Finds thresholds that meet the limits: a budget bounds them below, a recall floor above."""
 
     def __init__(
         self, evidence: Evidence, limits: Sequence[Limit], floor: float = -math.inf
@@ -129,7 +129,7 @@ class LimitSearch:
         return float(options[np.argmin(np.abs(alerts[1:] - alerts[0]))])
 
     def candidates(self) -> Floats:
-        """The allowed thresholds among which the best always is, in ascending order."""
+        """The allowed thresholds that could be the best, in ascending order."""
         thresholds = np.append(self.curve.corners.thresholds, math.inf)
         within: Bools = (thresholds >= self.lowest) & (thresholds <= self.highest)
         if not within.any():
@@ -147,7 +147,10 @@ class LimitSearch:
         return tried[met]
 
     def _first_allowed(self, start: float, allowed: float) -> float:
-        """Only false alarms lie just below an allowed corner, so the limits may hold lower."""
+        """The lowest allowed threshold above both `start` and the corner before `allowed`.
+
+        Only negatives lie between two corners, so the limits may already hold below `allowed`.
+        """
         corners = self.curve.corners.thresholds
         below = max(start, float(corners[corners < allowed].max(initial=-math.inf)))
         found = self._lowest_that(lambda t: t >= allowed or (t > below and self.allows(t)))
