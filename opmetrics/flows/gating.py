@@ -88,7 +88,7 @@ class _Gate:
         live = Live.of(written)
         state = begin(live, dry_run=self.dry_run)
         if not (self.first and state.version is None):
-            live.require_ours(state)
+            live.require_recorded(state)
             if state.version is None:
                 versions.require_plausible_first(live)
         if (version := self.version or versions.waiting_version(live, state)) is None:

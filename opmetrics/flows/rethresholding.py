@@ -60,7 +60,7 @@ def rethreshold(
         written = Policy.load(policy)
         live = Live.of(written)
         state = begin(live, dry_run=dry_run)
-        live.require_ours(state)
+        live.require_recorded(state)
         if state.record is None:
             if scheduled:
                 return None

@@ -69,7 +69,7 @@ def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
 def _attempt(written: Policy, dry_run: bool, unread: list[InputError]) -> Watch:
     live = Live.of(written)
     state = begin(live, dry_run=dry_run)
-    live.require_ours(state)
+    live.require_recorded(state)
     if state.record is None:
         return Watch(reading=None, result=None)
     in_force, reading = resolve_inputs(written, state), None

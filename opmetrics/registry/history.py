@@ -61,7 +61,7 @@ def _history(live: Live, state: State) -> History:
 
 def _roll_back(live: Live, to: str | None, reason: str | None) -> Record:
     state, revived = live.settle()
-    live.require_ours(state)
+    live.require_recorded(state)
     if (current := state.record) is None:
         raise InputError(f"MLflow at {live.connection.name} has no {live} to roll back.")
     if revived and current.action == "rolled_back" and to is None:

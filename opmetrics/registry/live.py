@@ -94,7 +94,7 @@ class Live:
             else:
                 claim.release()
 
-    def require_ours(self, state: State) -> None:
+    def require_recorded(self, state: State) -> None:
         """Raise `InputError` if the alias was set or removed by hand."""
         if not state.moved_by_hand:
             return

@@ -39,7 +39,7 @@ def _at_alias(model: str, alias: str) -> Decision:
             f"MLflow at {live.connection.name} has no {live}. Promote a version first."
         )
     if state.record is None:
-        live.require_ours(state)
+        live.require_recorded(state)
     assert state.record is not None
     return state.record.decision
 

@@ -85,7 +85,7 @@ def check_limit(limit: Limit, interval: Interval, finding: str | None = None) ->
     found = f"On the test rows {finding or f'{what} {limit.say(float(interval.estimate))}'}"
     best_case = interval.lower if limit.is_ceiling else interval.upper
     if np.isnan(interval.estimate):
-        message = f"The test rows cannot check_limit {limit}: {what} undefined on them."
+        message = f"The test rows cannot confirm {limit}: {what} undefined on them."
         return LimitCheck(Check(name=limit.name, outcome="inconclusive", message=message))
     if limit.admits(interval.estimate):
         message = f"{found}, which meets {limit}."
