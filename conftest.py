@@ -11,6 +11,7 @@ pytest_plugins = [
     "tests.support.data",
     "tests.support.servers",
     "tests.support.projects",
+    "tests.support.models",
     "tests.support.browser",
     "tests.support.doctests",
 ]

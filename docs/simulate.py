@@ -1,6 +1,6 @@
 """Write the simulated tables that the manual's examples read: `python docs/simulate.py FOLDER`.
 
-In each folder v6 is the champion and v7 the challenger.
+In each folder of predictions, v6 is the champion and v7 the challenger.
 """
 
 import sys
@@ -63,11 +63,22 @@ def life(version: int) -> pd.DataFrame:
     return pd.DataFrame({"id": range(len(truth)), "days_left": truth, "predicted": truth + error})
 
 
+def features(seed: int) -> pd.DataFrame:
+    """Two measurements of each part, for a model to be trained on or to score."""
+    rng = np.random.default_rng(seed)
+    label = rng.random(5_000) < 0.05
+    gap, tilt = rng.normal(2.0 * label), rng.normal(1.0 * label)
+    return pd.DataFrame({"id": range(len(label)), "gap": gap, "tilt": tilt, "label": label * 1})
+
+
 def write(folder: Path) -> None:
     for name, make in {"preds": parts, "stages": stages, "pumps": pumps, "life": life}.items():
         (folder / name).mkdir(parents=True, exist_ok=True)
         for version in (6, 7):
             make(version).to_csv(folder / name / f"v{version}.csv", index=False)
+    (folder / "features").mkdir(exist_ok=True)
+    for seed, name in enumerate(("train", "held-out")):
+        features(seed).to_csv(folder / "features" / f"{name}.csv", index=False)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from opmetrics.metrics.counts import Counts
     from opmetrics.metrics.curve import Curve
     from opmetrics.policy import Policy
+    from opmetrics.registry.live_model import load_model
     from opmetrics.registry.pyfunc import log_serving_model
     from opmetrics.registry.serving import load_decision
     from opmetrics.report.html import write_report
@@ -33,6 +34,7 @@ _HOMES = {
     "evaluate": "api",
     "fit_calibrator": "metrics.calibration",
     "load_decision": "registry.serving",
+    "load_model": "registry.live_model",
     "log_serving_model": "registry.pyfunc",
     "write_report": "report.html",
 }
@@ -49,6 +51,7 @@ __all__ = [
     "evaluate",
     "fit_calibrator",
     "load_decision",
+    "load_model",
     "log_serving_model",
     "write_report",
 ]

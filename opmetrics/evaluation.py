@@ -37,10 +37,12 @@ def evaluate_tables(
 def fit_decision(policy: Policy, data: Dataset, model: str) -> FittedDecision:
     """Fit one model's calibrator and threshold on the calibration rows."""
     try:
-        return kind_of(policy, data).fit(data.calibration_sample(model))
+        fitted = kind_of(policy, data).fit(data.calibration_sample(model))
     except InputError as error:
         source = data.provenance[model].source
         raise InputError(*(f"{source}: {problem}" for problem in error.problems)) from None
+    scored_on = {"features": data.provenance[model].features}
+    return replace(fitted, decision=fitted.decision.model_copy(update=scored_on))
 
 
 def doubts_about_table(policy: Policy, table: Source, resolvers: Resolvers) -> list[str]:

@@ -58,9 +58,15 @@ class Evaluator(ModelEvaluator):
 
 def _scores(model: Any, features: pd.DataFrame, policy: "Policy", output: str | None) -> Any:
     """The model is given the columns that it names, or else all but the policy's own."""
-    from opmetrics.registry.scorer import Output, Scorer
+    from opmetrics.kinds.lookup import layout_of
+    from opmetrics.registry.models.inputs import NEVER_INPUTS
+    from opmetrics.registry.models.outputs import Output
+    from opmetrics.registry.models.scorer import Scorer
 
     wanted = replace(Output.of(policy), column=output or policy.columns.score)
-    scorer = Scorer(model, "The model", wanted)
-    own = {getattr(policy.columns, key) for key in ("id", "split", "weight", "champion_score")}
-    return scorer.score(scorer.features(features, own, "data"))
+    return Scorer(model, "The model", wanted).score_rows(
+        features,
+        "data",
+        reserved=[column.name for column in layout_of(policy).columns(champion=True)],
+        never=[getattr(policy.columns, key) for key in NEVER_INPUTS],
+    )

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from opmetrics.decision.inputs import column, distinct_codes, has_columns
+from opmetrics.decision.inputs import are_class_labels, column, distinct_codes, has_columns
 from opmetrics.decision.online import EpisodeRules, OnlineDecider
 from opmetrics.decision.persistence import AT_ONCE, Persistence, parse_persistence
 from opmetrics.decision.rules import (
@@ -37,6 +37,8 @@ from opmetrics.stored import Stored
 
 Scores = Any
 """Raw scores, or a DataFrame or mapping with the columns that the policy named."""
+
+_LATER_KEYS = ("graded", "features")
 
 
 class Decision(Stored, Strict):
@@ -74,6 +76,10 @@ class Decision(Stored, Strict):
     paging: Paging | None = None
     columns: dict[str, str] = {"score": "score"}
     """What a frame's columns are called."""
+    graded: bool = False
+    """True if it was fitted on graded scores, and its calibrator's knots do not show that."""
+    features: tuple[str, ...] | None = None
+    """The columns that the gate scored the model on, where serving has to know."""
 
     @property
     def model_uri(self) -> str | None:
@@ -103,7 +109,8 @@ class Decision(Stored, Strict):
 
         Raises:
             InputError: A score is missing or impossible, a column is absent, or the decision is
-                a regression's.
+                a regression's. Or the scores are class labels: an array or Series of booleans or
+                integers that are all 0 or 1, for a decision that was fitted on graded scores.
 
         Example:
             >>> decision = Decision(rule="fixed", threshold=0.5, columns={"score": "p_defect"})
@@ -129,7 +136,8 @@ class Decision(Stored, Strict):
             One probability of the positive class for each row.
 
         Raises:
-            InputError: A score is missing or impossible, or the decision has no calibrator.
+            InputError: A score is missing, impossible or a class label, or the decision has no
+                calibrator.
 
         Example:
             >>> calibrator = {"method": "none", "score_type": "logit"}
@@ -156,7 +164,7 @@ class Decision(Stored, Strict):
             One boolean for each row. All are false if the decision is no cascade.
 
         Raises:
-            InputError: A score is missing or impossible.
+            InputError: A score is missing, impossible or a class label.
 
         Example:
             >>> cascade = {"escalate_at": 0.1, "alarm_at": 0.6}
@@ -194,6 +202,14 @@ class Decision(Stored, Strict):
 
     def _score(self, scores: Scores) -> Floats:
         given = column(scores, self.columns["score"]) if has_columns(scores) else scores
+        if are_class_labels(given) and is_graded(self):
+            raise InputError(
+                "The scores are booleans or integers that are all 0 or 1, like the class labels of "
+                f"a classifier's predict, but the decision for {self.model_uri or 'this model'} "
+                "was fitted on graded scores. Use opmetrics.load_model, or pass the positive "
+                "class's score, such as its column of predict_proba. If these really are scores, "
+                "pass them as floats."
+            )
         return as_scores(given, self.score_type)
 
     @model_validator(mode="before")
@@ -215,7 +231,17 @@ class Decision(Stored, Strict):
         keys: dict[str, Any] = {}
         for key, value in handler(self).items():
             keys |= stored_keys(self.decision_rule) if key == "decision_rule" else {key: value}
-        return keys
+        # Release 0.1 refuses keys that it does not know, so these are written only where needed.
+        return {key: value for key, value in keys.items() if value or key not in _LATER_KEYS}
+
+
+def is_graded(decision: Decision) -> bool:
+    """Whether the decision is known to have been fitted on scores that are not all whole numbers.
+
+    The knots of an isotonic calibrator are scores of the calibration rows.
+    """
+    knots = decision.calibrator.knots if decision.calibrator else None
+    return decision.graded or (knots is not None and any(score % 1 for score in knots.scores))
 
 
 def with_rule(decision: Decision, rule: DecisionRule) -> Decision:

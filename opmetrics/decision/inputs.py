@@ -33,6 +33,14 @@ def column(frame: Any, name: str) -> Any:
     raise InputError(f'This decision reads a column "{name}". Pass a frame that has it.')
 
 
+def are_class_labels(values: Any) -> bool:
+    """Whether an array, a Series or one of their elements holds only 0 and 1, and not as floats."""
+    if not hasattr(values, "dtype"):
+        return False
+    array = np.asarray(values)
+    return bool(array.dtype.kind in "biu" and array.size and 0 <= array.min() <= array.max() <= 1)
+
+
 def is_missing(value: Any) -> bool:
     """Whether a cell is None, NaN, NaT or pandas' NA."""
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):

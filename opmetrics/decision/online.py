@@ -69,8 +69,8 @@ class OnlineDecider:
             A step with `alarm`, and with `page`, which is true on the first row of an episode.
 
         Raises:
-            InputError: The score is missing or impossible, the entity or the time is missing, or
-                the entity's clock steps back.
+            InputError: The score is missing, impossible or a class label, the entity or the time
+                is missing, or the entity's clock steps back.
         """
         row = row.to_dict() if is_pandas(row, "Series") else row
         reached = bool(self._reaches(row).item())

@@ -10,6 +10,7 @@ from opmetrics.kinds.lookup import kind_of
 from opmetrics.loading import Resolvers, Stages, load_versions
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
+from opmetrics.registry.derivation import LAST_DECISION, Derivation
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.records import Record
@@ -49,9 +50,11 @@ def _attempt(
             threshold={"value": threshold}, calibration="none", calibrated_at=None
         )
         decision = _derived(by_hand, version, resolvers)
+        if state.record is not None:
+            decision = Derivation.of(live, state.record).carried_over(decision)
         how = f"the hand-set threshold {threshold:g}"
     elif state.record is not None:
-        decision, inputs, how = state.record.decision, state.record.inputs, "its last decision"
+        decision, inputs, how = state.record.decision, state.record.inputs, LAST_DECISION
     else:
         decision, how = _derived(policy, version, resolvers), "the decision that the policy gives"
     decision = decision.model_copy(update={"model": live.model, "version": version})

@@ -12,23 +12,41 @@ import mlflow
 import mlflow.pyfunc
 import pandas as pd
 
-from opmetrics.decision.decision import Decision
 from opmetrics.policy import PolicyLike, as_policy
 from opmetrics.registry.live import Live
-from opmetrics.registry.scorer import Output, VersionScorer
-from opmetrics.registry.serving import load_decision
+from opmetrics.registry.live_model import LiveModel, load_model
 from opmetrics.stored import Stored
 
 
 class Pointer(Stored):
     uri: str
     positive_label: str | None = None
+    """Only a server that runs release 0.1 reads this. Later ones read the live record's."""
 
 
 def log_serving_model(policy: PolicyLike, *, name: str = "serving") -> str:
-    """Log a pyfunc that scores features with the live model and decides. Returns its URI.
+    """Log an MLflow model that serves whatever is live under the policy's alias.
 
-    Log it once: loading it again picks up each promotion, re-threshold and rollback.
+    It holds only the alias's name, so log it once. Each load calls `load_model`, and so picks up
+    every promotion, re-threshold and rollback. Serve it where opmetrics and the live model's own
+    requirements are installed, and where MLflow can be reached.
+
+    Args:
+        policy: A `Policy`, a mapping or a path. It must name `model`.
+        name: The logged model's name, in the active run if there is one.
+
+    Returns:
+        The URI of the logged model, whose `predict` gives what that of `load_model` gives.
+
+    Raises:
+        InputError: The policy is invalid, or names no model.
+
+    Example:
+        >>> import mlflow
+        >>> import pandas as pd
+        >>> served = mlflow.pyfunc.load_model(log_serving_model("policy.yaml"))
+        >>> served.predict(pd.DataFrame({"gap": [0.1, 3.5], "tilt": [0.0, 2.0]}))["alarm"].tolist()
+        [False, True]
     """
     policy = as_policy(policy)
     pointer = Pointer(uri=f"models:/{Live.of(policy)}", positive_label=policy.positive_label)
@@ -46,33 +64,15 @@ def log_serving_model(policy: PolicyLike, *, name: str = "serving") -> str:
 
 
 class ServingModel:
-    """One version and its decision, fixed at the moment of loading."""
+    """A live model, with the `predict` that MLflow calls."""
 
-    def __init__(self, decision: Decision, positive_label: str | None) -> None:
-        assert decision.model is not None and decision.version is not None
-        self.decision = decision
-        self._scorer = VersionScorer(
-            decision.model,
-            decision.version,
-            Output.for_decision(decision, positive_label),
-        )
+    def __init__(self, model: LiveModel) -> None:
+        self._model = model
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """For each row: `score`, `probability` if calibrated, `alarm` and `version`."""
-        decision, rows = self.decision, pd.DataFrame(model_input)
-        decided_on = {*decision.columns.values(), *decision.decision_rule.cost_columns}
-        score = self._scorer.score(
-            self._scorer.features(rows, decided_on, "The rows"), may_look_hard=True
-        )
-        answer = pd.DataFrame({"score": score}, index=rows.index)
-        if decision.calibrator is not None:
-            answer["probability"] = decision.probability(score)
-        if not self._scorer.output.is_number:
-            answer["alarm"] = decision.decide(rows.assign(**{decision.columns["score"]: score}))
-        return answer.assign(version=decision.version)
+        return self._model.predict(model_input)
 
 
 def _load_pyfunc(path: str) -> ServingModel:
     """MLflow calls this by name."""
-    pointer = Pointer.from_json(Path(path).read_bytes(), path)
-    return ServingModel(load_decision(pointer.uri), pointer.positive_label)
+    return ServingModel(load_model(Pointer.from_json(Path(path).read_bytes(), path).uri))

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from opmetrics.errors import InputError
@@ -12,13 +14,22 @@ from opmetrics.loading import Resolvers
 from opmetrics.names import fold
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
-from opmetrics.registry.scorer import Output, VersionScorer
+from opmetrics.registry.derivation import Derivation
+from opmetrics.registry.live import Live
+from opmetrics.registry.models.inputs import ModelInputs
+from opmetrics.registry.models.outputs import Output
+from opmetrics.registry.models.registered import VersionScorer
 from opmetrics.tables.io.locating import Locator, templates
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.pulling import PulledTable, pull
 
 _NEVER_FEATURES = ("label", "split", "id", "score")
+_MISSING = {
+    *("", "NA", "N/A", "n/a", "<NA>", "NULL", "null", "None", "NaN", "nan", "-NaN", "-nan"),
+    *("#NA", "#N/A", "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+}
+"""The cells that `pandas.read_csv` takes for missing, and so a model met as missing in training."""
 
 
 def score_versions(
@@ -38,12 +49,13 @@ def score_versions(
     pulled = pull(
         sources, layout_of(policy), locator, name="the features", numbers=numbers, every_column=True
     )
-    return {
-        model: _scored(
-            pulled, VersionScorer(policy.model or "", version, Output.of(policy)), policy
-        )
-        for model, version in versions.items()
-    }
+    live, output = Live.of(policy), Output.of(policy)
+
+    def scorer(version: int) -> VersionScorer:
+        derivation = partial(Derivation.of_version, live, version)
+        return VersionScorer(live.model, version, output, derivation)
+
+    return {model: _scored(pulled, scorer(version), policy) for model, version in versions.items()}
 
 
 def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> PulledTable:
@@ -51,8 +63,8 @@ def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> Pulle
     if not first.origin.rows:
         raise InputError(f"{first.origin.name}: has no rows. Write the features to it.")
     reserved = [column.name for column in pulled.columns]
-    inputs = scorer.input_columns(list(first.frame.columns), reserved, first.origin.name)
-    if scorer.inputs is None:
+    inputs = scorer.inputs.choose(list(first.frame.columns), reserved, first.origin.name)
+    if not scorer.inputs.is_named:
         note = (
             f"{scorer.uri} does not name its inputs, so it was given these columns, in this "
             f"order: {', '.join(inputs)}. Log it with a signature to be sure of them."
@@ -65,7 +77,7 @@ def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> Pulle
                 "Train it without that column, or correct the policy."
             )
     # All files at once, so that a column has one type in all of them.
-    frame = pd.DataFrame({name: _feature(pulled.raw_tables, name, scorer) for name in inputs})
+    frame = pd.DataFrame({n: _feature(pulled.raw_tables, n, scorer.inputs) for n in inputs})
     scores, start, raw_tables = scorer.score(frame), 0, []
     for raw_table in pulled.raw_tables:
         its = raw_table.with_column(
@@ -76,28 +88,35 @@ def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> Pulle
         )
         raw_tables.append(replace(its, origin=origin))
         start += raw_table.origin.rows
-    return replace(pulled, raw_tables=raw_tables, warnings=warnings)
+    features = tuple(inputs) if scorer.needs_record else None
+    return replace(pulled, raw_tables=raw_tables, warnings=warnings, features=features)
 
 
-def _feature(raw_tables: Sequence[RawTable], name: str, scorer: VersionScorer) -> "pd.Series[Any]":
+def _feature(raw_tables: Sequence[RawTable], name: str, inputs: ModelInputs) -> "pd.Series[Any]":
     """One input, from its header in each file, typed as the model's signature says."""
     columns = [
-        raw.frame[scorer.header(name, list(raw.frame), raw.origin.name)] for raw in raw_tables
+        raw.frame[inputs.header(name, list(raw.frame), raw.origin.name)] for raw in raw_tables
     ]
     column: pd.Series[Any] = pd.concat(columns, ignore_index=True)
-    kind = scorer.types.get(name)
+    kind = inputs.types.get(name)
     if raw_tables[0].delimiter is None:
+        if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
+            is_missing = column.map(lambda cell: isinstance(cell, str) and cell in _MISSING)
+            return column.mask(is_missing).infer_objects()  # a workbook's numbers beside NA
         return column
     origin = replace(raw_tables[0].origin, rows=len(column), lines=None, positions=None)
+    missing = column.isna() | column.astype("str").str.strip().isin(_MISSING)
+    if missing.all():
+        return pd.Series(np.nan, index=column.index)
     whole = replace(raw_tables[0], frame=column.to_frame(name), origin=origin)
-    cells = Cells(whole, name)
+    cells = Cells(whole.take(~missing.to_numpy()), name)
     typed: pd.Series[Any]
     if kind == "string":
-        typed = cells.text().where(lambda text: text != "")
+        typed = cells.text()
     elif kind == "datetime" and (typed := cells.times()).dtype.kind == "M":
         typed = typed.dt.tz_localize(None)
     else:
         typed = cells.inferred(keep_zeros=kind is None)
     if cells.problems:
         raise InputError(*cells.problems)
-    return typed
+    return typed.set_axis(column.index[~missing]).reindex(column.index)

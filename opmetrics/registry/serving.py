@@ -3,25 +3,51 @@
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
+
+if TYPE_CHECKING:
+    from opmetrics.registry.live import Live
+    from opmetrics.registry.records import Record
 
 _URI = re.compile(r"models:/(?P<model>[^/@]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+))")
 
 
 def load_decision(source: str | os.PathLike[str]) -> Decision:
-    """The decision in a JSON file, or at `models:/NAME@ALIAS` or `models:/NAME/VERSION`.
+    """Load a decision without its model, to apply to scores that you compute yourself.
 
-    An alias is resolved once, so load the model from the decision's `model_uri`, never from the
-    alias: the two then always belong together. A file needs no MLflow.
+    To score and decide in one step, use `load_model`. Here an alias is resolved once, so load the
+    model from the decision's `model_uri`, and never from the alias, which may have moved since.
+
+    Args:
+        source: `models:/NAME@ALIAS` for what is live, `models:/NAME/VERSION` for a version's last
+            decision, or the path of a run's `decision.json`. A file needs no MLflow.
+
+    Returns:
+        The decision. It is immutable, so load again to pick up a change.
+
+    Raises:
+        InputError: The source names nothing that was promoted or adopted, or is not a decision.
+        ServiceError: MLflow cannot be reached.
+
+    Example:
+        >>> decision = load_decision("models:/inspection@champion")
+        >>> decision.version, decision.decide([0.01, 0.95]).tolist()
+        (1, [False, True])
     """
     source = os.fspath(source)
-    if not source.startswith("models:"):
-        try:
-            return Decision.from_json(Path(source).read_bytes(), source)
-        except OSError as error:
-            raise InputError(f"{source}: cannot read the decision ({error.strerror}).") from None
+    if source.startswith("models:"):
+        return find_record(source)[1].decision
+    try:
+        return Decision.from_json(Path(source).read_bytes(), source)
+    except OSError as error:
+        raise InputError(f"{source}: cannot read the decision ({error.strerror}).") from None
+
+
+def find_record(source: str) -> "tuple[Live, Record]":
+    """The record at a `models:/` URI, and the alias that it belongs to."""
     if not (uri := _URI.fullmatch(source)):
         raise InputError(f"{source}: write models:/NAME@ALIAS or models:/NAME/VERSION.")
     if uri["alias"]:
@@ -29,7 +55,7 @@ def load_decision(source: str | os.PathLike[str]) -> Decision:
     return _of_version(uri["model"], int(uri["version"]))
 
 
-def _at_alias(model: str, alias: str) -> Decision:
+def _at_alias(model: str, alias: str) -> "tuple[Live, Record]":
     from opmetrics.registry.live import Live
 
     live = Live(model, alias)
@@ -41,10 +67,10 @@ def _at_alias(model: str, alias: str) -> Decision:
     if state.record is None:
         live.require_recorded(state)
     assert state.record is not None
-    return state.record.decision
+    return live, state.record
 
 
-def _of_version(model: str, version: int) -> Decision:
+def _of_version(model: str, version: int) -> "tuple[Live, Record]":
     from opmetrics.registry.live import RECORD_TAG, Live
 
     connection = Live(model, "").connection
@@ -57,4 +83,5 @@ def _of_version(model: str, version: int) -> Decision:
         aliases = ", ".join(f"@{alias}" for alias in sorted(records))
         raise InputError(f"{model} v{version} has a decision for each of {aliases}. Load an alias.")
     [(alias, record_id)] = records.items()
-    return Live(model, alias).record_of(version, record_id).decision
+    live = Live(model, alias)
+    return live, live.record_of(version, record_id)

@@ -30,6 +30,8 @@ class PulledTable:
     warnings: tuple[str, ...] = ()
     unlabelled: "pd.Series[str] | None" = None
     """The ids of the rows that were left out because they have no label yet."""
+    features: tuple[str, ...] | None = None
+    """The columns that a model was scored on, where its decision is to record them."""
 
     @property
     def wanted(self) -> Wanted:

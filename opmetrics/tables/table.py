@@ -24,6 +24,7 @@ class Provenance:
     rows: int
     sha256: str
     validation: tuple[dict[str, Any], ...] = ()
+    features: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,8 @@ class Table:
     """Whether its dates named a time zone."""
     shown: str | None = None
     """Its name in messages, if that is not the name of its files."""
+    features: tuple[str, ...] | None = None
+    """The columns that a model was scored on, where its decision is to record them."""
 
     @property
     def name(self) -> str:
@@ -61,7 +64,7 @@ class Table:
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(self.name, len(self.frame), self.sha256, self.validation)
+        return Provenance(self.name, len(self.frame), self.sha256, self.validation, self.features)
 
     @cached_property
     def sha256(self) -> str:

@@ -12,6 +12,9 @@ WITH_SERVERS = (
     "opmetrics.tasks.stages.log_result",
     "opmetrics.tasks.stages.score_features",
 )
+WITH_A_LIVE_MODEL = tuple(
+    f"opmetrics.registry.{module}." for module in ("live_model", "pyfunc", "serving")
+)
 POLICY = """\
 model: {model}
 predictions: preds/v{{version}}.csv
@@ -42,3 +45,19 @@ def example_folder(request):
     parts = runpy.run_path(str(ROOT / "docs/simulate.py"))["parts"]
     for version in (6, 7):
         parts(version).to_csv(folder / f"preds/v{version}.csv", index=False)
+
+
+@pytest.fixture(autouse=True)
+def example_model(request):
+    """Run an example of serving beside `policy.yaml`, with `inspection@champion` live."""
+    if not _is_example_of(request.node, WITH_A_LIVE_MODEL):
+        yield
+        return
+    import mlflow
+
+    folder = request.getfixturevalue("live_inspection").folder
+    patch = request.getfixturevalue("monkeypatch")
+    patch.chdir(folder)
+    patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
+    yield
+    mlflow.end_run()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from opmetrics.decision.decision import Decision, with_rule, with_threshold
+from opmetrics.decision.decision import Decision, is_graded, with_rule, with_threshold
 from opmetrics.decision.persistence import AT_ONCE, Persistence
 from opmetrics.decision.rules import NeverRule, RowCostRule, StoredCosts
 from opmetrics.errors import InputError
@@ -39,6 +39,13 @@ class AlarmFitter:
     """The columns, beyond the scores, that the decisions read."""
 
     def fit(self, calibration: Sample, search: SearchThreshold) -> FittedDecision:
+        """The policy's decision for these rows, which knows whether their scores were graded."""
+        fitted = self._fit(calibration, search)
+        if is_graded(fitted.decision) or not any(calibration.map(_has_graded_scores)):
+            return fitted
+        return replace(fitted, decision=fitted.decision.model_copy(update={"graded": True}))
+
+    def _fit(self, calibration: Sample, search: SearchThreshold) -> FittedDecision:
         policy = self.policy
         curve = calibration.curve() if any(calibration.map(_has_weight)) else None
         if curve is None or not curve.has_both_classes:
@@ -102,6 +109,10 @@ class AlarmFitter:
 
 def _has_weight(rows: Rows) -> bool:
     return bool(len(rows) and (rows.weight is None or rows.weight.any()))
+
+
+def _has_graded_scores(rows: Rows) -> bool:
+    return bool((rows.score % 1).any())
 
 
 def _calibrator(policy: Policy, curve: Curve | None) -> Calibrator | None:

@@ -37,7 +37,9 @@ def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) 
     if problems := [*whole.problems, *repeats(whole.table)]:
         raise InputError(*problems)
     warnings = (*pulled.warnings, *whole.table.warnings, *_undated(whole.table))
-    return replace(whole.table, warnings=warnings, unlabelled=pulled.unlabelled)
+    return replace(
+        whole.table, warnings=warnings, unlabelled=pulled.unlabelled, features=pulled.features
+    )
 
 
 def validate_raw_table(

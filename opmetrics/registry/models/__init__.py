@@ -1,0 +1,1 @@
+"""Scoring rows with an MLflow model. The gate, the evaluator and serving all use this code."""
