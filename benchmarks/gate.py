@@ -65,7 +65,7 @@ def promotions(world: str, positives: int, challenger: str, trials: int) -> dict
         passed["cost"] += mlflow_passes(ours["cost_per_row"], allowed, greater_is_better=False)
         tasks = (
             {"f1": "mae", "auroc": "rmse"}
-            if world == "regression"
+            if result.kind == "regression"
             else {"f1": "f1", "auroc": "auroc"}
         )
         for rule, key in tasks.items():

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from sklearn.linear_model import LogisticRegression
 import opmetrics
 from benchmarks.measuring import best_time, print_machine, print_table, run_opmetrics
 from benchmarks.tables import COSTS, predictions, streams
+from opmetrics.gate.safeguards import review
 
 Array = Any
 CUT = opmetrics.Costs(**COSTS).probability_cut
@@ -130,6 +132,10 @@ def others(rows: int) -> Iterator[list[str]]:
         "`evaluate` on ten times the rows",
         f"{small:.2f} s to {large:.2f} s ({large / small:.1f}x)",
     ]
+
+    with mock.patch.object(review, "review_tables", return_value=[]):
+        unguarded = best_time(evaluation(*tables), 3)[0]
+    yield ["The safeguards' part in that", f"{large / unguarded - 1:.0%} more than without them"]
 
     with tempfile.TemporaryDirectory() as folder:
         policy, ours, theirs = (

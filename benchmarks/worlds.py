@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
+from scipy.signal import lfilter
 from scipy.special import ndtr
 
 from opmetrics.metrics.arrays import Floats
@@ -145,10 +146,13 @@ def _band_cost(bias: float, spread: float) -> float:
     return float(ndtr((-1 - bias) / spread) + 10 * ndtr((bias - 1) / spread))
 
 
-def regression(rng: np.random.Generator, positives: int, challenger: str) -> Sample:
+def regression(
+    rng: np.random.Generator, positives: int, challenger: str, *, autocorrelation: float = 0
+) -> Sample:
     """Normal errors against a band of 1; too high costs 10 and too low 1.
 
-    `positives` is how many predictions of the champion are expected outside the band.
+    `positives` is how many predictions of the champion are expected outside the band. With an
+    `autocorrelation`, the rows are half an hour apart and each model's errors follow an AR(1).
     """
     bias, spread = -0.3, 0.5
     target = CHALLENGERS[challenger] * _band_cost(bias, spread)
@@ -158,9 +162,20 @@ def regression(rng: np.random.Generator, positives: int, challenger: str) -> Sam
         new = bias, brentq(lambda s: _band_cost(bias, s) - target, 0.1, 2)
     size = round(positives / float(ndtr((-1 - bias) / spread) + ndtr((bias - 1) / spread)))
     truth, z = rng.normal(0, 5, size), _noise(rng, size)
+    if autocorrelation:
+        shocks = np.column_stack([z[:, 0], z[:, 1:] * np.sqrt(1 - autocorrelation**2)])
+        z = lfilter([1], [1, -autocorrelation], shocks)
     errors = new[0] + new[1] * z[0], bias + spread * z[1]
     ours, theirs = (pd.DataFrame({"label": truth, "score": truth + error}) for error in errors)
-    policy = {"kind": "regression", "tolerance": 1, "costs": {"under": 1, "over": 10}}
+    policy: dict[str, Any] = {
+        "kind": "regression",
+        "tolerance": 1,
+        "costs": {"under": 1, "over": 10},
+    }
+    if autocorrelation:
+        time = pd.date_range("2026-01-01", periods=size, freq="30min")
+        ours, theirs = ours.assign(time=time), theirs.assign(time=time)
+        policy["columns"] = {"time": "time"}
     first, second = ((1.0 * (error < -1) + 10 * (error > 1)) / size for error in errors)
     return Sample(policy, ours, theirs, (first, second))
 
@@ -174,8 +189,10 @@ WORLDS: dict[str, World] = {
     "entities": partial(rows, entities=30),
     "events": events,
     "regression": regression,
+    "autocorrelated errors": partial(regression, autocorrelation=0.96),
 }
 HARD_WORLDS: dict[str, World] = {
+    "autocorrelation of 0.99": partial(regression, autocorrelation=0.99),
     "heavy-tailed costs": partial(rows, cost_spread=2.5),
     "harm on a tenth of 10 entities": partial(rows, entities=10, harmed_share=0.1),
     "harm on a tenth of 60 entities": partial(rows, entities=60, harmed_share=0.1),

@@ -13,6 +13,8 @@ cost_unit: USD
 volume: 10000 per week
 gate:
   slices: [shift]
+safeguards:
+  strict: true # a suspicion about the tables holds a promotion too
 leakage:
   training: ../data/training/v{version}.parquet
 # To follow the base rate too, have production write the champion's scores somewhere:

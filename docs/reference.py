@@ -9,6 +9,7 @@ from typing import Any
 from typer.main import get_command
 
 from opmetrics.cli.app import app
+from opmetrics.gate.safeguards.codes import SAFEGUARDS
 from opmetrics.policy import Policy
 from opmetrics.results.catalog import METRICS
 
@@ -87,9 +88,16 @@ def commands() -> str:
     return _table(["Command", "Does", "Options"], (row(*pair) for pair in group.commands.items()))
 
 
+def safeguards() -> str:
+    holds = {"always": "Always", "strict": "If strict"}
+    rows = ([f"`{code}`", each.found_when, holds[each.holds]] for code, each in SAFEGUARDS.items())
+    return _table(["Code", "Found when", "Holds"], rows)
+
+
 def pages() -> dict[Path, str]:
     """Each page as it should be."""
     tables = {"policy.md": policy(), "metrics.md": metrics(), "api.md": commands()}
+    tables["gate.md"] = safeguards()
     return {FOLDER / name: _filled(FOLDER / name, text) for name, text in tables.items()}
 
 

@@ -6,7 +6,7 @@ IN_FIGURES = r"^([0-9]{1,2})[-/.] ?([0-9]{1,2})(?:[-/.] ?[0-9]{4}|[/.][0-9]{2})\
 """A date such as 03/04/2026, whose first two numbers are the day and the month in some order."""
 
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
+MONTH_NUMBERS = {
     name[:length]: number
     for number, name in enumerate(_MONTHS.split(), start=1)
     for length in (3, 4, None)
@@ -36,7 +36,7 @@ def as_iso(cell: str, day_first: bool) -> str:
     if "first" in parts:
         day, month = (parts["first"], parts["second"])[:: 1 if day_first else -1]
     else:
-        day, month = parts["day"], _MONTH_NUMBERS.get(parts["month"].lower(), parts["month"])
+        day, month = parts["day"], MONTH_NUMBERS.get(parts["month"].lower(), parts["month"])
     year, hour = int(parts["year"]), int(parts["hour"] or 0)
     if len(parts["year"]) == 2:
         year += 2000 if year < 69 else 1900

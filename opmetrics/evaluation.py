@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opmetrics.errors import InputError
-from opmetrics.gate.assessment import RegistryContext, assess
+from opmetrics.gate.assessment import assess
 from opmetrics.gate.comparison import CostComparison, RivalDecision
+from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.evidence import check_evidence, thin_evidence
 from opmetrics.kinds.base import FittedDecision
 from opmetrics.kinds.lookup import kind_of
@@ -57,7 +58,10 @@ def doubts_about_table(policy: Policy, table: Source, resolvers: Resolvers) -> l
     totals = CostComparison(kind, data, fitted.decision, itself).totals
     if (evidence := check_evidence(kind, totals)).outcome != "pass":
         return [f"No challenger could pass on this table. {evidence.message}"]
-    return list(dict.fromkeys([*result.warnings, *kind.notes, *thin_evidence(kind, totals)]))
+    found = (finding.message for finding in result.findings)
+    return list(
+        dict.fromkeys([*found, *result.warnings, *kind.notes, *thin_evidence(kind, totals)])
+    )
 
 
 def _load_tables(

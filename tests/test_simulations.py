@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from benchmarks import gate, thresholds
+from benchmarks import gate, safeguards, thresholds
+from benchmarks.mistakes import LOOK_ALIKES, MISTAKES, ORDINARY
 from benchmarks.worlds import CHALLENGERS, HARD_WORLDS, WORLDS
 from opmetrics import evaluate
 
@@ -25,6 +26,17 @@ def test_a_too_costly_challenger_is_seldom_promoted_and_a_cheaper_one_ships(worl
     risky = gate.promotions(world, 100, "riskier", trials=30)
     assert risky["opmetrics"] <= 4 / 30 < risky["cost"]
     assert gate.promotions(world, 2000, "cheaper", trials=5)["opmetrics"] >= 3 / 5
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_under_strict_a_mistake_is_held(mistake):
+    assert safeguards.outcomes(mistake, 2, ("strict",))["held strict"] == 2
+
+
+@pytest.mark.parametrize("case", [*ORDINARY, *LOOK_ALIKES])
+def test_honest_tables_are_not_held(case):
+    setting = "strict" if case in ORDINARY else "default"
+    assert safeguards.outcomes(case, 2, (setting,))[f"held {setting}"] == 0
 
 
 def test_the_default_threshold_is_close_to_the_best():

@@ -7,6 +7,7 @@ import typer
 
 from opmetrics.cli.output import (
     BLOCK,
+    INCONCLUSIVE,
     AsJson,
     Details,
     DryRun,
@@ -24,15 +25,20 @@ from opmetrics.errors import InputError
 def rethreshold(
     policy: PolicyFile,
     force: Annotated[bool, typer.Option("--force", help="Even if no input has changed.")] = False,
+    base_rate: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="A rate that the watch proposed.")
+    ] = None,
+    override: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Publish anyway, and record who and why.")
+    ] = None,
     dry_run: DryRun = False,
     report: Report = None,
     details: Details = False,
     as_json: AsJson = False,
 ) -> None:
     """Re-derive the threshold if its inputs have changed."""
-    result = run_flow(
-        "rethreshold", "Re-deriving the threshold", policy, force=force, dry_run=dry_run
-    )
+    options = {"force": force, "base_rate": base_rate, "override": override, "dry_run": dry_run}
+    result = run_flow("rethreshold", "Re-deriving the threshold", policy, **options)
     finish(result, as_json=as_json, details=details, report=report)
 
 
@@ -52,7 +58,8 @@ def watch(policy: PolicyFile, dry_run: DryRun = False, as_json: AsJson = False) 
             say("The live threshold stays.")
         else:
             show_result(found.result, details=False)
-    raise typer.Exit(BLOCK if refused else 0)
+    is_held = found.result is not None and found.result.verdict == "inconclusive"
+    raise typer.Exit(BLOCK if refused else INCONCLUSIVE if is_held else 0)
 
 
 def schedule(

@@ -96,4 +96,4 @@ def finish(result: "Result", *, as_json: bool, details: bool, report: Path | Non
         if not as_json:
             say(f"Report file: {report.absolute()}")
     refusals = {"block": BLOCK, "inconclusive": INCONCLUSIVE}
-    raise typer.Exit(0 if result.action == "overridden" else refusals.get(result.verdict or "", 0))
+    raise typer.Exit(0 if result.override else refusals.get(result.verdict or "", 0))

@@ -33,7 +33,11 @@ def history(policy: PolicyFile, as_json: AsJson = False) -> None:
             f"\n{past.number(record):>3}  {record.action.replace('_', ' ')}: {_pair(record)}",
             "bold",
         )
-        say(textwrap.indent(textwrap.fill(record.reason, 75), " " * 5))
+        notes = [record.reason, *([f"Override: {record.override}"] if record.override else [])]
+        if codes := dict.fromkeys(finding.code for finding in record.findings):
+            notes.append(f"It went live despite these findings: {', '.join(codes)}.")
+        for note in notes:
+            say(textwrap.indent(textwrap.fill(note, 75), " " * 5))
         say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {record.by}, run {record.id}", "dim")
 
 

@@ -99,23 +99,33 @@ def begin(live: Live, *, dry_run: bool) -> State:
 
 def end(result: Result, *, dry_run: bool) -> Result:
     """Announce a result, and end a refusal as Blocked or Inconclusive."""
+    announce(result, dry_run=dry_run)
+    return refuse(result) if result.action == "none" and result.verdict in _REFUSALS else result
+
+
+def announce(result: Result, *, dry_run: bool) -> None:
+    """Publish a result's artifact and, if it was logged for real, emit its event."""
     publish_markdown(to_markdown(result), headline(result), f"{result.model} {result.alias}")
     outcome = result.verdict if result.action == "none" else result.action
-    if outcome in _EVENTS and result.run is not None and not dry_run:
-        details = {
-            "action": result.action,
-            "verdict": result.verdict,
-            "reason": result.reason,
-            "version": result.challenger.version,
-            "threshold": result.challenger.threshold,
-            "run_id": result.run.id,
-            "url": result.run.url,
-        }
-        emit(_EVENTS[outcome], result.model, result.alias, details)
-    if outcome not in _REFUSALS:
-        return result
-    name, error = _REFUSALS[outcome]
-    # Prefect takes a returned state as the flow's own, and raises its data to the caller.
+    if outcome not in _EVENTS or result.run is None or dry_run:
+        return
+    details = {
+        "action": result.action,
+        "verdict": result.verdict,
+        "reason": result.reason,
+        "findings": [finding.code for finding in result.findings],
+        "version": result.challenger.version,
+        "threshold": result.challenger.threshold,
+        "run_id": result.run.id,
+        "url": result.run.url,
+    }
+    is_proposal = outcome == "inconclusive" and result.is_rethreshold
+    emit("proposed" if is_proposal else _EVENTS[outcome], result.model, result.alias, details)
+
+
+def refuse(result: Result) -> Result:
+    """A failed state. Prefect takes it as the flow's own, and raises its data to the caller."""
+    name, error = _REFUSALS[result.verdict or ""]
     return cast(Result, Failed(name=name, message=result.reason, data=error(result)))
 
 

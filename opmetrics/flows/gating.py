@@ -1,21 +1,26 @@
 """The gate: judge a version against what is live, and move the alias only if it earns it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from prefect import flow
 
-from opmetrics.errors import InputError, redact
+from opmetrics.errors import InputError
 from opmetrics.flows.ending import begin, end, skip
-from opmetrics.flows.judging import inputs_hash, report_live, stamped
-from opmetrics.gate.assessment import RegistryContext
+from opmetrics.flows.judging import checked_override, context_of, inputs_hash, report_live, stamped
+from opmetrics.gate.context import RegistryContext
+from opmetrics.gate.safeguards.identity import sample_scores
+from opmetrics.kinds.lookup import kind_of
 from opmetrics.loading import load_versions
 from opmetrics.policy import Policy
 from opmetrics.registry import runs, versions
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
+from opmetrics.registry.looks import MOST_LOOKS, Looks
+from opmetrics.registry.tables import require_new_table
+from opmetrics.results.phrases import counted
 from opmetrics.results.result import Result
-from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION
+from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks import derive_decision, judge_models, registry
 from opmetrics.tasks.inputs import InForce, resolve_inputs
@@ -40,7 +45,8 @@ def gate(
     Args:
         policy: The policy file.
         version: The challenger. Leave it out on a schedule: the newest version above the champion
-            is judged, once for the same inputs, and a run with nothing to judge returns None.
+            is judged. A block is then final, an inconclusive version is judged again only on new
+            rows, and a run with nothing to judge returns None.
         batch: The held-out rows to use. Default: the last that the version has.
         override: A reason to promote whatever the verdict. It is recorded with your name.
         dry_run: Log the verdict, but change nothing.
@@ -63,11 +69,11 @@ def gate(
         >>> result.verdict, result.champion.version, result.challenger.version
         ('promote', 6, 7)
     """
-    if override is not None and (not override.strip() or version is None):
+    if override is not None and version is None:
         raise InputError("An override needs a reason, which the history keeps, and a version.")
     if version is not None and version < 1:
         raise InputError(f"{version} is not a version. MLflow numbers them from 1.")
-    request = _Gate(Path(policy), version, batch, override and redact(override), dry_run, first)
+    request = _Gate(Path(policy), version, batch, checked_override(override), dry_run, first)
     result = until_committed(request.attempt)
     return skip() if result is None else end(result, dry_run=dry_run)
 
@@ -90,12 +96,13 @@ class _Gate:
         if not (self.first and state.version is None):
             live.require_recorded(state)
             if state.version is None:
-                versions.require_plausible_first(live)
+                versions.require_plausible_first(live, self.version)
         if (version := self.version or versions.waiting_version(live, state)) is None:
             return None
         in_force = resolve_inputs(written, state)
         if state.version == version:
-            return report_live(in_force, state, self.batch, f"v{version} is already @{live.alias}.")
+            why = f"v{version} is already @{live.alias}."
+            return report_live(live, state, in_force, self.batch, why)
         self._require_same_champion(live, state, written)
         return self._judge(live, state, in_force, version)
 
@@ -109,37 +116,67 @@ class _Gate:
             )
 
     def _judge(self, live: Live, state: State, in_force: InForce, version: int) -> Result | None:
-        policy, models = in_force.policy, {CHALLENGER: version}
+        policy, scheduled = in_force.policy, self.version is None
         unregistered = versions.needs_stand_in(live, version)
-        if state.version is not None:
-            models[CHAMPION] = state.version
-        if (baseline := policy.gate.baseline) is not None and baseline not in models.values():
-            models[BASELINE] = baseline
-        decision = state.record.decision if state.record else None
-        batch = Locator(policy, RESOLVERS).choose_batch(version, self.batch)
-        data = load_versions(policy, models, batch, decision, TASK_STAGES)
-        scores = data.provenance[CHALLENGER].sha256
-        versions.require_new_table(live, state, policy, version, scores)
+        looks = Looks.find(live, policy, version, state.version)
+        if scheduled and looks.are_over:
+            return None
+        data, context = self._load(live, state, policy, version)
+        scores = sample_scores(kind_of(policy, data), data, context.versions, context.batch)
         seen = inputs_hash(policy, version, state, data)
-        if self.version is None and runs.already_refused(live.connection, live.model, seen):
+        if scheduled and (
+            looks.have_seen(scores[0]) or runs.already_refused(live.connection, live.model, seen)
+        ):
             return None
 
-        fitted = {model: derive_decision(policy, data, model) for model in models}
-        context = RegistryContext(models, decision, is_first=decision is None, batch=batch)
-        stand_in = (
-            f"MLflow at {live.connection.name} had no {live.model} v{version}, so it gets a "
-            "stand-in with no model. If that is news to you, check MLFLOW_TRACKING_URI."
+        context = replace(
+            context,
+            unattended=scheduled or policy.costs_variable is not None,
+            later_look=scheduled and bool(looks.earlier),
         )
-        result = judge_models(policy, data, fitted, context)
-        result = stamped(result, in_force, *([stand_in] if unregistered else []))
+        fitted = {model: derive_decision(policy, data, model) for model in context.versions}
+        result = stamped(judge_models(policy, data, fitted, context), in_force)
+        if looks.earlier:
+            result = result.with_warnings(_on_looks(version, len(looks.earlier), scheduled))
+        if unregistered:
+            result = result.with_warnings(
+                f"MLflow at {live.connection.name} had no {live.model} v{version}, so it gets a "
+                "stand-in with no model. If that is news to you, check MLFLOW_TRACKING_URI."
+            )
         if self.dry_run:
             return registry.log_dry_run(live, policy, result)
         if unregistered:
             versions.register_stand_ins(live, version)
         if result.verdict != "promote" and self.override is None:
-            return registry.log_refusal(live, policy, result, seen, of_version=True)
+            # A verdict on tables that a safeguard holds is no look: mended ones are judged afresh.
+            tags = {runs.INPUTS_TAG: seen} | ({} if result.is_held else looks.tags(scores[0]))
+            return registry.log_refusal(live, policy, result, tags)
         logged = registry.log_pending(live, policy, result)
         inputs = Inputs.of(policy, in_force.measured, result)
         if result.verdict == "promote" or self.override is None:
-            return registry.publish(live, state, logged, "promoted", result.reason, inputs)
-        return registry.publish(live, state, logged, "overridden", self.override, inputs)
+            return registry.publish(live, state, logged, "promoted", result.reason, inputs, scores)
+        return registry.publish(live, state, logged, "overridden", self.override, inputs, scores)
+
+    def _load(
+        self, live: Live, state: State, policy: Policy, version: int
+    ) -> tuple[Dataset, RegistryContext]:
+        models = {CHALLENGER: version}
+        if state.version is not None:
+            models[CHAMPION] = state.version
+        if (baseline := policy.gate.baseline) is not None and baseline not in models.values():
+            models[BASELINE] = baseline
+        batch = Locator(policy, RESOLVERS).choose_batch(version, self.batch)
+        context = context_of(live, state, policy, models, batch)
+        data = load_versions(policy, models, batch, context.live, TASK_STAGES)
+        require_new_table(live, state, policy, version, data, batch)
+        return data, context
+
+
+def _on_looks(version: int, earlier: int, scheduled: bool) -> str:
+    before = f"v{version} was refused {counted(earlier, 'time')} before, against this champion."
+    if scheduled:
+        return (
+            f"{before} So this look has a twentieth of the usual error rate, and the schedule "
+            f"will take at most {MOST_LOOKS - earlier - 1} more."
+        )
+    return f"{before} Each further look is another chance for a model to pass by luck."

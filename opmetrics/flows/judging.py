@@ -1,12 +1,16 @@
 """Steps that the gate and the re-threshold share."""
 
-from opmetrics.gate.assessment import RegistryContext
+from collections.abc import Mapping
+from dataclasses import replace
+
+from opmetrics.errors import InputError, redact
+from opmetrics.gate.context import RegistryContext
 from opmetrics.kinds.base import FittedDecision
 from opmetrics.loading import load_versions
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, State
-from opmetrics.registry.records import digest, public_policy
-from opmetrics.registry.versions import require_own_table
+from opmetrics.registry.records import digest, hashed_policy
+from opmetrics.registry.tables import recorded_batch, recorded_scores, require_own_table
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.io.locating import Locator
@@ -16,26 +20,45 @@ from opmetrics.tasks.stages import RESOLVERS, TASK_STAGES
 
 
 def load_champion(
-    policy: Policy, state: State, batch: str | None
+    live: Live, state: State, policy: Policy, batch: str | None = None
 ) -> tuple[Dataset, RegistryContext]:
     """The champion's own predictions, as the only model of a dataset."""
     assert state.record is not None
-    models, decision = {CHALLENGER: state.record.version}, state.record.decision
-    batch = Locator(policy, RESOLVERS).choose_batch(state.record.version, batch)
-    data = load_versions(policy, models, batch, decision, TASK_STAGES)
-    scores = data.provenance[CHALLENGER].sha256
-    require_own_table(Live.of(policy), state, policy, state.record.version, scores)
-    return data, RegistryContext(models, decision, batch=batch)
+    models, locator = {CHALLENGER: state.record.version}, Locator(policy, RESOLVERS)
+    batch = locator.choose_batch(state.record.version, batch, recorded_batch(live, state))
+    data = load_versions(policy, models, batch, state.record.decision, TASK_STAGES)
+    require_own_table(live, state, policy, data, batch)
+    return data, context_of(live, state, policy, models, batch)
 
 
-def report_live(in_force: InForce, state: State, batch: str | None, why: str) -> Result:
+def context_of(
+    live: Live, state: State, policy: Policy, versions: Mapping[str, int], batch: str | None
+) -> RegistryContext:
+    record = state.record
+    return RegistryContext(
+        versions,
+        live=None if record is None else record.decision,
+        is_first=record is None,
+        batch=batch,
+        recorded=recorded_scores(live, state),
+        previous=None if record is None else record.inputs.applied_to(policy),
+    )
+
+
+def report_live(live: Live, state: State, in_force: InForce, batch: str | None, why: str) -> Result:
     """The live decision's metrics, for a run that has nothing to change."""
     policy = in_force.policy
-    data, context = load_champion(policy, state, batch)
+    data, context = load_champion(live, state, policy, batch)
     assert context.live is not None
-    alone = RegistryContext(context.versions, batch=context.batch)
-    result = judge_models(policy, data, {CHALLENGER: FittedDecision(context.live)}, alone)
+    decisions = {CHALLENGER: FittedDecision(context.live)}
+    result = judge_models(policy, data, decisions, replace(context, live=None))
     return stamped(result.model_copy(update={"reason": f"{why} {result.reason}"}), in_force)
+
+
+def checked_override(override: str | None) -> str | None:
+    if override is not None and not override.strip():
+        raise InputError("An override needs a reason, which the history keeps.")
+    return override and redact(override)
 
 
 def stamped(result: Result, in_force: InForce, *notes: str) -> Result:
@@ -47,4 +70,4 @@ def stamped(result: Result, in_force: InForce, *notes: str) -> Result:
 def inputs_hash(policy: Policy, version: int, state: State, data: Dataset) -> str:
     """A hash of all that a verdict depends on, so that a schedule repeats no refusal."""
     tables = {model: table.sha256 for model, table in data.tables.items()}
-    return digest(public_policy(policy), version, state.head, tables)
+    return digest(hashed_policy(policy), version, state.head, tables)

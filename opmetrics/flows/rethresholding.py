@@ -6,34 +6,40 @@ from prefect import flow
 
 from opmetrics.errors import InputError
 from opmetrics.flows.ending import begin, end, skip
-from opmetrics.flows.judging import inputs_hash, load_champion, report_live, stamped
-from opmetrics.kinds.lookup import KINDS
+from opmetrics.flows.judging import checked_override, report_live
+from opmetrics.flows.threshold_change import ThresholdChange, what_changed
 from opmetrics.policy import Policy
-from opmetrics.registry import runs
-from opmetrics.registry.inputs import Inputs
-from opmetrics.registry.live import Live, State, until_committed
+from opmetrics.registry.live import Live, until_committed
 from opmetrics.registry.records import Record
 from opmetrics.results.result import Result
-from opmetrics.tables.dataset import CHALLENGER
-from opmetrics.tasks import derive_decision, registry
-from opmetrics.tasks.inputs import InForce, resolve_inputs
-from opmetrics.tasks.stages import judge_threshold
+from opmetrics.tasks.inputs import resolve_inputs
 
 
 @flow(name="opmetrics-rethreshold", persist_result=False)
 def rethreshold(
-    policy: str | Path, *, dry_run: bool = False, force: bool = False, scheduled: bool = False
+    policy: str | Path,
+    *,
+    dry_run: bool = False,
+    force: bool = False,
+    scheduled: bool = False,
+    base_rate: float | None = None,
+    override: str | None = None,
 ) -> Result | None:
     """Re-derive the champion's threshold if costs, base rate, volume or limits have changed.
 
-    A refusal ends the run as Blocked, and raises `BlockedError` to the caller.
+    A refusal ends the run as Blocked, and raises `BlockedError` to the caller. A new threshold
+    that a safeguard holds is only proposed: the run ends as Inconclusive, and the result's reason
+    names the command that applies it.
 
     Args:
         policy: The policy file.
         dry_run: Log the new decision beside the old, but change nothing.
         force: Re-derive even if nothing has changed, such as on a newer batch.
         scheduled: For unattended runs: repeat no refusal, keep an adopted threshold until an
-            input changes, and return None where there is nothing to do.
+            input changes, only propose what a person should see first, and return None where there
+            is nothing to do.
+        base_rate: A rate to put in force as if the watch had measured it, such as one it proposed.
+        override: A reason to publish whatever the verdict. It is recorded with your name.
 
     Returns:
         The result, with the new decision as `challenger` and the old as `champion`. If no input
@@ -41,6 +47,7 @@ def rethreshold(
 
     Raises:
         BlockedError: The new decision was refused, so the old one stays live.
+        InconclusiveError: A safeguard holds it, likewise.
         InputError: The policy or a table is wrong, or an unscheduled run finds no champion.
         ServiceError: MLflow or a store failed.
 
@@ -56,6 +63,8 @@ def rethreshold(
         ('rethresholded', True)
     """
 
+    why = checked_override(override)
+
     def attempt() -> Result | None:
         written = Policy.load(policy)
         live = Live.of(written)
@@ -64,66 +73,26 @@ def rethreshold(
         if state.record is None:
             if scheduled:
                 return None
-            raise no_champion(live)
+            raise InputError(
+                f"MLflow at {live.connection.name} has no {live}. Promote a first model with "
+                "`opmetrics gate`, or record a live one with `opmetrics adopt`."
+            )
         in_force = resolve_inputs(written, state)
+        in_force = in_force if base_rate is None else in_force.with_measured(base_rate)
         cause = what_changed(state, in_force)
         if force:
             cause = cause or "A re-threshold was forced."
         elif not scheduled and _is_hand_set(state.record, in_force.policy):
             cause = cause or "The live threshold was set by hand."
         if cause:
-            return rederive(live, state, in_force, cause, dry_run=dry_run, scheduled=scheduled)
-        return None if scheduled else report_live(in_force, state, None, "No input has changed.")
+            change = ThresholdChange(Path(policy), live, state, in_force, cause, dry_run, scheduled)
+            return change.make(override=why)
+        if scheduled:
+            return None
+        return report_live(live, state, in_force, None, "No input has changed.")
 
     result = until_committed(attempt)
     return skip() if result is None else end(result, dry_run=dry_run)
-
-
-def no_champion(live: Live) -> InputError:
-    return InputError(
-        f"MLflow at {live.connection.name} has no {live}. Promote a first model with "
-        "`opmetrics gate`, or record a live one with `opmetrics adopt`."
-    )
-
-
-def what_changed(state: State, in_force: InForce) -> str | None:
-    """A sentence on the inputs that differ from those of the live record."""
-    assert state.record is not None
-    kind = in_force.policy.kind
-    if state.record.decision.kind == kind and not KINDS[kind].fits_decisions:
-        return None
-    changes = state.record.inputs.changes(in_force.policy)
-    return f"Changed: {'; '.join(changes)}." if changes else None
-
-
-def rederive(
-    live: Live,
-    state: State,
-    in_force: InForce,
-    cause: str,
-    *,
-    dry_run: bool,
-    scheduled: bool,
-    propose: bool = False,
-) -> Result | None:
-    """Derive, confirm and publish a decision. None if scheduled and already refused."""
-    assert state.version is not None
-    policy = in_force.policy
-    data, context = load_champion(policy, state, None)
-    seen = inputs_hash(policy, state.version, state, data)
-    if scheduled and runs.already_refused(live.connection, live.model, seen):
-        return None
-    fitted = derive_decision(policy, data, CHALLENGER)
-    result = stamped(judge_threshold(policy, data, fitted, context, cause), in_force)
-    if propose:
-        return result
-    if dry_run:
-        return registry.log_dry_run(live, policy, result)
-    if result.verdict != "promote":
-        return registry.log_refusal(live, policy, result, seen, of_version=False)
-    logged = registry.log_pending(live, policy, result)
-    inputs = Inputs.of(policy, in_force.measured, result)
-    return registry.publish(live, state, logged, "rethresholded", result.reason, inputs)
 
 
 def _is_hand_set(record: Record, policy: Policy) -> bool:

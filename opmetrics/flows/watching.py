@@ -6,9 +6,10 @@ from typing import cast
 from prefect import flow
 
 from opmetrics.errors import InputError
-from opmetrics.flows.ending import begin, emit, end, publish_markdown
+from opmetrics.flows.ending import announce, begin, emit, publish_markdown, refuse
 from opmetrics.flows.judging import load_champion
-from opmetrics.flows.rethresholding import rederive, what_changed
+from opmetrics.flows.threshold_change import ThresholdChange, what_changed
+from opmetrics.gate.safeguards.codes import Observation, finding_of
 from opmetrics.monitoring.base_rate import RateReading, Watch, read_base_rate
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, State, until_committed
@@ -27,6 +28,7 @@ def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
     """Measure the base rate of recent predictions, and re-threshold if any input has changed.
 
     A refused re-threshold ends the run as Blocked, once, and raises `BlockedError` to the caller.
+    One that a safeguard holds is only proposed: it is logged, and emits `opmetrics.proposed`.
 
     Args:
         policy: The policy file.
@@ -56,17 +58,21 @@ def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
     """
     unread: list[InputError] = []
     written = Policy.load(policy)
-    found = until_committed(lambda: _attempt(Policy.load(policy), dry_run, unread))
+    found = until_committed(lambda: _attempt(Path(policy), dry_run, unread))
     result, logged = found.result, found.result is not None and found.result.run is not None
     if (reading := found.reading) is not None:
         _announce(written, reading, None if logged else result, dry_run)
-    ending = end(result, dry_run=dry_run) if result is not None and logged else result
+    if result is not None and logged:
+        announce(result, dry_run=dry_run)
     if unread:
         raise unread[-1]
-    return found if ending is result else cast(Watch, ending)
+    if result is not None and logged and result.verdict == "block":
+        return cast(Watch, refuse(result))
+    return found
 
 
-def _attempt(written: Policy, dry_run: bool, unread: list[InputError]) -> Watch:
+def _attempt(path: Path, dry_run: bool, unread: list[InputError]) -> Watch:
+    written = Policy.load(path)
     live = Live.of(written)
     state = begin(live, dry_run=dry_run)
     live.require_recorded(state)
@@ -74,37 +80,35 @@ def _attempt(written: Policy, dry_run: bool, unread: list[InputError]) -> Watch:
         return Watch(reading=None, result=None)
     in_force, reading = resolve_inputs(written, state), None
     try:
-        reading = _measure(in_force.policy, state)
+        reading = _measure(live, state, in_force.policy)
     except InputError as error:  # raised at the end, so that a cost change still goes through
         unread.append(error)
 
-    propose = False
+    observed, is_unlabelled = list[Observation](), False
     if reading is not None and (rate := reading.new_rate) is not None:
-        trusted = reading.labelled or written.watch.apply_unlabelled
-        propose = not trusted and what_changed(state, in_force) is None
-        if trusted or propose:
+        is_unlabelled = not (reading.labelled or written.watch.apply_unlabelled)
+        if reading.contradiction is not None:
+            observed.append(Observation("labels_contradict_scores", reading.contradiction))
+        is_doubted = is_unlabelled or any(finding_of(o, written.safeguards).holds for o in observed)
+        if is_doubted and what_changed(state, in_force):  # the other change goes ahead without it
+            observed, is_unlabelled = [], False
+        else:
             in_force = in_force.with_measured(rate)
     if (cause := what_changed(state, in_force)) is None:
         return Watch(reading=reading, result=None)
-    if propose:
+    if is_unlabelled:
         cause = f"Proposed only, as there are no labels (see watch.apply_unlabelled). {cause}"
-    result = rederive(
-        live, state, in_force, cause, dry_run=dry_run, scheduled=True, propose=propose
-    )
-    return Watch(reading=reading, result=result)
+    change = ThresholdChange(path, live, state, in_force, cause, dry_run, True, tuple(observed))
+    return Watch(reading=reading, result=change.propose() if is_unlabelled else change.make())
 
 
-def _measure(policy: Policy, state: State) -> RateReading | None:
+def _measure(live: Live, state: State, policy: Policy) -> RateReading | None:
     if policy.watch.recent is None:
         return None
-    recent = pull_recent(
-        policy, Locator(policy, RESOLVERS).locate(policy.watch.recent, state.version)
-    )
-    data, _ = load_champion(policy, state, None)
-    reference = (data.calibration_sample if data.calibration_rows else data.test_sample)(
-        CHALLENGER
-    ).curve()
-    return read_base_rate(reference, recent, policy.base_rate)
+    source = Locator(policy, RESOLVERS).locate(policy.watch.recent, state.version)
+    recent, (data, _) = pull_recent(policy, source), load_champion(live, state, policy)
+    fitted_on = data.calibration_sample if data.calibration_rows else data.test_sample
+    return read_base_rate(fitted_on(CHALLENGER).curve(), recent, policy.base_rate)
 
 
 def _announce(policy: Policy, reading: RateReading, proposal: Result | None, dry_run: bool) -> None:

@@ -1,15 +1,18 @@
 """From fitted decisions to the result: measuring them on the test rows, and judging them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 
 from opmetrics.analysis.curves import trace_curves
 from opmetrics.analysis.diagnosis import diagnose
 from opmetrics.analysis.disagreements import with_disagreements
 from opmetrics.decision.decision import Decision
 from opmetrics.gate.comparison import RivalDecision
+from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.latency import check_latency, latency_metrics
-from opmetrics.gate.verdict import Judgement, conclude, judge
+from opmetrics.gate.safeguards import review
+from opmetrics.gate.safeguards.costs import reads_the_label
+from opmetrics.gate.verdict import Judgement, conclude, judge, with_findings
 from opmetrics.kinds.base import FittedDecision, Kind
 from opmetrics.results.phrases import Money, number, threshold_text
 from opmetrics.results.result import Check, DataSummary, ModelResult, Result, TableSummary
@@ -19,42 +22,31 @@ from opmetrics.tables.units import unit_name
 from opmetrics.thresholds.limits import LimitCheck, breaches
 
 
-@dataclass(frozen=True)
-class RegistryContext:
-    """What the registry adds to an evaluation."""
-
-    versions: Mapping[str, int] = field(default_factory=dict)
-    """The version of each model in the dataset."""
-    live: Decision | None = None
-    """The champion's decision, exactly as production applies it."""
-    is_first: bool = False
-    """Whether there is no champion, so that the challenger must beat having no model."""
-    batch: str | None = None
-
-
 def assess(
     kind: Kind, data: Dataset, fitted: Mapping[str, FittedDecision], context: RegistryContext
 ) -> Result:
     """Measure each model's decision and, if the challenger has a rival, give the verdict."""
+    decision = fitted[CHALLENGER].decision
+    seen = review.review_tables(kind, data, decision, context)
     rivals, excused = _rivals(kind, data, fitted, context)
     limits = check_limits(kind, data.test_sample(CHALLENGER), fitted[CHALLENGER])
-    result = measure(kind, data, fitted, context, limits, gated=bool(rivals))
-    result = result.with_warnings(*excused, *_same_scores(data))
+    result = measure(kind, data, fitted, context, limits, gated=bool(rivals)).with_warnings(
+        *excused
+    )
     if not rivals:
-        return result
-    judgement = judge(kind, data, result.challenger.decision, rivals)
+        return with_findings(result, review.findings(seen, kind.policy))
+    judgement = judge(kind, data, decision, rivals, later_look=context.later_look)
     checks = (*judgement.checks, *result.checks)
     verdict, reason = conclude(checks)
-    update = {
-        "verdict": verdict,
-        "reason": reason,
-        "checks": checks,
-        "comparison": judgement.rivals[0].comparison,
-        "rivals": judgement.rivals,
-        "decided_by": judgement.deciding.rival.name,
-    }
-    result = result.model_copy(update=update).with_warnings(*judgement.warnings)
-    return explained(result, kind, data, judgement)
+    update = {"verdict": verdict, "reason": reason, "checks": checks}
+    result = with_judgement(result.model_copy(update=update), kind, data, judgement)
+    seen += review.review_comparison(kind, data, decision, rivals, context)
+    seen += review.review_promotion(
+        kind, data, result.challenger.metrics, judgement.rivals, context
+    )
+    return with_findings(
+        result.with_warnings(*judgement.warnings), review.findings(seen, kind.policy)
+    )
 
 
 def check_limits(kind: Kind, test: Sample, fitted: FittedDecision) -> list[LimitCheck]:
@@ -116,12 +108,26 @@ def measure(
     )
 
 
-def explained(result: Result, kind: Kind, data: Dataset, judgement: Judgement) -> Result:
-    """The result, with where and why the challenger differs from the deciding rival."""
+def with_judgement(result: Result, kind: Kind, data: Dataset, judgement: Judgement) -> Result:
+    """The result with its rivals, and with where and why it differs from the deciding one."""
     deciding = judgement.deciding
+    update = {
+        "comparison": judgement.rivals[0].comparison,
+        "rivals": judgement.rivals,
+        "decided_by": deciding.rival.name,
+        "confidence": judgement.confidence,
+        "data": result.data.model_copy(update={"unit": judgement.unit}),
+    }
+    judged = result.model_copy(update=update)
     return with_disagreements(
-        result, kind, data, deciding.rival.model, deciding.totals, deciding.weighting
+        judged, kind, data, deciding.rival.model, deciding.totals, deciding.weighting
     )
+
+
+def excuses(kind: Kind, data: Dataset, model: str, live: Decision) -> list[str]:
+    """Why the live decision need not be matched: it breaks a limit, or it reads the label."""
+    leak = reads_the_label(data, live)
+    return [*breaches(kind.check_limits(data.test_sample(model), live)), *filter(None, [leak])]
 
 
 def _describe(kind: Kind, test: Sample, fitted: FittedDecision, version: int | None) -> ModelResult:
@@ -147,7 +153,7 @@ def _rivals(
         name, decision = kind.no_model(data.test_sample(CHALLENGER))
         rivals.append(RivalDecision(name, CHALLENGER, decision, is_model=False))
     if context.live is not None:
-        if broken := breaches(kind.check_limits(data.test_sample(CHAMPION), context.live)):
+        if broken := excuses(kind, data, CHAMPION, context.live):
             excused.append(f"The champion as it runs today is no rival. {' '.join(broken)}")
         else:
             rivals.append(RivalDecision("live", CHAMPION, context.live, versions.get(CHAMPION)))
@@ -178,12 +184,3 @@ def _doubts(
         without = other.metrics["cost_per_row"] if other.code in ("never", "always") else None
         if cost is not None and without is not None and without < cost:
             yield f'"{other.name}" would be cheaper: {money(without)} against {money.bare(cost)}.'
-
-
-def _same_scores(data: Dataset) -> Iterator[str]:
-    champion = data.provenance.get(CHAMPION)
-    if champion is not None and champion.sha256 == data.provenance[CHALLENGER].sha256:
-        yield (
-            "Challenger and champion have the very same scores. Check that each was "
-            "scored by its own version, and not through the alias."
-        )

@@ -43,6 +43,8 @@ class CostComparison:
         self, kind: Kind, data: Dataset, challenger: Decision, rival: RivalDecision
     ) -> None:
         self.rival = rival
+        self.margin = kind.policy.gate.margin if rival.is_model else 0.0
+        """A first model gets none: it must be cheaper than having no model."""
         self._test, self._price = data.test, partial(_price, kind, challenger, rival)
         self._sums = PartitionSums(data.test, self._price)
         _require_few(key for key in self._sums.totals if key)
@@ -59,6 +61,12 @@ class CostComparison:
             request = MeanRequest(self.weighting, margin)
             self._means[margin] = self._sums.means({None: request})[None]
         return self._means[margin]
+
+    def expect_spells(self, length: float) -> None:
+        """Take the unit that was not seen to be at least `length` of the dearest errors."""
+        one_error = float(np.max(self.weighting.per_stratum * self.totals.typical_error))
+        worst_case = max(self.weighting.worst_case, length * one_error)
+        self.weighting, self._means = replace(self.weighting, worst_case=worst_case), {}
 
     def slices(self, margin: float, confidence: float) -> list[Slice]:
         """Each slice, with the confidence corrected for their number (Bonferroni)."""

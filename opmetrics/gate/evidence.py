@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from opmetrics.kinds.base import Kind
 from opmetrics.metrics.unit_losses import LossTotals
+from opmetrics.policy.keys import TimeBlocks
 from opmetrics.results.result import Check
 from opmetrics.tables.units import unit_name
 
@@ -37,7 +38,8 @@ def thin_evidence(kind: Kind, totals: LossTotals) -> Iterator[str]:
                 f"With only {rows:.0f} {name} in the test rows, an equally good model will seldom "
                 "pass. Collect more, widen gate.margin or lower gate.confidence."
             )
-    if kind.policy.unit != "row" and totals.units.max() < AMPLE_UNITS:
+    is_found = isinstance(kind.policy.unit, TimeBlocks)  # of those there are never more
+    if kind.policy.unit != "row" and not is_found and totals.units.max() < AMPLE_UNITS:
         yield (
             f"With only {totals.units.max():.0f} {unit_name(kind.policy)} in the test rows, harm "
             f"that is confined to a few of them can go unseen; that takes about {AMPLE_UNITS}."

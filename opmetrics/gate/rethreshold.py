@@ -1,9 +1,14 @@
 """Holding a model's new decision against its live one."""
 
+from dataclasses import replace
+
 from opmetrics.gate import sentences
-from opmetrics.gate.assessment import RegistryContext, check_limits, explained, measure
+from opmetrics.gate.assessment import check_limits, excuses, measure, with_judgement
 from opmetrics.gate.comparison import RivalDecision
-from opmetrics.gate.verdict import judge
+from opmetrics.gate.context import RegistryContext
+from opmetrics.gate.safeguards import review
+from opmetrics.gate.safeguards.changes import check_new_alarms, check_new_rows
+from opmetrics.gate.verdict import judge, with_findings
 from opmetrics.kinds.base import FittedDecision, Kind
 from opmetrics.results.phrases import Money, threshold_text
 from opmetrics.results.result import Check, Result
@@ -19,21 +24,25 @@ def assess_rethreshold(
     The live threshold was derived for inputs that no longer hold, so the new one need not prove
     itself. It is refused if no threshold can meet the limits. While the live one still meets
     them, it is also refused if it is proven dearer, or proven to break them. No threshold makes a
-    model faster, so latency has no say.
+    model faster, so latency has no say. A finding that holds makes the verdict inconclusive.
     """
     live, test, version = context.live, data.test_sample(CHALLENGER), context.versions[CHALLENGER]
     assert live is not None
+    seen = review.review_tables(kind, data, fitted.decision, context)
     limits = check_limits(kind, test, fitted)
     new = measure(kind, data, {CHALLENGER: fitted}, context, limits, gated=False)
     old = kind.describe(test, FittedDecision(live, best_f1=fitted.best_f1))
-    judgement = judge(
-        kind, data, fitted.decision, [RivalDecision("live", CHALLENGER, live, version)]
-    )
+    rivals = [RivalDecision("live", CHALLENGER, live, version)]
+    judgement = judge(kind, data, fitted.decision, rivals)
     [rival] = judgement.rivals
+    seen += review.review_comparison(kind, data, fitted.decision, rivals, context)
+    seen += check_new_rows(kind, data, context)
+    if context.unattended:
+        seen += check_new_alarms(kind, new.challenger.metrics, rival.metrics)
 
-    live_breaks, new_breaks = breaches(kind.check_limits(test, live)), breaches(limits)
-    dearer = rival.outcome == "fail" and not live_breaks
-    refused = dearer or bool(fitted.unmet) or bool(new_breaks and not live_breaks)
+    live_faults, new_breaks = excuses(kind, data, CHALLENGER, live), breaches(limits)
+    dearer = rival.outcome == "fail" and not live_faults
+    refused = dearer or bool(fitted.unmet) or bool(new_breaks and not live_faults)
     move = (
         f"Moving the threshold from {threshold_text(live)} to {threshold_text(fitted.decision)} "
         f"{sentences.on_new_threshold(rival, Money.of(kind.policy))}."
@@ -42,17 +51,15 @@ def assess_rethreshold(
     reason = [cause, move]
     if refused:
         reason = [cause, *([move] if dearer else []), *new_breaks, "The live threshold stays."]
-    elif live_breaks:
-        reason += ["The live threshold no longer meets the limits.", *live_breaks]
+    elif live_faults:
+        reason += ["The live threshold no longer meets the limits or the safeguards.", *live_faults]
     update = {
         "verdict": "block" if refused else "promote",
         "reason": " ".join(reason),
         "checks": (cost, *new.checks),
-        "comparison": rival.comparison,
         "champion": old.model_copy(update={"version": version}),
-        "rivals": (
-            rival.model_copy(update={"outcome": cost.outcome, "message": move, "advice": None}),
-        ),
-        "decided_by": rival.name,
     }
-    return explained(new.model_copy(update=update), kind, data, judgement)
+    rival = rival.model_copy(update={"outcome": cost.outcome, "message": move, "advice": None})
+    judgement = replace(judgement, rivals=(rival,))
+    result = with_judgement(new.model_copy(update=update), kind, data, judgement)
+    return with_findings(result, review.findings(seen, kind.policy))

@@ -3,24 +3,22 @@
 from collections.abc import Sequence
 
 from opmetrics.kinds.base import Kind
+from opmetrics.metrics.unit_losses import LossTotals
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import Money, counted, number, percent, rival_title
 from opmetrics.results.result import Advice, Rival
 from opmetrics.tables.units import unit_name
 
+IF_TAKEN_AT_THEIR_WORD = "Apart from that, the comparison reads as follows."
 
-def on_cost(rival: Rival, kind: Kind, *, is_model: bool, says_nothing: bool) -> str:
+
+def on_cost(rival: Rival, kind: Kind, confidence: float, *, is_model: bool) -> str:
     """What the challenger costs beside one rival, and how sure that is."""
     money, c, against = Money.of(kind.policy), rival.comparison, rival_title(rival)
-    sure = f"with {percent(kind.policy.gate.confidence)} confidence"
-    if rival.alike:
-        if not is_model:
-            return f"The model decides every test row like {against}, so it saves nothing."
-        if says_nothing:
-            return (
-                f"Like {against}, the challenger treats every test row the same, so they say "
-                "nothing of its scores. Check the costs and limits, or record an override."
-            )
+    sure = f"with {percent(confidence)} confidence"
+    if rival.alike and not is_model:
+        return f"The model decides every test row like {against}, so it saves nothing."
+    if rival.alike and rival.outcome == "pass":
         return (
             f"The challenger decides every test row exactly as {against} does, so it costs the "
             "same. This pass is common sense, and outside the gate's stated error rate."
@@ -95,3 +93,11 @@ def on_new_threshold(rival: Rival, money: Money) -> str:
         return f"{verb} {money(abs(c.difference))}"
     low, high = sorted((sign * c.lower, sign * c.upper))
     return f"{verb} {money(abs(c.difference))} (between {money.bare(low)} and {money.bare(high)})"
+
+
+def on_time_blocks(totals: LossTotals) -> str:
+    return (
+        "The differences in cost persist in time, so the bounds take "
+        f"{totals.units.max():.0f} blocks of time as independent, and not each row. To choose the "
+        "blocks yourself, set gate.unit."
+    )

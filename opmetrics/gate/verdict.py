@@ -10,8 +10,10 @@ from opmetrics.gate.advice import advise
 from opmetrics.gate.comparison import CostComparison, RivalDecision
 from opmetrics.gate.evidence import check_evidence, thin_evidence
 from opmetrics.kinds.base import Kind
-from opmetrics.results.result import Check, Comparison, Outcome, Rival, Verdict
-from opmetrics.tables.dataset import Dataset
+from opmetrics.results.result import Check, Comparison, Finding, Outcome, Result, Rival, Verdict
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.time_blocks import candidate_blocks, persists
+from opmetrics.tables.units import unit_name
 
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
 _VERDICTS: dict[Outcome, Verdict] = {
@@ -21,6 +23,10 @@ _VERDICTS: dict[Outcome, Verdict] = {
 }
 
 
+LATER_LOOK_SHARE = 1 / 20
+"""The share of the error rate that a schedule spends on each further look at one version."""
+
+
 @dataclass(frozen=True)
 class Judgement:
     rivals: tuple[Rival, ...]
@@ -28,22 +34,37 @@ class Judgement:
     """The comparison in which the challenger did worst."""
     checks: tuple[Check, ...]
     warnings: tuple[str, ...]
+    unit: str
+    """What the bounds took as independent."""
+    confidence: float
 
 
 def judge(
-    kind: Kind, data: Dataset, decision: Decision, rivals: Sequence[RivalDecision]
+    kind: Kind,
+    data: Dataset,
+    decision: Decision,
+    rivals: Sequence[RivalDecision],
+    *,
+    later_look: bool = False,
 ) -> Judgement:
     """Hold the challenger's decision against every rival."""
     comparisons = [CostComparison(kind, data, decision, rival) for rival in rivals]
-    totals = comparisons[0].totals
-    for name, rows in zip(kind.words.strata, totals.rows, strict=True):
+    for name, rows in zip(kind.words.strata, comparisons[0].totals.rows, strict=True):
         if not rows:
             raise InputError(
                 f"{data.name}: the test rows have no {name}, so no cost can be compared. "
                 "Add rows of both classes, and check positive_label."
             )
-    judged = tuple(_judge_one(kind, data, comparison) for comparison in comparisons)
+    warnings = []
+    if by_block := _by_blocks_of_time(kind, data, decision, comparisons):
+        kind, comparisons = by_block
+        warnings.append(sentences.on_time_blocks(comparisons[0].totals))
+    confidence = kind.policy.gate.confidence
+    if later_look:
+        confidence = 1 - (1 - confidence) * LATER_LOOK_SHARE
+    judged = tuple(_judge_one(kind, data, each, confidence, later_look) for each in comparisons)
     worst = min(range(len(judged)), key=lambda i: _WORST_FIRST.index(judged[i].outcome))
+    totals = comparisons[0].totals
     checks = [
         Check(name="cost", outcome=judged[worst].outcome, message=judged[worst].message),
         check_evidence(kind, totals),
@@ -52,7 +73,31 @@ def judge(
         blocked = any(piece.blocks for rival in judged for piece in rival.slices)
         message = sentences.on_slices(judged, kind.policy)
         checks.append(Check(name="slices", outcome="fail" if blocked else "pass", message=message))
-    return Judgement(judged, comparisons[worst], tuple(checks), tuple(thin_evidence(kind, totals)))
+    warnings += thin_evidence(kind, totals)
+    unit = unit_name(kind.policy)
+    return Judgement(judged, comparisons[worst], tuple(checks), tuple(warnings), unit, confidence)
+
+
+def _by_blocks_of_time(
+    kind: Kind, data: Dataset, decision: Decision, by_row: Sequence[CostComparison]
+) -> tuple[Kind, list[CostComparison]] | None:
+    """The comparisons with blocks of time as units, if the cost differences persist in time."""
+    if (blocks := candidate_blocks(data.test_sample(CHALLENGER), kind.policy)) is None:
+        return None
+    blocked = type(kind)(kind.policy.with_time_blocks(blocks), data.statistics)
+    by_block = [CostComparison(blocked, data, decision, each.rival) for each in by_row]
+    variances = [
+        (each.mean(each.margin).spread.squares, rows.mean(rows.margin).spread.squares)
+        for each, rows in zip(by_block, by_row, strict=True)
+    ]
+    if not any(persists(*pair, len(blocks.edges) + 1) for pair in variances):
+        return None
+    for comparison, (of_blocks, of_rows) in zip(by_block, variances, strict=True):
+        if of_blocks > of_rows > 0:
+            # The ratio is about the length of the spell in which an error lies. Spells vary in
+            # length, so allow for twice as many further errors as that one brings.
+            comparison.expect_spells(2 * of_blocks / of_rows - 1)
+    return blocked, by_block
 
 
 def conclude(checks: Sequence[Check]) -> tuple[Verdict, str]:
@@ -62,19 +107,20 @@ def conclude(checks: Sequence[Check]) -> tuple[Verdict, str]:
     return _VERDICTS[outcome], reasons[0] if outcome == "pass" else " ".join(reasons)
 
 
-def _judge_one(kind: Kind, data: Dataset, comparison: CostComparison) -> Rival:
-    gate, rival = kind.policy.gate, comparison.rival
-    margin = gate.margin if rival.is_model else 0.0
+def _judge_one(
+    kind: Kind, data: Dataset, comparison: CostComparison, confidence: float, later_look: bool
+) -> Rival:
+    rival, margin = comparison.rival, comparison.margin
     plain, granted = comparison.mean(0.0), comparison.mean(margin)
-    lower, beyond = plain.lower(gate.confidence), granted.upper(gate.confidence)
-    metrics = kind.metrics(data.test_sample(rival.model), rival.decision)
-    says_nothing = comparison.alike and kind.ignores_scores(metrics)
+    lower, beyond = plain.lower(confidence), granted.upper(confidence)
+    # Two models that differed at an earlier look would decide these rows alike only by luck.
+    passes_as_alike = comparison.alike and rival.is_model and not later_look
     outcome: Outcome = "inconclusive"  # also where a bound is NaN
     if lower > 0:
         outcome = "fail"
-    elif (beyond <= 0 or (comparison.alike and rival.is_model)) and not says_nothing:
+    elif beyond <= 0 or passes_as_alike:
         outcome = "pass"
-    needs_advice = outcome == "inconclusive" and beyond > 0 and not says_nothing
+    needs_advice = outcome == "inconclusive" and beyond > 0
     judged = Rival(
         name=rival.name,
         version=rival.version,
@@ -83,7 +129,7 @@ def _judge_one(kind: Kind, data: Dataset, comparison: CostComparison) -> Rival:
         comparison=Comparison(
             difference=plain.value,
             lower=lower,
-            upper=plain.upper(gate.confidence),
+            upper=plain.upper(confidence),
             upper_beyond_margin=beyond,
         ),
         margin=margin,
@@ -91,9 +137,27 @@ def _judge_one(kind: Kind, data: Dataset, comparison: CostComparison) -> Rival:
         alike=comparison.alike,
         decision=rival.decision,
         threshold=rival.decision.threshold,
-        metrics=metrics,
-        slices=tuple(comparison.slices(margin, gate.confidence)),
-        advice=advise(comparison, margin, gate.confidence) if needs_advice else None,
+        metrics=kind.metrics(data.test_sample(rival.model), rival.decision),
+        slices=tuple(comparison.slices(margin, kind.policy.gate.confidence)),
+        advice=advise(comparison, margin, confidence) if needs_advice else None,
     )
-    message = sentences.on_cost(judged, kind, is_model=rival.is_model, says_nothing=says_nothing)
+    message = sentences.on_cost(judged, kind, confidence, is_model=rival.is_model)
     return judged.model_copy(update={"message": message})
+
+
+def with_findings(result: Result, findings: tuple[Finding, ...]) -> Result:
+    """The result with what the safeguards found. One that holds stops a promote, and no block."""
+    result = result.model_copy(update={"findings": findings})
+    if not result.is_held or result.verdict in (None, "block"):
+        return result
+    held = " ".join(finding.message for finding in findings if finding.holds)
+    return result.model_copy(
+        update={
+            "verdict": "inconclusive",
+            "reason": f"{held} {sentences.IF_TAKEN_AT_THEIR_WORD} {result.reason}",
+            "checks": (
+                Check(name="safeguards", outcome="inconclusive", message=held),
+                *result.checks,
+            ),
+        }
+    )

@@ -1,6 +1,7 @@
 """The contract between a kind of problem and the rest of the package."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from opmetrics.decision.decision import Decision
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
 from opmetrics.kinds.drafting import Draft
+from opmetrics.kinds.skill import Skill
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
@@ -159,12 +161,31 @@ class Kind(ABC):
         """How the losses of each stratum become a cost per deployed row."""
         return Weighting.as_sampled(totals.size)
 
-    def ignores_scores(self, metrics: Metrics) -> bool:
-        """Whether a decision with these metrics would be the same whatever the scores were.
+    def skill(self, samples: Sequence[Sample]) -> Skill | None:
+        """How well one model's scores tell the truth on these rows, if that can be measured."""
+        return None
 
-        That two such decisions agree says nothing of the two models.
+    def ignores_scores(self, metrics: Metrics) -> str | None:
+        """Why a decision with these metrics says nothing of its model, if it does not.
+
+        The answer is a predicate, such as `alarms on no test row`.
         """
-        return False
+        return None
+
+    def hidden_harm(self, test: Sample, metrics: Metrics, rival: Metrics) -> str | None:
+        """How the challenger is far worse than a rival in a way that is not priced, if it is."""
+        return None
+
+    def row_choices(self, rows: Rows, decision: Decision) -> NDArray[Any] | None:
+        """What is decided on each row alone, as small integers. The rows may have no label.
+
+        None for a kind that cannot say without the truth.
+        """
+        return None
+
+    def drivers(self, test: Sample) -> dict[str, float]:
+        """The positive inputs that decide most, such as the ratio of the costs, by their names."""
+        return {}
 
     def check_test_rows(self, test: Sample) -> list[str]:
         """Warnings about the test rows.

@@ -52,8 +52,7 @@ def row_disagreements(
     def name(i: int) -> str:
         return "a row" if rows.ids is None else rows.ids.name(int(at[i]))
 
-    truth = rows.label[at].astype(float) if rows.truth is None else rows.truth[at]
-    found = costliest(name, truth, outputs, extra, np.abs(outputs[0] - outputs[1]))
+    found = costliest(name, rows.outcomes(at), outputs, extra, np.abs(outputs[0] - outputs[1]))
     return Disagreements(int(np.count_nonzero(extra)), list(found))
 
 

@@ -67,6 +67,7 @@ class Draft(ABC):
             "cost_unit": Example("USD"),
             **self.operation(columns),
             "gate": {"margin": "5%", "slices": Example("[site]")},
+            "safeguards": {"strict": "true"},
         }
 
     @abstractmethod

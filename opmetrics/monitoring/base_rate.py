@@ -9,6 +9,8 @@ from opmetrics.results.phrases import percent
 from opmetrics.results.result import Result
 from opmetrics.stored import Data, Figure, Stored
 
+_APART = 1.1
+
 
 class RateReading(Data):
     """One measurement of the base rate."""
@@ -23,6 +25,8 @@ class RateReading(Data):
     estimate: Figure = None
     lower: Figure = None
     upper: Figure = None
+    contradiction: str | None = None
+    """Where labels say that the rate has moved, how the same rows' scores rule that rate out."""
 
     @property
     def new_rate(self) -> float | None:
@@ -68,9 +72,19 @@ def read_base_rate(calibration: Curve, recent: Recent, in_force: float | None) -
         finding = "moved"
     elif rate is None and not drifted:
         finding = "unknown"
+    contradiction = None
+    if rate is not None and labelled and finding == "moved":
+        contradiction = _contradiction(rate, unlabelled_rate(calibration, recent.scores))
+        if drifted and contradiction is None:
+            contradiction = (
+                f"The recent labels put the base rate at {percent(rate.value)}, but no base rate "
+                "explains the same rows' scores."
+            )
+    sentences = [*_sentences(finding, rate, old, recent, drifted), contradiction]
     return RateReading(
         finding=finding,
-        message=" ".join(_sentences(finding, rate, old, recent, drifted)),
+        message=" ".join(filter(None, sentences)),
+        contradiction=contradiction,
         rows=recent.rows,
         labelled=labelled,
         drifted=drifted,
@@ -80,6 +94,19 @@ def read_base_rate(calibration: Curve, recent: Recent, in_force: float | None) -
             if rate is None
             else {"estimate": rate.value, "lower": rate.lower, "upper": rate.upper}
         ),
+    )
+
+
+def _contradiction(by_labels: RateEstimate, by_scores: RateEstimate | None) -> str | None:
+    """The two intervals must lie well apart, since a little drift parts them on many rows."""
+    if by_scores is None:
+        return None
+    if by_labels.upper * _APART >= by_scores.lower and by_scores.upper * _APART >= by_labels.lower:
+        return None
+    return (
+        f"The recent labels put the base rate at {percent(by_labels.value)}, but the same rows' "
+        f"scores put it at {percent(by_scores.value)} ({percent(by_scores.lower)} to "
+        f"{percent(by_scores.upper)})."
     )
 
 

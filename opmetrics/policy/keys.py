@@ -1,12 +1,14 @@
 """The top-level keys of a policy, and what follows from them."""
 
 import re
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Discriminator,
+    PrivateAttr,
     Tag,
     WithJsonSchema,
 )
@@ -16,6 +18,7 @@ from opmetrics.metrics.costs import Costs
 from opmetrics.policy.events import EventOptions
 from opmetrics.policy.quantities import Duration, Fraction, Frequency
 from opmetrics.policy.regression import BandCosts, Regions, Tolerance
+from opmetrics.policy.safeguards import Safeguards
 from opmetrics.policy.scale import Scale
 from opmetrics.policy.section import ANY_CASE, Name, Section
 from opmetrics.policy.sections import CellCosts, Columns, Gate, Leakage, Threshold, WatchOptions
@@ -50,6 +53,13 @@ AnyCosts = Annotated[
 ]
 ModelName = Annotated[Name, AfterValidator(_model_name)]
 Alias = Annotated[Name, AfterValidator(_alias)]
+
+
+@dataclass(frozen=True)
+class TimeBlocks:
+    """Blocks of time that were found from the data. Each includes its upper edge."""
+
+    edges: tuple[float, ...]
 
 
 class PolicyKeys(Section):
@@ -94,16 +104,25 @@ class PolicyKeys(Section):
     cascade: Cascade | None = None
     latency: Latency | None = None
     gate: Gate = Gate()
+    safeguards: Safeguards = Safeguards()
     leakage: Leakage = Leakage()
     scale: Scale | None = None
     watch: WatchOptions = WatchOptions()
     expectations: Uri | None = None
     """Your own Great Expectations suite, as JSON."""
 
+    _time_blocks: TimeBlocks | None = PrivateAttr(default=None)
+
+    def with_time_blocks(self, blocks: TimeBlocks) -> Self:
+        """This policy with blocks as its units. They are no key, and so are never stored."""
+        policy = self.model_copy()
+        policy._time_blocks = blocks
+        return policy
+
     @property
-    def unit(self) -> Literal["row", "entity"] | Duration:
+    def unit(self) -> Literal["row", "entity"] | Duration | TimeBlocks:
         """What the bounds treat as independent."""
-        return self.gate.unit or ("entity" if self.columns.entity else "row")
+        return self._time_blocks or self.gate.unit or ("entity" if self.columns.entity else "row")
 
     @property
     def cell_costs(self) -> CellCosts:

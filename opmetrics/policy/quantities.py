@@ -60,6 +60,11 @@ def parse_number(value: object) -> float:
     return number
 
 
+def ambiguity(text: str) -> ValueError | None:
+    """The error for a number such as `1.800`, whose mark may group thousands."""
+    return _ambiguous(text.strip()) if _EITHER.fullmatch(text.strip()) else None
+
+
 def _ambiguous(text: str) -> ValueError:
     whole, decimal = re.sub("[.,]", "", text), float(text.replace(",", "."))
     return ValueError(f'"{text}" could be {whole} or {decimal:g}. Write the one you mean')

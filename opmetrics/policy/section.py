@@ -18,7 +18,7 @@ class Section(BaseModel):
     )
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
@@ -33,6 +33,4 @@ def keyword_or(keyword: str, parse: Callable[[object], Any]) -> Callable[[object
 
 ANY_CASE = BeforeValidator(_folded)
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Names = Annotated[
-    tuple[Name, ...], BeforeValidator(_listed, json_schema_input_type=list[str] | str)
-]
+Names = Annotated[tuple[Name, ...], BeforeValidator(listed, json_schema_input_type=list[str] | str)]

@@ -124,7 +124,7 @@ class Gate(Section):
     confidence: Confidence = 0.95
     """The confidence of each one-sided bound."""
     unit: Unit | None = None
-    """What is independent: `row`, `entity` or blocks of time. Default: the entity, if any."""
+    """What is independent: `row`, `entity` or a duration. Default: [found](gate.md#units)."""
     slices: Names = ()
     """Columns to group by. A challenger proven worse beyond the margin in any group is blocked."""
     baseline: PositiveInt | None = None

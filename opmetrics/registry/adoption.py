@@ -1,11 +1,16 @@
 """Recording a champion that is already live."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.evaluation import fit_decision
+from opmetrics.gate.context import RegistryContext
+from opmetrics.gate.safeguards.identity import ScoreSample, sample_scores
+from opmetrics.gate.safeguards.review import findings, review_tables
 from opmetrics.kinds.lookup import kind_of
 from opmetrics.loading import Resolvers, Stages, load_versions
 from opmetrics.policy import Policy
@@ -15,9 +20,11 @@ from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.records import Record
 from opmetrics.registry.scoring import score_versions
-from opmetrics.registry.versions import needs_stand_in, register_stand_ins, shares_one_table
-from opmetrics.tables.dataset import CHALLENGER
-from opmetrics.tables.io.locating import Locator
+from opmetrics.registry.tables import recorded_scores, shares_one_table
+from opmetrics.registry.versions import needs_stand_in, register_stand_ins
+from opmetrics.results.phrases import threshold_text
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.io.locating import Locator, has_table_per_version
 
 
 def adopt(
@@ -40,23 +47,17 @@ def _attempt(
     unregistered = needs_stand_in(live, version)
     if measured := state.record.inputs.measured_for(policy) if state.record else None:
         policy = policy.changed(base_rate=measured.base_rate)
+    adopter = _Adopter(policy, version, resolvers, recorded_scores(live, state))
     inputs = Inputs.of(policy, measured)
     if threshold is not None:
-        if policy.events.persistence == "auto":
-            raise InputError(
-                "events.persistence is auto. To adopt, state the live rule, such as 1/1."
-            )
-        by_hand = policy.changed(
-            threshold={"value": threshold}, calibration="none", calibrated_at=None
-        )
-        decision = _derived(by_hand, version, resolvers)
+        decision, scores = adopter.by_hand(threshold)
+        how = f"the hand-set threshold {threshold:g}"
         if state.record is not None:
             decision = Derivation.of(live, state.record).carried_over(decision)
-        how = f"the hand-set threshold {threshold:g}"
-    elif state.record is not None:
-        decision, inputs, how = state.record.decision, state.record.inputs, LAST_DECISION
+    elif (last := state.record) is not None:
+        decision, scores, inputs, how = last.decision, last.scores, last.inputs, LAST_DECISION
     else:
-        decision, how = _derived(policy, version, resolvers), "the decision that the policy gives"
+        (decision, scores), how = adopter.derived(), "the decision that the policy gives"
     decision = decision.model_copy(update={"model": live.model, "version": version})
     if not state.moved_by_hand and state.record is not None and state.record.decision == decision:
         return state.record
@@ -71,11 +72,18 @@ def _attempt(
         alias=live.alias,
         version=version,
         decision=decision,
-        reason=f"Adopted as it was live, with {how}.",
+        reason=_reason(state, how),
         inputs=inputs,
+        scores=scores,
     )
     live.commit(record, state)
     return record
+
+
+def _reason(state: State, how: str) -> str:
+    if state.moved_by_hand or state.record is None:
+        return f"Adopted as it was live, with {how}."
+    return f"Adopted {how}, in place of the recorded {threshold_text(state.record.decision)}."
 
 
 def _live_version(live: Live, state: State, asked: int | None) -> int:
@@ -94,20 +102,63 @@ def _live_version(live: Live, state: State, asked: int | None) -> int:
     return state.version
 
 
-def _derived(policy: Policy, version: int, resolvers: Resolvers) -> Decision:
-    if (fixed := kind_of(policy).fixed_decision()) is not None:
-        return fixed
-    if policy.fits_anything and shares_one_table(policy):
-        raise InputError(
-            f"{policy.name}: predictions has no {{version}}, so its scores may be a challenger's. "
-            "Pass the live --threshold."
+Adopted = tuple[Decision, tuple[ScoreSample, ...]]
+"""A decision, and a sample of its version's table if that was read."""
+
+
+@dataclass(frozen=True)
+class _Adopter:
+    policy: Policy
+    version: int
+    resolvers: Resolvers
+    recorded: Sequence[ScoreSample]
+
+    def by_hand(self, threshold: float) -> Adopted:
+        if self.policy.events.persistence == "auto":
+            raise InputError(
+                "events.persistence is auto. To adopt, state the live rule, such as 1/1."
+            )
+        policy = self.policy.changed(
+            threshold={"value": threshold}, calibration="none", calibrated_at=None
         )
-    # A model that is already live is recorded even if its training ids are no longer at hand.
-    policy = policy.changed(leakage=policy.to_dict().get("leakage", {}) | {"training": None})
-    stages = replace(Stages.plain(resolvers), score_features=partial(score_versions, resolvers))
-    batch = Locator(policy, resolvers).choose_batch(version, None)
-    data = load_versions(policy, {CHALLENGER: version}, batch, None, stages)
-    fitted = fit_decision(policy, data, CHALLENGER)
-    if fitted.unmet:
-        raise InputError(f"{policy.name}: {fitted.unmet} Or pass the live --threshold.")
-    return fitted.decision
+        return replace(self, policy=policy).derived()
+
+    def derived(self) -> Adopted:
+        """The policy's decision. If it is fitted on the table, the safeguards must pass that."""
+        policy = self.policy
+        if (fixed := kind_of(policy).fixed_decision()) is not None:
+            # What is live can be recorded before its predictions exist, and then has no sample.
+            with suppress(InputError):
+                if not policy.features and has_table_per_version(policy):
+                    return fixed, self._sample(*self._load())
+            return fixed, ()
+        if policy.fits_anything and shares_one_table(policy):
+            raise InputError(
+                f"{policy.name}: predictions has no {{version}}, so its scores may be a "
+                "challenger's. Pass the live --threshold."
+            )
+        data, batch = self._load()
+        fitted = fit_decision(policy, data, CHALLENGER)
+        problems = [fitted.unmet] if fitted.unmet else []
+        if policy.fits_anything:
+            context = RegistryContext(
+                {CHALLENGER: self.version}, batch=batch, recorded=self.recorded
+            )
+            seen = review_tables(kind_of(policy, data), data, fitted.decision, context)
+            problems += [finding.message for finding in findings(seen, policy) if finding.holds]
+        if problems:
+            raise InputError(
+                *(f"{policy.name}: {p} Or pass the live --threshold." for p in problems)
+            )
+        return fitted.decision, () if shares_one_table(policy) else self._sample(data, batch)
+
+    def _load(self) -> tuple[Dataset, str | None]:
+        # A model that is already live is recorded even if its training ids are no longer at hand.
+        leakage = self.policy.to_dict().get("leakage", {}) | {"training": None}
+        policy, resolvers = self.policy.changed(leakage=leakage), self.resolvers
+        stages = replace(Stages.plain(resolvers), score_features=partial(score_versions, resolvers))
+        batch = Locator(policy, resolvers).choose_batch(self.version, None)
+        return load_versions(policy, {CHALLENGER: self.version}, batch, None, stages), batch
+
+    def _sample(self, data: Dataset, batch: str | None) -> tuple[ScoreSample, ...]:
+        return sample_scores(kind_of(self.policy, data), data, {CHALLENGER: self.version}, batch)

@@ -60,12 +60,16 @@ def _history(live: Live, state: State) -> History:
 
 
 def _roll_back(live: Live, to: str | None, reason: str | None) -> Record:
-    state, revived = live.settle()
+    state, _ = live.settle()
     live.require_recorded(state)
     if (current := state.record) is None:
         raise InputError(f"MLflow at {live.connection.name} has no {live} to roll back.")
-    if revived and current.action == "rolled_back" and to is None:
-        return current  # this is the rerun of a rollback that was cut short
+    was_cut_short = current.action == "rolled_back" and runs.take_unreported(
+        live.connection, current
+    )
+    if was_cut_short and to is None:
+        done = "That rollback had been cut short, and is now complete. Run it again to go further."
+        return current.model_copy(update={"reason": f"{current.reason} {done}"})
     past = _history(live, state)
     if to is None and (to := past.origin(current).parent) is None:
         raise InputError(f"{live} is at its first entry, so there is nothing left to undo.")
@@ -90,6 +94,7 @@ def _roll_back(live: Live, to: str | None, reason: str | None) -> Record:
         # Today's inputs, not the restored entry's, or the watch would at once undo the rollback.
         inputs=current.inputs,
         restores=target.id,
+        scores=tuple(sample for sample in target.scores if sample.version == target.version),
     )
     live.commit(record, state)
     return record

@@ -5,6 +5,7 @@ from typing import Any
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
+from opmetrics.policy.quantities import Duration
 from opmetrics.policy.section import Section
 from opmetrics.results.result import Result
 from opmetrics.stored import Data
@@ -43,6 +44,8 @@ class Inputs(Data):
 
     settings: dict[str, Any]
     """The keys of the policy that a decision is derived from, as they were resolved."""
+    unit: str | None = None
+    """The units over which limits were assured. None if unknown, or if there were no limits."""
     measured: MeasuredRate | None = None
     batch: str | None = None
     data: dict[str, DataUsed] = {}
@@ -55,6 +58,7 @@ class Inputs(Data):
         tables = {} if result is None else result.data.tables
         return cls(
             settings={key: filled[key] for key in DECIDING_KEYS},
+            unit=_unit_of_limits(policy),
             measured=measured,
             batch=None if result is None else result.data.batch,
             data={k: DataUsed(source=t.source, sha256=t.sha256) for k, t in tables.items()},
@@ -70,15 +74,31 @@ class Inputs(Data):
 
         Values are compared by meaning, so `10000/week` equals `10000 per week`.
         """
-        try:
-            then = policy.changed(**self.settings)
-        except InputError:  # the old settings do not even fit the rest of today's policy
+        if (then := self.applied_to(policy)) is None:
             return ["the policy"]
-        return [
+        found = [
             change
             for key in DECIDING_KEYS
             for change in _differences(key, getattr(then, key), getattr(policy, key))
         ]
+        old, new = self.unit, _unit_of_limits(policy)
+        if old is not None and new is not None and old != new:
+            found.append(f"gate.unit to {_written(policy.gate.unit)}")
+        return found
+
+    def applied_to(self, policy: Policy) -> Policy | None:
+        """A policy with these settings in place of its own. None if they do not fit the rest."""
+        try:
+            return policy.changed(**self.settings)
+        except InputError:
+            return None
+
+
+def _unit_of_limits(policy: Policy) -> str | None:
+    if not policy.threshold.has_limits:
+        return None
+    unit = policy.gate.unit
+    return repr(unit.length) if isinstance(unit, Duration) else unit or "default"
 
 
 def _differences(key: str, old: Any, new: Any) -> Iterator[str]:

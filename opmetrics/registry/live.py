@@ -89,6 +89,8 @@ class Live:
             claim = claims.take()
             now = self.state()
             if now.record == state.record and (claims.found_dead or now.head != state.record.id):
+                if state.record.action == "rolled_back":  # its user is likely to run it again
+                    runs.note_unreported(self.connection, state.record)
                 self._finish(state.record, claim)
                 revived = True
             else:

@@ -11,8 +11,11 @@ from pydantic import Field
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import redact
+from opmetrics.gate.safeguards.identity import ScoreSample
 from opmetrics.policy import Policy
+from opmetrics.policy.safeguards import Safeguards
 from opmetrics.registry.inputs import Inputs
+from opmetrics.results.result import Finding
 from opmetrics.stored import Stored
 
 Change = Literal["promoted", "overridden", "rethresholded", "adopted", "rolled_back"]
@@ -40,6 +43,12 @@ class Record(Stored):
     inputs: Inputs
     restores: str | None = None
     """For a rollback, the record whose version and decision it brought back."""
+    scores: tuple[ScoreSample, ...] = ()
+    """A sample of each version's table, by which the safeguards know it again."""
+    findings: tuple[Finding, ...] = ()
+    """What the safeguards found, none of which stopped this change."""
+    override: str | None = None
+    """Why a new threshold went live though it was refused or held."""
     by: str = Field(default_factory=current_user)
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
@@ -57,6 +66,17 @@ def public_policy(policy: Policy) -> dict[str, Any]:
     for key in {"id", "split"} - policy.columns.model_fields_set:
         del filled["columns"][key]
     return {key: hide(value) for key, value in filled.items()}
+
+
+def hashed_policy(policy: Policy) -> dict[str, Any]:
+    """The same, less each key that came after release 0.1 while it has its default.
+
+    A hash of it stays the same across upgrades, so a schedule still knows its past refusals.
+    """
+    keys = public_policy(policy)
+    if policy.safeguards.model_dump() == Safeguards().model_dump():
+        del keys["safeguards"]
+    return keys
 
 
 def digest(*parts: Any) -> str:

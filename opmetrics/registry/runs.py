@@ -18,7 +18,7 @@ from opmetrics.registry.connection import Connection
 from opmetrics.registry.names import model_metrics, parameters
 from opmetrics.registry.records import Record, public_policy
 from opmetrics.report.html import to_html
-from opmetrics.report.markdown import escape, links
+from opmetrics.report.markdown import findings_and_reason, links
 from opmetrics.results.result import ModelResult, Override, Result, Run
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
@@ -32,6 +32,8 @@ _PAST = {
     None: "evaluated",
 }
 _MAX_TAG = 5_000
+_MOST_FOUND = 100
+_UNREPORTED_TAG = "opmetrics.unreported"
 _MODEL_MENUS = "workflowType=machine_learning"  # without it MLflow opens its GenAI menus
 
 
@@ -80,22 +82,29 @@ def log_result(connection: Connection, result: Result, policy: Policy, name: str
 def run_name(result: Result, suffix: str = "") -> str:
     """The run's name. It includes the verdict, since MLflow's run list shows no metrics."""
     version = result.challenger.version
-    return " ".join(filter(None, [f"v{version}" if version else "", _PAST[result.verdict], suffix]))
+    is_held = result.is_held and result.verdict == "inconclusive"
+    verdict = "held" if is_held else _PAST[result.verdict]
+    return " ".join(filter(None, [f"v{version}" if version else "", verdict, suffix]))
 
 
-def close(connection: Connection, result: Result, inputs: str | None = None) -> None:
-    """End the run of a result that changed nothing. Tag it with `inputs` for `already_refused`."""
+def close(connection: Connection, result: Result, tags: Mapping[str, str] | None = None) -> None:
+    """End the run of a result that changed nothing, with `tags` by which `find_runs` finds it."""
     assert result.run is not None
-    run_id = result.run.id
-    if inputs is not None:
-        connection.call(lambda client: client.set_tag(run_id, INPUTS_TAG, inputs))
+    run_id, listed = result.run.id, [RunTag(key, value) for key, value in (tags or {}).items()]
+    if listed:
+        connection.call(lambda client: client.log_batch(run_id, tags=listed, synchronous=True))
     connection.call(lambda client: client.set_terminated(run_id))
 
 
+def find_runs(connection: Connection, model: str, tag: str, value: str) -> list[dict[str, str]]:
+    """The tags of each of a model's runs that has a tag with a given hash as its value."""
+    experiment, query = experiment_of(connection, model), f"tags.`{tag}` = '{value}'"
+    found = connection.call(lambda c: c.search_runs([experiment], query, max_results=_MOST_FOUND))
+    return [run.data.tags for run in found]
+
+
 def already_refused(connection: Connection, model: str, inputs: str) -> bool:
-    experiment = experiment_of(connection, model)
-    query = f"tags.`{INPUTS_TAG}` = '{inputs}'"
-    return bool(connection.call(lambda c: c.search_runs([experiment], query, max_results=1)))
+    return bool(find_runs(connection, model, INPUTS_TAG, inputs))
 
 
 def conclude(connection: Connection, record: Record) -> None:
@@ -116,9 +125,8 @@ def conclude(connection: Connection, record: Record) -> None:
 
 def acted_on(result: Result, record: Record) -> Result:
     """The result with the action of its committed record, and any override, filled in."""
-    override = (
-        Override(by=record.by, reason=record.reason) if record.action == "overridden" else None
-    )
+    why = record.reason if record.action == "overridden" else record.override
+    override = None if why is None else Override(by=record.by, reason=why)
     return result.model_copy(update={"action": record.action, "override": override})
 
 
@@ -150,12 +158,14 @@ def tag_version(connection: Connection, result: Result) -> None:
 def _tags(result: Result) -> dict[str, str]:
     comparison = result.comparison.to_dict() if result.comparison else {}
     tags = {"role": CHALLENGER, "verdict": result.verdict, "action": "none", **comparison}
+    tags["findings"] = ", ".join(dict.fromkeys(each.code for each in result.findings)) or None
     return {f"opmetrics.{key}": str(value) for key, value in tags.items() if value is not None}
 
 
 def _note(result: Result) -> str:
     """The description at the top of a run's page."""
-    return "\n\n".join(filter(None, [links(result), escape(result.reason)]))[:_MAX_TAG]
+    parts = [links(result), *findings_and_reason(result)]
+    return "\n\n".join(filter(None, parts))[:_MAX_TAG]
 
 
 def _linked(run: Run, ui: str | None) -> Run:
@@ -206,3 +216,17 @@ def _log_texts(connection: Connection, run_id: str, texts: Mapping[str, str]) ->
         connection.call(
             partial(MlflowClient.log_text, run_id=run_id, text=text, artifact_file=name)
         )
+
+
+def note_unreported(connection: Connection, record: Record) -> None:
+    """Note that a record's writer died before it could tell its user what it had done."""
+    connection.call(lambda client: client.set_tag(record.id, _UNREPORTED_TAG, "true"))
+
+
+def take_unreported(connection: Connection, record: Record) -> bool:
+    """Whether a record has that note, which is removed."""
+    run = connection.call(lambda client: client.get_run(record.id))
+    if _UNREPORTED_TAG not in run.data.tags:
+        return False
+    connection.find(lambda client: client.delete_tag(record.id, _UNREPORTED_TAG))
+    return True

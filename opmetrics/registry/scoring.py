@@ -77,9 +77,10 @@ def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> Pulle
                 "Train it without that column, or correct the policy."
             )
     # All files at once, so that a column has one type in all of them.
-    frame = pd.DataFrame({n: _feature(pulled.raw_tables, n, scorer.inputs) for n in inputs})
+    unscored = [*pulled.raw_tables, *pulled.unlabelled]
+    frame = pd.DataFrame({name: _feature(unscored, name, scorer.inputs) for name in inputs})
     scores, start, raw_tables = scorer.score(frame), 0, []
-    for raw_table in pulled.raw_tables:
+    for raw_table in unscored:
         its = raw_table.with_column(
             policy.columns.score, scores[start : start + raw_table.origin.rows]
         )
@@ -88,8 +89,15 @@ def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> Pulle
         )
         raw_tables.append(replace(its, origin=origin))
         start += raw_table.origin.rows
-    features = tuple(inputs) if scorer.needs_record else None
-    return replace(pulled, raw_tables=raw_tables, warnings=warnings, features=features)
+    labelled = len(pulled.raw_tables)
+    return replace(
+        pulled,
+        raw_tables=raw_tables[:labelled],
+        unlabelled=raw_tables[labelled:],
+        warnings=warnings,
+        scored_here=True,
+        features=tuple(inputs) if scorer.needs_record else None,
+    )
 
 
 def _feature(raw_tables: Sequence[RawTable], name: str, inputs: ModelInputs) -> "pd.Series[Any]":

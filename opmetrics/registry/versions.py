@@ -4,22 +4,20 @@ import difflib
 
 import mlflow
 from mlflow import MlflowClient
+from mlflow.entities.model_registry import RegisteredModel
 
 from opmetrics.errors import InputError
-from opmetrics.policy import Policy
 from opmetrics.registry.connection import RefusedError
 from opmetrics.registry.live import Live, State
 from opmetrics.registry.runs import experiment_of
-from opmetrics.tables.dataset import CHALLENGER
-from opmetrics.tables.io.locating import has_table_per_version
 
 STAND_IN_TAG = "opmetrics.predictions_only"
 
 _MAX_STAND_INS = 100
 
 
-def require_plausible_first(live: Live) -> None:
-    """Refuse to start a new history if the model's name or the alias looks misspelt."""
+def require_plausible_first(live: Live, version: int | None) -> None:
+    """Refuse to start a new history if a name looks misspelt, or another version looks live."""
     call = live.connection.call
     model = live.connection.find(lambda client: client.get_registered_model(live.model))
     if model is None:
@@ -34,6 +32,17 @@ def require_plausible_first(live: Live) -> None:
             f"{live.model} has no alias @{live.alias}, but it has {others}. Correct alias in the "
             "policy, or pass --first if this really is its first champion."
         )
+    elif staged := [each for each in _in_production(model) if each != version]:
+        raise InputError(
+            f"{live.model} has no alias @{live.alias}, but v{staged[0]} is in the Production "
+            f"stage. Record it with `opmetrics adopt POLICY --version {staged[0]} --threshold T`, "
+            "or pass --first if it need not be beaten."
+        )
+
+
+def _in_production(model: RegisteredModel) -> list[int]:
+    latest = model.latest_versions or []
+    return [int(each.version) for each in latest if each.current_stage == "Production"]
 
 
 def needs_stand_in(live: Live, version: int) -> bool:
@@ -95,37 +104,3 @@ def waiting_version(live: Live, state: State) -> int | None:
     if newest is None or newest <= (state.version or 0):
         return None
     return None if any(record.version == newest for record in live.history(state)) else newest
-
-
-def require_new_table(live: Live, state: State, policy: Policy, version: int, sha256: str) -> None:
-    """Where all challengers share one table, refuse it while it holds another version's scores."""
-    owners = _owners(live, state, sha256) if shares_one_table(policy) else set()
-    if owners and version not in owners:
-        raise InputError(
-            f"{policy.name}: the predictions are still those on which v{max(owners)} was promoted. "
-            f"Write those of v{version}, or add {{version}} to predictions."
-        )
-
-
-def require_own_table(live: Live, state: State, policy: Policy, version: int, sha256: str) -> None:
-    """Where all challengers share one table, refuse it once the live version's scores are gone."""
-    if shares_one_table(policy) and version not in _owners(live, state, sha256):
-        raise InputError(
-            f"{policy.name}: the predictions are no longer those on which v{version} was promoted, "
-            "so their scores may be a later challenger's. Add {version} to predictions."
-        )
-
-
-def shares_one_table(policy: Policy) -> bool:
-    return bool(policy.columns.champion_score) and not has_table_per_version(policy)
-
-
-def _owners(live: Live, state: State, sha256: str) -> set[int]:
-    """The versions that went live after being judged on the table with this digest."""
-    return {
-        record.version
-        for record in live.history(state)
-        if record.action != "rolled_back"
-        and (used := record.inputs.data.get(CHALLENGER))
-        and used.sha256 == sha256
-    }

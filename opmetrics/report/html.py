@@ -69,14 +69,16 @@ def write_report(result: Result, path: str | os.PathLike[str]) -> None:
 def to_html(result: Result) -> str:
     # Of several reasons only the first leads, so that the paired table stays on the first screen.
     reasons = [check.message for check in result.checks if check.message in result.reason]
-    reason = reasons[0] if " ".join(reasons) == result.reason else result.reason
+    reason = reasons[0] if " ".join(reasons) == result.reason else summary.reason(result)
+    shown = result.reason if result.is_held and result.verdict == "inconclusive" else reason
     return _template().render(
         result=result,
         headline=summary.headline(result),
         consequence=summary.consequence(result),
         difference=_difference(result),
         paired=summary.paired(result, brief=True, changes=True),
-        checks=[check for check in result.checks if check.message not in reason],
+        findings=summary.findings(result),
+        checks=[check for check in result.checks if check.message not in shown],
         reason=reason,
         sections=[s for s in _sections(result) if s.lead or any(s.parts)],
     )

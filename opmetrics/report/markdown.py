@@ -29,9 +29,15 @@ def links(result: Result) -> str | None:
     return f"[Open the report]({result.run.url}){also}"
 
 
+def findings_and_reason(result: Result) -> list[str]:
+    """The paragraphs with which a result begins."""
+    found = (f"**{escape(label)}:** {escape(text)}" for label, text in summary.findings(result))
+    return [*found, escape(summary.reason(result))]
+
+
 def _blocks(result: Result) -> Iterator[str]:
     yield f"# {escape(summary.headline(result))}"
-    yield escape(result.reason)
+    yield from findings_and_reason(result)
     if consequence := summary.consequence(result):
         yield f"**{escape(consequence)}**"
     if linked := links(result):

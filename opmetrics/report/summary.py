@@ -16,7 +16,7 @@ from opmetrics.results.phrases import (
     threshold_text,
     versioned,
 )
-from opmetrics.results.result import Metrics, ModelResult, Result
+from opmetrics.results.result import Finding, Metrics, ModelResult, Result
 
 _SLICES_SHOWN = 10
 _SHORT_TITLES = {"baseline": "pinned baseline"}
@@ -50,8 +50,28 @@ def headline(result: Result) -> str:
         result.action, result.verdict or "evaluation"
     )
     if result.action == "none" and result.is_rethreshold:
-        word = "new threshold proposed" if result.verdict == "promote" else "new threshold refused"
+        word = "new threshold refused" if result.verdict == "block" else "new threshold proposed"
+    elif result.action == "none" and result.verdict == "inconclusive" and result.is_held:
+        word = "inconclusive, held by a safeguard"
     return f"{word.upper()}: {subject}" if subject else word.upper()
+
+
+def findings(result: Result) -> list[tuple[str, str]]:
+    """A label and the message of each finding. Every view leads with these."""
+
+    def label(finding: Finding) -> str:
+        state = "Accepted" if finding.accepted else "Safeguard" if finding.holds else "Suspicion"
+        return f"{state} ({finding.code})"
+
+    return [(label(finding), finding.message) for finding in result.findings]
+
+
+def reason(result: Result) -> str:
+    """The reason, without repeating the findings that a view has just shown."""
+    text = result.reason
+    for finding in result.findings:
+        text = text.replace(f"{finding.message} ", "", 1)
+    return text
 
 
 def consequence(result: Result) -> str | None:
@@ -60,10 +80,13 @@ def consequence(result: Result) -> str | None:
         return None
     alias, version = f"@{result.alias}", result.challenger.version
     if result.override is not None:
-        return (
-            f"The verdict was {result.verdict}, but {result.override.by} moved {alias} to "
-            f"v{version}: {result.override.reason}"
+        did = (
+            f"changed the threshold of {alias}"
+            if result.is_rethreshold
+            else f"moved {alias} to v{version}"
         )
+        override = result.override
+        return f"The verdict was {result.verdict}, but {override.by} {did}: {override.reason}"
     if result.action == "rethresholded":
         return f"{alias} stays on v{version}, with its new threshold."
     if result.action == "promoted":

@@ -31,7 +31,10 @@ def show_verdict(result: Result, console: Console) -> None:
 
 def _verdict(result: Result) -> Iterator[RenderableType]:
     yield plain(summary.headline(result), f"bold {_STYLES.get(result.verdict or '', '')}")
-    yield plain(result.reason)
+    for label, message in summary.findings(result):
+        yield plain(f"{label}: ", "bold yellow") + plain(message)
+        yield ""
+    yield plain(summary.reason(result))
     if consequence := summary.consequence(result):
         yield plain(consequence, "bold")
 

@@ -21,6 +21,17 @@ class Check(Data):
     message: str
 
 
+class Finding(Data):
+    """Something that a safeguard saw in the tables."""
+
+    code: str
+    holds: bool
+    """Whether it stops a promotion or a new threshold."""
+    accepted: bool = False
+    """Whether the policy lists its code in `safeguards.accept`."""
+    message: str
+
+
 class Comparison(Data):
     """Challenger minus rival, in cost per row."""
 
@@ -181,7 +192,9 @@ class Result(Stored):
         format: The number of the stored format, which is 1.
         verdict: `promote`, `block` or `inconclusive`. None where nothing was compared.
         action: What was done: `promoted`, `overridden`, `rethresholded` or `none`.
-        reason: Why, in sentences for people. The wording may change, as may that of the next two.
+        reason: Why, in sentences for people. The wording may change, as may that of all sentences.
+        findings: What the safeguards saw in the tables, each with `code`, `holds`, `accepted` and
+            `message`. One that holds turns a promote into inconclusive.
         diagnosis: Where the task metric and the cost disagree, and what was measured to help.
         warnings: What the reader should know of the inputs.
         checks: Each with `name`, `outcome` (`pass`, `fail` or `inconclusive`) and `message`.
@@ -215,6 +228,7 @@ class Result(Stored):
     verdict: Verdict | None = None
     action: Action = "none"
     reason: str
+    findings: tuple[Finding, ...] = ()
     kind: str
     model: str | None = None
     alias: str | None = None
@@ -245,6 +259,10 @@ class Result(Stored):
         return (
             version is not None and self.champion is not None and self.champion.version == version
         )
+
+    @property
+    def is_held(self) -> bool:
+        return any(finding.holds for finding in self.findings)
 
     def with_warnings(self, *warnings: str) -> Self:
         return self.model_copy(update={"warnings": (*self.warnings, *warnings)})

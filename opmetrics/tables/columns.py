@@ -28,6 +28,8 @@ class Column:
     setting: str
     """The policy key that names it."""
     required: bool = True
+    may_be_empty: bool = False
+    """Whether an empty cell of numbers is read as NaN, and left for the layout to judge."""
 
     def header_in(self, raw_table: RawTable) -> str | None:
         """The header that matches exactly, or else the only one that matches in any case."""

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools
 from opmetrics.tables.checks.leakage import split_problems, training_leaks
 from opmetrics.tables.checks.pairing import align
+from opmetrics.tables.ids import positions
 from opmetrics.tables.io.reading import Source
 from opmetrics.tables.layout import Layout, Splits
 from opmetrics.tables.partitions import InMemory, Paired, Partitions, Sample
@@ -33,6 +35,8 @@ class Dataset:
     warnings: tuple[str, ...]
     statistics: Any = None
     """The `Splits.statistics` of the whole table."""
+    unlabelled: Paired | None = None
+    """The rows that have no label yet, with their ids, scores and cost columns alone."""
 
     @property
     def name(self) -> str:
@@ -53,6 +57,11 @@ class Dataset:
     def calibration_sample(self, model: str) -> Sample:
         """The rows on which a model's decision may be fitted."""
         return Sample(self.calibration, model)
+
+    def samples(self, model: str) -> list[Sample]:
+        """A model's test rows, and its calibration rows if there are any."""
+        calibration = [self.calibration_sample(model)] if self.calibration_rows else []
+        return [self.test_sample(model), *calibration]
 
 
 def pair(tables: Mapping[str, Table], layout: Layout, training: Iterable[Source] = ()) -> Dataset:
@@ -83,6 +92,7 @@ def pair(tables: Mapping[str, Table], layout: Layout, training: Iterable[Source]
         side_tables=side_tables,
         warnings=tuple(dict.fromkeys(warnings)),
         statistics=splits.statistics,
+        unlabelled=_unlabelled(tables, splits.test),
     )
 
 
@@ -95,9 +105,7 @@ def paired_columns(
     if "id" not in reference.columns:  # the rows then pair by their place in the kind's order
         others = {model: layout.ordered(table) for model, table in others.items()}
     own = {model: align(reference, table) for model, table in others.items()}
-    if "champion_score" in reference.frame:
-        own[CHAMPION] = reference.frame[["champion_score"]].set_axis(["score"], axis="columns")
-    return reference, own
+    return reference, own | _champions_column(reference.frame)
 
 
 def for_each_model(splits: Splits, own: Mapping[str, pd.DataFrame]) -> tuple[Paired, Paired]:
@@ -121,3 +129,28 @@ def _scored(shared: Rows, own: Mapping[str, pd.DataFrame], chosen: Bools) -> Pai
         )
         for model, frame in own.items()
     }
+
+
+def _unlabelled(tables: Mapping[str, Table], labelled: Rows) -> Paired | None:
+    """Each model's rows that have no label. A cost that is not known yet is taken as typical."""
+    if (reference := tables[CHALLENGER].unlabelled) is None:
+        return None
+    frame, rows = reference.frame, Rows.of(reference.frame)
+    own = {
+        model: other.frame.take(positions(frame["id"], other.frame["id"]))
+        for model, table in tables.items()
+        if model != CHALLENGER and (other := table.unlabelled) is not None
+    }
+    numbers = {
+        name: np.where(np.isnan(values), np.median(labelled.numbers[name]), values)
+        for name, values in rows.numbers.items()
+    }
+    everything = np.ones(len(rows), dtype=bool)
+    return _scored(replace(rows, numbers=numbers), own | _champions_column(frame), everything)
+
+
+def _champions_column(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The champion's own columns, where one table holds both models."""
+    if "champion_score" not in frame:
+        return {}
+    return {CHAMPION: frame[["champion_score"]].set_axis(["score"], axis="columns")}

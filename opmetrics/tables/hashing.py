@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.tables.parsing.cells import whole_numbers
 
 Hashes = NDArray[np.uint64]
@@ -61,3 +62,17 @@ def _mix(state: Hashes) -> Hashes:
         state *= np.uint64(factor)
     state ^= state >> np.uint64(31)
     return state
+
+
+def value_hash(values: Floats) -> Hashes:
+    """64 bits for each float."""
+    return _mix(np.array(values, dtype=np.float64).view(np.uint64))
+
+
+def share_by_value(values: Floats, share: float) -> Bools:
+    """Choose about `share` of the distinct values, with all the rows that have each."""
+    if share >= 1:
+        return np.ones(len(values), dtype=bool)
+    # One multiplication spreads the bits well enough for a sample, and is several times quicker.
+    spread = np.ascontiguousarray(values).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return np.asarray(spread - np.uint64(1) < np.uint64(share * 2.0**64))

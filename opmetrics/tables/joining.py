@@ -20,10 +20,10 @@ from opmetrics.tables.table import concatenate
 
 @dataclass(frozen=True, eq=False)
 class Joined:
-    """The rows that have a label, and the ids of those that have none yet."""
+    """The rows that have a label, and those that have none yet."""
 
     raw_tables: list[RawTable]
-    unlabelled: "pd.Series[Any]"
+    unlabelled: list[RawTable]
     warnings: tuple[str, ...]
 
 
@@ -65,7 +65,7 @@ class Labels:
 
     def join(self, raw_tables: Sequence[RawTable]) -> Joined:
         """Give each row its label, in place of any that the raw table has."""
-        labelled, waiting = [], []
+        labelled, left_out, waiting = [], [], []
         for raw_table in raw_tables:
             cells = Cells(raw_table, _header(self.id, raw_table))
             ids = cells.ids()
@@ -73,12 +73,14 @@ class Labels:
                 raise InputError(*cells.problems)
             found = positions(ids, self.ids)
             waiting.append(ids[found < 0].astype("str"))
+            if (found < 0).any():
+                left_out.append(raw_table.take(found < 0))
             if (found >= 0).any() or not raw_table.origin.rows:
                 values = self.cells.take(found[found >= 0]).reset_index(drop=True)
                 labelled.append(raw_table.take(found >= 0).with_column(self.label.name, values))
         unlabelled, name = pd.concat(waiting, ignore_index=True), raw_tables[0].origin.name
         if unlabelled.empty:
-            return Joined(labelled, unlabelled, ())
+            return Joined(labelled, left_out, ())
         self._refuse_respelt(unlabelled, name)
         if not labelled:
             raise InputError(
@@ -90,7 +92,7 @@ class Labels:
             f"{len(unlabelled):,} of {rows:,} rows have no label in {self.name} yet, and are left "
             "out. If some outcomes are labelled sooner than others, the rest are a biased sample."
         )
-        return Joined(labelled, unlabelled, (warning,))
+        return Joined(labelled, left_out, (warning,))
 
     def _refuse_respelt(self, unlabelled: "pd.Series[str]", name: str) -> None:
         """Refuse ids that would have a label but for leading zeros, letter case or a final ".0".

@@ -1,7 +1,7 @@
 """How the tables of one kind of problem are read, ordered and split."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from opmetrics.metrics.arrays import Bools
@@ -60,8 +60,11 @@ class Layout:
             Column(GROUP + n, n, "group", "leakage.columns") for n in policy.leakage.columns
         ]
         columns += [Column(NUMBER + n, n, "number", "the live decision's costs") for n in numbers]
-        first_of_each = {column.key: column for column in reversed(columns)}
-        return list(first_of_each.values())[::-1]
+        found: dict[str, Column] = {}
+        for column in columns:  # one that is named twice may have empty cells only if both allow
+            first = found.setdefault(column.key, column)
+            found[column.key] = first if column.may_be_empty else replace(first, may_be_empty=False)
+        return list(found.values())
 
     def roles(self) -> dict[str, Role]:
         """How to read each key of the policy's `columns`. A key that is left out is not read."""
@@ -82,10 +85,11 @@ class Layout:
         """The columns that other sections of the policy name, such as costs for each row."""
         return named_columns(self.policy.costs, "costs", "number")
 
-    def check_cells(self, values: Mapping[str, Any], cells: Mapping[str, Cells]) -> None:
+    def check_cells(self, values: dict[str, Any], cells: Mapping[str, Cells]) -> None:
         """Refuse, through `cells`, typed values that make no sense together.
 
-        Both mappings are by `Column.key`, and lack the columns that the table lacks.
+        Both mappings are by `Column.key`, and lack the columns that the table lacks. Where a
+        column may have empty cells, this refuses them or fills them in.
         """
 
     def with_events(self, source: Source) -> Self:

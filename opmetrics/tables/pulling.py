@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import pandas as pd
-
 from opmetrics.errors import InputError
 from opmetrics.policy.sources import varies_by
 from opmetrics.tables.checks.expectations import Suite, load_suite
@@ -28,8 +26,10 @@ class PulledTable:
     columns: Sequence[Column]
     suite: Suite | None
     warnings: tuple[str, ...] = ()
-    unlabelled: "pd.Series[str] | None" = None
-    """The ids of the rows that were left out because they have no label yet."""
+    unlabelled: Sequence[RawTable] = ()
+    """The rows that have no label yet, which only the safeguards read."""
+    scored_here: bool = False
+    """Whether opmetrics scored the model itself."""
     features: tuple[str, ...] | None = None
     """The columns that a model was scored on, where its decision is to record them."""
 

@@ -13,7 +13,7 @@ from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.unit_losses import Units
 from opmetrics.tables.columns import GROUP, NUMBER
-from opmetrics.tables.hashing import stable_hash
+from opmetrics.tables.hashing import Hashes, stable_hash
 
 _PLAIN_KEYS = ("label", "score", "second_score", "latency", "weight")
 
@@ -70,6 +70,10 @@ class Ids:
     def name(self, row: int) -> str:
         value = self.values[row if self.rows is None else self.rows[row]]
         return f"row {value + 1:,}" if self.are_positions else str(value)
+
+    def hashes(self) -> Hashes:
+        values = self.values if self.rows is None else self.values[self.rows]
+        return stable_hash(pd.Series(values))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the selected ids, so that a stored partition does not carry the rest."""
@@ -150,6 +154,10 @@ class Rows:
 
     def weighted(self, values: Floats) -> Floats:
         return values if self.weight is None else values * self.weight
+
+    def outcomes(self, at: Ints | slice) -> Floats:
+        """What really happened on some rows, as numbers: the true value, or the class's index."""
+        return self.label[at].astype(np.float64) if self.truth is None else self.truth[at]
 
     def curve(self) -> Curve:
         return Curve(self.label, self.score, sample_weight=self.weight)

@@ -24,6 +24,8 @@ class Provenance:
     rows: int
     sha256: str
     validation: tuple[dict[str, Any], ...] = ()
+    scored_here: bool = False
+    """Whether opmetrics scored the model itself, so that the scores are surely that version's."""
     features: tuple[str, ...] | None = None
 
 
@@ -40,8 +42,9 @@ class Table:
     warnings: tuple[str, ...] = ()
     order: Ints | None = None
     """Where each row was as it was read, if the frame has been sorted since."""
-    unlabelled: "pd.Series[str] | None" = None
-    """The ids of the rows that were left out because they have no label yet."""
+    unlabelled: "Table | None" = None
+    """The ids, scores and cost columns of the rows that have no label yet. Costs may be NaN."""
+    scored_here: bool = False
     zoned: bool = False
     """Whether its dates named a time zone."""
     shown: str | None = None
@@ -64,7 +67,14 @@ class Table:
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(self.name, len(self.frame), self.sha256, self.validation, self.features)
+        return Provenance(
+            self.name,
+            len(self.frame),
+            self.sha256,
+            self.validation,
+            self.scored_here,
+            self.features,
+        )
 
     @cached_property
     def sha256(self) -> str:

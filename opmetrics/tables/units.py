@@ -5,6 +5,7 @@ import numpy as np
 from opmetrics.errors import InputError
 from opmetrics.metrics.unit_losses import Units
 from opmetrics.policy import Policy
+from opmetrics.policy.keys import TimeBlocks
 from opmetrics.policy.quantities import Duration
 from opmetrics.tables.rows import Rows
 
@@ -17,6 +18,9 @@ def units_of(rows: Rows, policy: Policy) -> Units | None:
         blocks = np.floor(rows.time / length_of(unit, rows.dated, "gate.unit")).astype(np.int64)
         keys, codes = np.unique(blocks, return_inverse=True)
         return Units(codes, keys)
+    if isinstance(unit, TimeBlocks):
+        assert rows.time is not None
+        return Units(np.searchsorted(unit.edges, rows.time), np.arange(len(unit.edges) + 1))
     return rows.entity.units if unit == "entity" and rows.entity is not None else None
 
 
@@ -25,6 +29,8 @@ def unit_name(policy: Policy) -> str:
     unit = policy.unit
     if isinstance(unit, Duration):
         return f"time blocks of {unit}"
+    if isinstance(unit, TimeBlocks):
+        return "blocks of time"
     return "entities" if unit == "entity" else "rows"
 
 

@@ -6,6 +6,7 @@ from prefect.variables import Variable
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
+from opmetrics.policy.quantities import ambiguity
 from opmetrics.registry.inputs import MeasuredRate
 from opmetrics.registry.live import State
 from opmetrics.results.phrases import percent
@@ -63,4 +64,7 @@ def with_variable_costs(policy: Policy) -> Policy:
         raise InputError(
             f'{place} holds {costs!r}. Give it costs, as in {{"false_negative": 450}}.'
         )
+    for cell, cost in costs.items():
+        if isinstance(cost, str) and (doubt := ambiguity(cost)):
+            raise InputError(f"{place}: costs.{cell}: {doubt}, as a number and not as text.")
     return policy.changed_by(place, {"costs": policy.to_dict()["costs"] | costs})

@@ -1,5 +1,8 @@
 """The tasks with which the flows read and change what is live."""
 
+from collections.abc import Mapping
+
+from opmetrics.gate.safeguards.identity import ScoreSample
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
@@ -23,15 +26,14 @@ def log_dry_run(live: Live, policy: Policy, result: Result) -> Result:
 
 
 @stage
-def log_refusal(
-    live: Live, policy: Policy, result: Result, inputs: str, *, of_version: bool
-) -> Result:
-    """Log a refusal of a version, or of a new threshold, under the hash of its inputs."""
+def log_refusal(live: Live, policy: Policy, result: Result, tags: Mapping[str, str]) -> Result:
+    """Log a refusal of a version or of a new threshold, with tags by which schedules know it."""
+    of_version = not result.is_rethreshold
     name = runs.run_name(result, "" if of_version else "(re-threshold)")
     logged = runs.log_result(live.connection, result, policy, name)
     if of_version:
         runs.tag_version(live.connection, logged)
-    runs.close(live.connection, logged, inputs)
+    runs.close(live.connection, logged, tags)
     return logged
 
 
@@ -41,7 +43,14 @@ def log_pending(live: Live, policy: Policy, result: Result) -> Result:
 
 
 def publish(
-    live: Live, state: State, logged: Result, action: Change, reason: str, inputs: Inputs
+    live: Live,
+    state: State,
+    logged: Result,
+    action: Change,
+    reason: str,
+    inputs: Inputs,
+    scores: tuple[ScoreSample, ...],
+    override: str | None = None,
 ) -> Result:
     """Make the challenger's decision live. Not a task, or a lost race would show as failed."""
     assert logged.run is not None and logged.challenger.version is not None
@@ -55,6 +64,9 @@ def publish(
         decision=logged.challenger.decision,
         reason=reason,
         inputs=inputs,
+        scores=scores,
+        findings=logged.findings,
+        override=override,
     )
     live.commit(record, state)
     return runs.acted_on(logged, record)

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from opmetrics import loading
 from opmetrics.evaluation import evaluate_tables, fit_decision
-from opmetrics.gate.assessment import RegistryContext, assess
+from opmetrics.gate.assessment import assess
+from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.rethreshold import assess_rethreshold
 from opmetrics.kinds.base import FittedDecision
 from opmetrics.kinds.lookup import kind_of, layout_of

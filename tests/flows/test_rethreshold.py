@@ -1,14 +1,12 @@
 import json
 
 import pytest
-from prefect import get_client
 from prefect.variables import Variable
 
 from opmetrics import InputError, Policy, flows
 from opmetrics.api import adopt
 from opmetrics.report.summary import headline
 from tests.support.data import simulated
-from tests.support.servers import eventually
 
 
 def test_a_cost_change_moves_the_threshold_and_logs_old_beside_new(project):
@@ -128,7 +126,8 @@ def test_the_schedule_judges_the_newest_version_once_and_never_one_rolled_back(p
     project.client.copy_model_version(f"models:/{project.model}/1", project.model)
     assert project.gate(None).verdict == "block"
     assert flows.gate(project.path, return_state=True).name == "Skipped"
-    project.write(2, 3)
+    project.write(3, 3)
+    project.client.copy_model_version(f"models:/{project.model}/1", project.model)
     assert project.gate(None).action == "promoted"
     project.rollback()
     assert (project.gate(None), project.champion) == (None, 1)
@@ -142,16 +141,7 @@ def test_each_outcome_is_an_event(project):
     project.gate(2, dry_run=True)
     project.price_miss(19)
     project.rethreshold()
-
-    def events():
-        query = {
-            "filter": {"resource": {"id": [f"opmetrics.model.{project.model}"]}, "order": "ASC"}
-        }
-        with get_client(sync_client=True) as client:
-            found = client.request("POST", "/events/filter", json=query).json()["events"]
-        return len(found) >= 4 and [(e["event"], e["payload"]["version"]) for e in found]
-
-    assert eventually(events, "four events") == [
+    assert [(each["event"], each["payload"]["version"]) for each in project.events(4)] == [
         ("opmetrics.promoted", 1),
         ("opmetrics.blocked", 2),
         ("opmetrics.inconclusive", 3),

@@ -18,6 +18,11 @@ def perfect(negatives, positives, **columns):
     return table(labels * 1.0, labels, **columns)
 
 
+def less_sure(rows):
+    """Other scores, which decide every row alike."""
+    return rows.assign(score=0.05 + 0.9 * rows.score)
+
+
 def with_errors(rows, at):
     return rows.assign(score=rows.score.where(~rows.index.isin(at), 1 - rows.score))
 
@@ -72,10 +77,9 @@ def test_a_proven_regression_blocks_even_inside_the_margin():
 
 def test_a_champion_that_costs_nothing():
     champion = perfect(100, 100)
-    alike = judge(RAW, champion, champion)
+    alike = judge(RAW, less_sure(champion), champion)
     assert alike.verdict == "promote"
     assert "outside the gate's stated error rate" in alike.reason
-    assert "have the very same scores" in alike.warnings[0]
     assert judge(RAW, with_errors(champion, [0, 1, 2]), champion).verdict == "inconclusive"
 
 
@@ -92,7 +96,7 @@ def test_saving_false_alarms_is_not_enough_where_one_unseen_miss_outweighs_it():
 @pytest.mark.parametrize(("positives", "verdict"), [(19, "inconclusive"), (20, "promote")])
 def test_too_few_rows_of_a_class_never_promote(positives, verdict):
     challenger = perfect(1000, positives)
-    for champion in (challenger, with_errors(challenger, range(500))):
+    for champion in (less_sure(challenger), with_errors(challenger, range(500))):
         assert judge(RAW, challenger, champion).verdict == verdict
 
 
@@ -177,11 +181,10 @@ def test_unreachable_limits_block_a_challenger_and_only_warn_of_a_champion():
     assert any("judged without the limits" in warning for warning in result.warnings)
 
 
-def test_the_wrong_class_and_a_fixed_threshold_are_warned_of():
+def test_a_fixed_threshold_and_a_model_worse_than_none_are_warned_of():
     rows = simulated(2)
     warnings = " ".join(judge(fixed(0.5), rows.assign(score=1 - rows.score), rows).warnings)
     for words in (
-        "Check positive_label",
         "threshold.value is fixed",
         '"never alarm" would be cheaper',
     ):

@@ -9,9 +9,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from prefect import get_client
 
-from opmetrics import InputError, ServiceError, load_decision
+from opmetrics import InputError, ServiceError, flows, load_decision
 from opmetrics.registry import connection
 from tests.support.data import simulated
+from tests.support.projects import COPIES
 from tests.support.proxy import proxy
 from tests.support.servers import free_port
 from tests.support.writers import writer
@@ -48,6 +49,7 @@ def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
     served_project, mlflow_server, action
 ):
     project, turns = served_project, itertools.count(2)
+    project.set(safeguards=COPIES)
     project.promote(1, 2)
 
     def prepare():
@@ -83,6 +85,25 @@ def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
             break
         arguments, new = prepare()
     assert count >= 10
+
+
+def test_a_killed_rollback_that_the_watch_finished_is_not_taken_further_by_its_rerun(
+    served_project, mlflow_server
+):
+    project = served_project
+    project.promote(1, 2)
+    for cost in (19, 39):
+        project.price_miss(cost)
+        project.rethreshold()
+    for count in itertools.count(1):
+        kill_after_write(count, mlflow_server, "rollback", project)
+        if project.live == (1, 0.05):
+            break
+    flows.watch(project.path)
+    assert "Run it again to go further" in project.rollback().reason
+    assert project.live == (1, 0.05)
+    project.rollback()
+    assert project.live == (1, 0.1)
 
 
 def test_lost_requests_and_lost_answers_are_retried(served_project, mlflow_server, monkeypatch):

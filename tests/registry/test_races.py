@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from opmetrics.registry.claims import Claims
 from opmetrics.registry.connection import Connection
+from tests.support.projects import COPIES
 from tests.support.servers import BIN
 from tests.support.writers import writer
 
@@ -77,6 +78,7 @@ def test_eight_gates_with_no_prefect_server_in_common(served_project, monkeypatc
 
 def test_gates_rethresholds_and_rollbacks_are_serialised(served_project):
     project = served_project
+    project.set(safeguards=COPIES)
     project.promote(1, 2)
     project.promote(2, 2)
     project.price_miss(19)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from opmetrics import evaluate
+from opmetrics import evaluate, write_report
 from opmetrics.report.markdown import to_markdown
 from opmetrics.report.terminal import show
 from tests.support.data import simulated
@@ -46,3 +46,13 @@ def test_the_terminal_fits_80_columns_and_pairs_cost_with_f1(result, details):
 def test_users_text_stays_text(result):
     assert r"[red]<b>|x\x1b[2J" in printed(result)
     assert r"site = \[red\]&lt;b&gt;\|x" in to_markdown(result)
+
+
+def test_every_view_leads_with_the_findings(tmp_path):
+    good, policy = simulated(2), {"costs": {"false_positive": 1, "false_negative": 9}}
+    held = evaluate(policy, simulated(1), good.assign(score=1 - good.score), validate=False)
+    write_report(held, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text().partition("<body")[2]
+    for text in (" ".join(printed(held).split()), to_markdown(held), page):
+        assert text.count("ranks positives below negatives") == 1
+        assert text.index("ranks positives below negatives") < text.index("The challenger")

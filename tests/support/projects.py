@@ -10,13 +10,15 @@ import yaml
 
 from opmetrics import Policy, load_decision
 from tests.support.data import simulated
-from tests.support.servers import BIN
+from tests.support.servers import BIN, eventually
 
 POLICY = {
     "predictions": "v{version}.parquet",
     "costs": {"false_positive": 1, "false_negative": 9},
     "calibration": "none",
 }
+COPIES = {"accept": ["same_scores", "wrong_table"]}
+"""Safeguards under which a copy of the champion's table is always promoted."""
 
 
 class Project:
@@ -98,6 +100,18 @@ class Project:
 
         text = mlflow.artifacts.load_text(f"{self.client.get_run(run_id).info.artifact_uri}/{name}")
         return json.loads(text) if name.endswith(".json") else text
+
+    def events(self, count):
+        """The model's Prefect events, oldest first, once there are so many."""
+        from prefect import get_client
+
+        def found():
+            query = {"resource": {"id": [f"opmetrics.model.{self.model}"]}, "order": "ASC"}
+            with get_client(sync_client=True) as client:
+                answer = client.request("POST", "/events/filter", json={"filter": query}).json()
+            return len(answer["events"]) >= count and answer["events"]
+
+        return eventually(found, f"{count} events")
 
     def command(self, name, *arguments, **options):
         return opmetrics(name, self.path, *arguments, cwd=self.folder, **options)

@@ -117,5 +117,8 @@ def paired_metrics(confusion: ConfusionCosts, policy: Policy) -> Metrics:
     return metrics
 
 
-def alarms_on_all_or_none(metrics: Metrics) -> bool:
-    return any(metrics[a] == metrics[b] == 0 for a, b in (("tp", "fp"), ("fn", "tn")))
+def alarms_on_all_or_none(metrics: Metrics) -> str | None:
+    """A persistence rule keeps each entity's first rows quiet, so all is 99% of the negatives."""
+    if metrics["tp"] == metrics["fp"] == 0:
+        return "alarms on no test row"
+    return "alarms on all test rows, or nearly" if (metrics["fpr"] or 0) >= 0.99 else None

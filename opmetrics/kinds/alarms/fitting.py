@@ -15,7 +15,6 @@ from opmetrics.metrics.calibrator import LOWEST, Calibrator
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.episodes import Paging
 from opmetrics.policy import Policy
-from opmetrics.results.phrases import number
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.thresholds.cascade import Choice, choose_cascade
@@ -53,7 +52,7 @@ class AlarmFitter:
                 raise _one_class(curve, policy)
             return FittedDecision(self.unsearched(None))
         start = self.unsearched(curve)
-        fitted = FittedDecision(start, best_f1=curve.best_f1_threshold(), warnings=_doubts(curve))
+        fitted = FittedDecision(start, best_f1=curve.best_f1_threshold())
         if not policy.searches:
             return fitted
 
@@ -128,15 +127,6 @@ def _calibrator(policy: Policy, curve: Curve | None) -> Calibrator | None:
     if policy.base_rate is None or fitted_at is None:
         return calibrator
     return calibrator.at_base_rate(policy.base_rate, fitted_at)
-
-
-def _doubts(curve: Curve) -> tuple[str, ...]:
-    if curve.auroc >= 0.5:
-        return ()
-    return (
-        f"its scores rank positives below negatives (AUROC {number(curve.auroc)} on the "
-        "calibration rows). Check positive_label, and that the score is that class's.",
-    )
 
 
 def _one_class(curve: Curve | None, policy: Policy) -> InputError:

@@ -1,12 +1,16 @@
 """Binary classification, behind the contract of a kind."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
+from opmetrics.decision.row_costs import RowCosts
 from opmetrics.kinds.alarms import confusion
 from opmetrics.kinds.alarms.confusion import ConfusionCosts, error_costs, reached
 from opmetrics.kinds.alarms.curves import alarm_curves
@@ -16,12 +20,13 @@ from opmetrics.kinds.base import FittedDecision, Kind, Losses, Words
 from opmetrics.kinds.classification.curves import costs_at, net_benefit
 from opmetrics.kinds.classification.drafting import ClassificationDraft
 from opmetrics.kinds.classification.layout import ClassificationLayout
-from opmetrics.kinds.classification.search import alarm_exposure, search_threshold
+from opmetrics.kinds.classification.limits import check_limits, with_blocks_for_alarms
+from opmetrics.kinds.classification.search import search_threshold
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
-from opmetrics.metrics.arrays import Bools, ratio
+from opmetrics.kinds.skill import Skill, ranking_skill
+from opmetrics.metrics.arrays import ratio
 from opmetrics.metrics.bound import Weighting
-from opmetrics.metrics.intervals import AlarmCounts, unit_interval
-from opmetrics.metrics.unit_losses import Exposure, LossTotals, UnitLosses
+from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import WEEK
 from opmetrics.results.phrases import threshold_text
@@ -31,7 +36,7 @@ from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
 from opmetrics.thresholds.cascade import Choice
-from opmetrics.thresholds.limits import LimitCheck, check_limit, limits_of
+from opmetrics.thresholds.limits import LimitCheck, limits_of
 
 
 class Classification(Kind):
@@ -42,11 +47,13 @@ class Classification(Kind):
     draft = ClassificationDraft
 
     def fit(self, calibration: Sample) -> FittedDecision:
-        def search(sample: Sample, start: Decision, *, limited: bool) -> Choice:
-            limits = limits_of(self.policy) if limited else []
-            return search_threshold(sample, start, self.policy, limits)
-
-        return AlarmFitter(self.policy).fit(calibration, search)
+        policy, fitted = self.policy, _fit(calibration, self.policy)
+        if not (policy.searches and policy.threshold.has_limits and policy.threshold.confidence):
+            return fitted
+        if (blocked := with_blocks_for_alarms(calibration, fitted.decision, policy)) is None:
+            return fitted
+        note = "its alarms come in spells, so its limits were assured over blocks of time."
+        return replace(_fit(calibration, blocked), warnings=(note,))
 
     def fixed_decision(self) -> Decision | None:
         return None if self.policy.fits_anything else AlarmFitter(self.policy).unsearched(None)
@@ -84,22 +91,7 @@ class Classification(Kind):
         )
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
-        policy, limits = self.policy, limits_of(self.policy)
-        if not limits:
-            return []
-
-        def by_unit(rows: Rows) -> UnitLosses:
-            exposure = alarm_exposure(rows, policy)
-            return UnitLosses.of_one(exposure, exposure.max_loss * reached(rows, decision))
-
-        if policy.unit == "row":
-            interval = test.sum(lambda rows: _alarm_counts(rows, reached(rows, decision))).interval
-        else:
-            interval = partial(unit_interval, test.sum(by_unit))
-        return [
-            check_limit(limit, interval(limit.quantity, policy.base_rate, policy.gate.confidence))
-            for limit in limits
-        ]
+        return check_limits(test, decision, self.policy)
 
     def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
         weighting = Weighting.at_base_rate(totals.size, self.policy.base_rate)
@@ -107,8 +99,32 @@ class Classification(Kind):
         unseen = (self.policy.gate.worst_miss or 0) * totals.size[1] / max(totals.rows[1], 1)
         return replace(weighting, worst_case=weighting.per_stratum[1] * unseen)
 
-    def ignores_scores(self, metrics: Metrics) -> bool:
+    def skill(self, samples: Sequence[Sample]) -> Skill | None:
+        units = math.inf
+        if self.policy.columns.entity:
+            units = sum(sample.sum(_entities) for sample in samples)
+        return ranking_skill([sample.curve() for sample in samples], units)
+
+    def ignores_scores(self, metrics: Metrics) -> str | None:
         return confusion.alarms_on_all_or_none(metrics)
+
+    def row_choices(self, rows: Rows, decision: Decision) -> NDArray[Any]:
+        return reached(rows, decision)
+
+    def drivers(self, test: Sample) -> dict[str, float]:
+        policy, rows = self.policy, test.excerpt() if self.policy.costs.columns else None
+        rate = policy.base_rate or test.curve().base_rate
+        found = {"the number of positives for each negative": ratio(rate, 1 - rate)}
+        means = (
+            {}
+            if rows is None
+            else {name: v.mean(keepdims=True) for name, v in rows.numbers.items()}
+        )
+        if set(policy.costs.columns) <= set(means):
+            costs = RowCosts.of(policy.cell_costs, means)
+            miss, false_alarm = float(np.mean(costs.miss)), float(np.mean(costs.false_alarm))
+            found["the cost of a miss, in false alarms,"] = ratio(miss, false_alarm)
+        return {name: value for name, value in found.items() if value > 0}
 
     def disagreements(
         self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]
@@ -150,10 +166,12 @@ class Classification(Kind):
             return None
         if policy.threshold.rule == "use_budget":
             return None
+        # A decision that began to read a cost column could read the label from it.
+        rule = "sweep" if policy.costs.columns and not policy.cuts_probability else "min_cost"
         return policy.changed(
             calibration="auto",
             calibrated_at=None,
-            threshold=stated.get("threshold", {}) | {"value": None, "rule": "min_cost"},
+            threshold=stated.get("threshold", {}) | {"value": None, "rule": rule},
             cascade=None,
             columns=stated.get("columns", {}) | {"second_score": None},
         )
@@ -168,10 +186,16 @@ class Classification(Kind):
         )
 
 
-def _alarm_counts(rows: Rows, alarms: Bools) -> AlarmCounts:
-    weights = rows.weights
-    terms = (weights * alarms, weights, weights**2)
-    return AlarmCounts(*(np.array([term @ ~rows.label, term @ rows.label]) for term in terms))
+def _fit(calibration: Sample, policy: Policy) -> FittedDecision:
+    def search(sample: Sample, start: Decision, *, limited: bool) -> Choice:
+        return search_threshold(sample, start, policy, limits_of(policy) if limited else [])
+
+    return AlarmFitter(policy).fit(calibration, search)
+
+
+def _entities(rows: Rows) -> int:
+    assert rows.entity is not None
+    return int(np.count_nonzero(np.bincount(rows.entity.codes)))
 
 
 def _entity_weeks(rows: Rows) -> float:

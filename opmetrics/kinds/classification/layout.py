@@ -1,19 +1,28 @@
 """The tables of a classifier, whose rows may have costs of their own."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opmetrics.metrics.costs import ERROR_AND_CORRECT
-from opmetrics.tables.columns import NUMBER
+from opmetrics.tables.columns import NUMBER, Column
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
 
 
 class ClassificationLayout(Layout):
-    def check_cells(self, values: Mapping[str, Any], cells: Mapping[str, Cells]) -> None:
+    def own_columns(self) -> list[Column]:
+        """Where the decision reads no costs, a row needs only those of its own class."""
+        may_be_empty = not self.policy.cuts_probability
+        return [replace(column, may_be_empty=may_be_empty) for column in super().own_columns()]
+
+    def check_cells(self, values: dict[str, Any], cells: Mapping[str, Cells]) -> None:
         """Refuse rows on which an error would pay. An error may be free on some rows."""
+        if "label" not in values:
+            return
+        needed = self._fill_costs_that_cannot_apply(values, cells)
         for error, correct in ERROR_AND_CORRECT:
             costs = [getattr(self.policy.costs, cell) for cell in (error, correct)]
             keys = [NUMBER + cost for cost in costs if isinstance(cost, str)]
@@ -23,7 +32,22 @@ class ClassificationLayout(Layout):
             negative = np.broadcast_to(wrong < 0, len(values[keys[0]]))
             cells[keys[0]].refuse(negative, "is negative", "Give costs as positive amounts.")
             cells[keys[0]].refuse(
-                (wrong < right) & ~negative,
+                (wrong < right) & ~negative & np.all([needed[key] for key in keys], axis=0),
                 f"makes {error} cheaper than {correct}",
                 "An error must cost at least as much as the right decision.",
             )
+
+    def _fill_costs_that_cannot_apply(
+        self, values: dict[str, Any], cells: Mapping[str, Cells]
+    ) -> dict[str, Any]:
+        """Read an empty cell as 0 on a row of the other class. Gives the rows that each prices."""
+        label, needed = values["label"], dict[str, Any]()
+        for cell, name in self.policy.costs:
+            if isinstance(name, str) and (key := NUMBER + name) in values:
+                of_class = label if cell in ("false_negative", "true_positive") else ~label
+                needed[key] = needed.get(key, False) | of_class | self.policy.cuts_probability
+        for key, rows in needed.items():
+            if not cells[key].problems and (empty := np.isnan(values[key])).any():
+                cells[key].refuse_empty(empty & rows)
+                values[key] = np.where(empty & ~rows, 0.0, values[key])
+        return needed

@@ -13,7 +13,7 @@ from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, UnitCounts
 from opmetrics.kinds.events.series import SeriesRows
 from opmetrics.kinds.events.settings import EventSettings
 from opmetrics.metrics.arrays import Bools, Ints
-from opmetrics.metrics.episodes import Episodes, elapsed, first_reaching
+from opmetrics.metrics.episodes import Episodes, Paging, elapsed, first_reaching
 from opmetrics.metrics.unit_losses import Exposure, UnitLosses, Units
 from opmetrics.policy import Policy
 from opmetrics.tables.rows import Rows
@@ -50,12 +50,12 @@ class EpisodeCounter:
     def alarms(self, decision: Decision) -> Bools:
         return decision.persistence.alarms(reached(self.rows, decision), self.rows.starts)
 
-    def episodes(self, alarms: Ints) -> Episodes:
-        """The episodes of the ascending rows that alarm."""
-        return self.rows.timeline.episodes(alarms, self._settings.paging)
+    def episodes(self, alarms: Ints, paging: Paging | None = None) -> Episodes:
+        """The episodes of the ascending rows that alarm, by a decision's paging or the policy's."""
+        return self.rows.timeline.episodes(alarms, paging or self._settings.paging)
 
     def episodes_of(self, decision: Decision) -> Episodes:
-        return self.episodes(np.flatnonzero(self.alarms(decision)))
+        return self.episodes(np.flatnonzero(self.alarms(decision)), decision.paging)
 
     def episodes_at(self, rule: Persistence, thresholds: Sequence[float]) -> Iterator[Episodes]:
         """The episodes at each ascending threshold. Each needs only the alarms of the last."""

@@ -1,10 +1,13 @@
 """Events, behind the contract of a kind. Its row-level metrics are those of a classifier."""
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
 from opmetrics.decision.persistence import AT_ONCE
@@ -23,6 +26,8 @@ from opmetrics.kinds.events.layout import EntityStatistics, EventsLayout
 from opmetrics.kinds.events.limits import event_interval, event_limits
 from opmetrics.kinds.events.search import EpisodeSearch, affordable_costs
 from opmetrics.kinds.events.settings import EventSettings, with_time_blocks
+from opmetrics.kinds.events.skill import event_skill
+from opmetrics.kinds.skill import Skill
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
@@ -111,11 +116,13 @@ class Events(Kind):
     def losses(self, rows: Rows, exposure: Exposure, decision: Decision) -> Losses:
         counter, costs = self._counter(rows), self.policy.fixed_costs
         alarms = counter.alarms(decision)
-        episodes = counter.episodes(np.flatnonzero(alarms))
+        episodes = counter.episodes(np.flatnonzero(alarms), decision.paging)
         of_rows = np.full(len(rows), confusion.escalation_costs(rows, decision, self.policy), float)
         of_rows[episodes.first_row[episodes.is_false]] += costs.false_alarm
         loss = np.concatenate([of_rows, np.where(counter.in_time(episodes), 0.0, costs.miss)])
-        return Losses(loss, confusion.choices(rows, alarms, decision))
+        choices = confusion.choices(rows, alarms, decision).astype(np.int8)
+        choices[episodes.first_row] += 4  # the same alarms may page more often
+        return Losses(loss, choices)
 
     def metrics(self, test: Sample, decision: Decision) -> Metrics:
         return self._measure(test, decision)[0]
@@ -154,8 +161,24 @@ class Events(Kind):
     def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
         return self._coverage(test).weighting(self.settings)
 
-    def ignores_scores(self, metrics: Metrics) -> bool:
+    def skill(self, samples: Sequence[Sample]) -> Skill | None:
+        return event_skill(samples)
+
+    def ignores_scores(self, metrics: Metrics) -> str | None:
         return confusion.alarms_on_all_or_none(metrics)
+
+    def row_choices(self, rows: Rows, decision: Decision) -> NDArray[Any]:
+        return confusion.reached(rows, decision)
+
+    def drivers(self, test: Sample) -> dict[str, float]:
+        costs, coverage = self.policy.fixed_costs, self._coverage(test)
+        found = {
+            "the cost of a missed event, in false episodes,": costs.miss / costs.false_alarm,
+            "the rate of events, as a multiple of the table's,": coverage.event_factor(
+                self.settings
+            ),
+        }
+        return {name: value for name, value in found.items() if value > 0}
 
     def check_test_rows(self, test: Sample) -> list[str]:
         coverage, lead = self._coverage(test), self.policy.events.min_lead
@@ -178,7 +201,7 @@ class Events(Kind):
     ) -> Disagreements:
         counter, costs = self._counter(rows[0]), self.policy.fixed_costs
         challenger = counter.episodes_of(decisions[0])
-        rival = counter.episodes(np.flatnonzero(self._counter(rows[1]).alarms(decisions[1])))
+        rival = self._counter(rows[1]).episodes_of(decisions[1])
         extra = costs.miss * (counter.in_time(rival) * 1.0 - counter.in_time(challenger))
         windows, entities = counter.rows.windows, counter.rows.entity
 
@@ -237,7 +260,7 @@ class Events(Kind):
         def count(rows: Rows) -> tuple[ConfusionCosts, EpisodeCounts]:
             counter = self._counter(rows)
             alarms = counter.alarms(decision)
-            episodes = counter.counts(counter.episodes(np.flatnonzero(alarms)))
+            episodes = counter.counts(counter.episodes(np.flatnonzero(alarms), decision.paging))
             return ConfusionCosts.of(rows, alarms, decision, policy), episodes
 
         by_row, counts = test.sums(count)

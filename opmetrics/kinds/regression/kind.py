@@ -1,5 +1,7 @@
 """Regression, behind the contract of a kind."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,16 +14,21 @@ from opmetrics.kinds.regression.drafting import RegressionDraft
 from opmetrics.kinds.regression.layout import RegressionLayout
 from opmetrics.kinds.regression.pricing import PricedBands, predictions
 from opmetrics.kinds.regression.regions import overall_errors, regions
-from opmetrics.metrics.arrays import ratio
+from opmetrics.kinds.regression.skill import regression_skill
+from opmetrics.kinds.skill import Skill
+from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy.regression import BandCosts
 from opmetrics.results.catalog import cost_metrics
-from opmetrics.results.phrases import number
+from opmetrics.results.phrases import number, percent
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
+
+_HARDLY_ANY = 0.01  # of the predictions
+_FAR_LARGER = 1.5
 
 
 class Regression(Kind):
@@ -74,6 +81,37 @@ class Regression(Kind):
         found = regions(test, fitted.decision, self.policy)
         return super().describe(test, fitted).model_copy(update={"regions": found})
 
+    def skill(self, samples: Sequence[Sample]) -> Skill | None:
+        return regression_skill(samples)
+
+    def ignores_scores(self, metrics: Metrics) -> str | None:
+        if (inside := metrics["within_tolerance"] or 0) >= _HARDLY_ANY:
+            return None
+        return f"has {percent(inside)} of its predictions inside the tolerance band"
+
+    def hidden_harm(self, test: Sample, metrics: Metrics, rival: Metrics) -> str | None:
+        """A prediction far outside the band has the price of one that is just outside."""
+        policy, rmse, rivals_rmse = self.policy, metrics["rmse"] or 0, rival["rmse"] or 0
+        gain = (metrics["within_tolerance"] or 0) - (rival["within_tolerance"] or 0)
+        if gain >= _HARDLY_ANY or rmse <= _FAR_LARGER * rivals_rmse:
+            return None
+
+        def beyond_the_band(rows: Rows) -> Floats:
+            excess = PricedBands.of(rows, policy).excess(rows.score)
+            return np.array([rows.weights @ excess**2, rows.weights.sum()])
+
+        squares, weight = test.sum(beyond_the_band)
+        if math.sqrt(squares / weight) <= _FAR_LARGER * rivals_rmse:
+            return None
+        return (
+            f"is inside the band no more often than its rival, and its RMSE is {number(rmse)} "
+            f"against {number(rivals_rmse)}, which the costs do not see"
+        )
+
+    def drivers(self, test: Sample) -> dict[str, float]:
+        cost_ratio = self._cost_ratio()
+        return {"the cost of a high prediction, in low ones,": cost_ratio} if cost_ratio else {}
+
     def disagreements(
         self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]
     ) -> Disagreements:
@@ -94,8 +132,10 @@ class Regression(Kind):
     def cost_balance(
         self, found: Disagreements, totals: LossTotals, weighting: Weighting
     ) -> CostBalance:
+        too_low, too_high = (found.extra_by_error * weighting.per_stratum[0]).tolist()
+        return CostBalance(too_low, too_high, self._cost_ratio())
+
+    def _cost_ratio(self) -> float | None:
         costs = self.policy.costs
         assert isinstance(costs, BandCosts)
-        too_low, too_high = (found.extra_by_error * weighting.per_stratum[0]).tolist()
-        cost_ratio = None if costs.columns else ratio(float(costs.over), float(costs.under)) or None
-        return CostBalance(too_low, too_high, cost_ratio)
+        return None if costs.columns else ratio(float(costs.over), float(costs.under)) or None

@@ -44,6 +44,10 @@ class PricedBands:
         side = (predicted > self.high).astype(np.int8) - (predicted < self.low)
         return Losses(self.under * (side < 0) + self.over * (side > 0), side)
 
+    def excess(self, predicted: Floats) -> Floats:
+        """How far outside its band each prediction is."""
+        return np.maximum(np.maximum(self.low - predicted, predicted - self.high), 0)
+
     def cheapest_constant(self) -> float:
         """The one prediction that costs least on all rows. It lies on the edge of some band."""
         by_low, by_high = np.argsort(self.low), np.argsort(self.high)

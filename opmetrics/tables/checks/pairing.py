@@ -56,9 +56,10 @@ def _order(reference: Table, other: Table) -> Ints | None:
 
 
 def _require_same_unlabelled(reference: Table, other: Table) -> None:
-    if reference.unlabelled is None or other.unlabelled is None:
-        return
-    ids, other_ids = reference.unlabelled, other.unlabelled
+    ids, other_ids = (
+        pd.Series([], dtype="str") if table.unlabelled is None else table.unlabelled.frame["id"]
+        for table in (reference, other)
+    )
     lone = pd.concat([ids[positions(ids, other_ids) < 0], other_ids[positions(other_ids, ids) < 0]])
     if len(lone):
         raise InputError(

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from opmetrics.errors import InputError
 from opmetrics.tables.checks.expectations import check_contract, check_suite
+from opmetrics.tables.columns import NUMBER
 from opmetrics.tables.ids import examples, repeated_rows
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.layout import Layout
@@ -37,9 +38,31 @@ def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) 
     if problems := [*whole.problems, *repeats(whole.table)]:
         raise InputError(*problems)
     warnings = (*pulled.warnings, *whole.table.warnings, *_undated(whole.table))
+    unlabelled = _unlabelled(pulled, layout) if pulled.unlabelled else None
     return replace(
-        whole.table, warnings=warnings, unlabelled=pulled.unlabelled, features=pulled.features
+        whole.table,
+        warnings=warnings,
+        unlabelled=unlabelled,
+        scored_here=pulled.scored_here,
+        features=pulled.features,
     )
+
+
+def _unlabelled(pulled: PulledTable, layout: Layout) -> Table:
+    """What it takes to decide the rows that have no label. Their costs may come with the label."""
+    columns = [
+        replace(column, may_be_empty=column.key.startswith(NUMBER))
+        for column in pulled.columns
+        if column.key in ("id", "score", "champion_score", "second_score")
+        or column.key.startswith(NUMBER)
+    ]
+    parts = [type_table(replace(raw, split=None), columns, layout) for raw in pulled.unlabelled]
+    if problems := [problem for part in parts for problem in part.problems][:MAX_PROBLEMS]:
+        raise InputError(*problems)
+    table = concatenate([part.table for part in parts])
+    if problems := list(repeats(table)):
+        raise InputError(*problems)
+    return table
 
 
 def validate_raw_table(

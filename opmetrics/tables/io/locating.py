@@ -10,6 +10,7 @@ from opmetrics.errors import InputError
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import Location, SplitLocations, StoredTable, varies_by
 from opmetrics.tables.io.address import Address, AddressResolvers
+from opmetrics.tables.io.batch_order import last_batch
 from opmetrics.tables.io.batches import list_batches
 from opmetrics.tables.io.raw_table import Split
 
@@ -70,8 +71,13 @@ class Locator:
         table = self.policy.events.table
         return None if table is None else self.locate(table, version, batch)
 
-    def choose_batch(self, version: int, batch: str | None) -> str | None:
-        """The batch that was asked for, or else the last that the version has."""
+    def choose_batch(
+        self, version: int, batch: str | None, recorded: str | None = None
+    ) -> str | None:
+        """The batch that was asked for, or else the last that the version has.
+
+        Where storage cannot be searched for batches, the version's `recorded` one serves.
+        """
         name = self.policy.name
         batched = [t for t in templates(self.policy).values() if varies_by(t, "batch")]
         if batch is not None:
@@ -87,12 +93,14 @@ class Locator:
             return None
         address = self.locate(batched[-1], version)
         if address.is_database or address.scheme == "runs" or "{batch}" not in address.uri:
+            if recorded is not None:
+                return recorded
             raise InputError(f"{name}: only files can be searched for a batch. Pass --batch.")
         if not (batches := list_batches(address.resolved())):
             raise InputError(
                 f"{address.name}: version {version} has no batch. Write its predictions there."
             )
-        return max(batches)
+        return last_batch(batches, address.name)
 
 
 def templates(policy: Policy) -> dict[Split | None, Location]:

@@ -57,8 +57,8 @@ class Cells:
             text = text.mask(accented, text[accented].str.normalize("NFC"))
         return text
 
-    def numbers(self) -> Floats:
-        """Finite float64 numbers, with NaN for each refused cell."""
+    def numbers(self, *, may_be_empty: bool = False) -> Floats:
+        """Finite float64 numbers, with NaN for each cell that is refused or empty."""
         if types.is_numeric_dtype(self.raw) and not types.is_complex_dtype(self.raw):
             values = self.raw.to_numpy(dtype=np.float64, na_value=np.nan)
             empty = np.isnan(values)
@@ -67,7 +67,8 @@ class Cells:
             values, empty = self.written_numbers(text), (text == "").to_numpy()
         if (finite := np.isfinite(values)).all():
             return values
-        self.refuse_empty(empty)
+        if not may_be_empty:
+            self.refuse_empty(empty)
         mark = self.raw_table.reading.decimal
         rule = "is not a finite number" + (f" with reading.decimal: {mark}" if mark else "")
         self.refuse(~finite & ~empty, rule, "Write it like the column's other numbers.")

@@ -74,7 +74,7 @@ def _read(cells: Cells, column: Column, policy: Policy, negative_labels: set[str
             positive, negative = read_labels(cells, policy.positive_label)
             negative_labels.update([] if negative is None else [negative])
             return positive
-    numbers = cells.numbers()
+    numbers = cells.numbers(may_be_empty=column.may_be_empty)
     if column.role == "amount":
         cells.refuse(numbers < 0, "is negative", f"Give {column.setting} as 0 or more.")
     if column.role == "score" and policy.score_type == "probability":

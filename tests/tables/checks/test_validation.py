@@ -79,7 +79,7 @@ def test_all_problems_of_a_table_come_together(csv):
             "-3 is negative",
         ),
         (
-            table([0.1], [0], c=[3]),
+            table([0.1], [1], c=[3]),
             {"costs": {"false_positive": 1, "false_negative": "c", "true_positive": 5}},
             "makes false_negative cheaper than true_positive",
         ),

@@ -1,0 +1,79 @@
+"""Safeguards on what has changed since the live threshold was derived."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import logit
+
+from opmetrics.gate.context import RegistryContext
+from opmetrics.gate.safeguards.codes import Observation
+from opmetrics.gate.safeguards.identity import KnownRows, ScoreSample
+from opmetrics.gate.safeguards.sampling import CLASSES, ClassScores, both_splits, positive_share
+from opmetrics.kinds.base import Kind
+from opmetrics.kinds.skill import PROOF_Z
+from opmetrics.policy import Policy
+from opmetrics.results.phrases import number, percent
+from opmetrics.results.result import Metrics
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+
+LARGE_CHANGE = 10.0
+SCORES_MOVED = 0.1
+"""A Kolmogorov-Smirnov distance."""
+ODDS_MOVED = 3.0
+
+
+def check_inputs(kind: Kind, data: Dataset, previous: Policy) -> Iterator[Observation]:
+    """Compare what sets the threshold today with what set it for the live record."""
+    rows = data.test_sample(CHALLENGER)
+    before, now = type(kind)(previous, data.statistics).drivers(rows), kind.drivers(rows)
+    for name in [name for name in now if name in before]:
+        factor = max(before[name], now[name]) / min(before[name], now[name])
+        if factor > LARGE_CHANGE * (1 + 1e-9):
+            yield Observation(
+                "large_change",
+                f"{name.capitalize()} has moved from {number(before[name])} to "
+                f"{number(now[name])}, which is {number(factor)}-fold.",
+            )
+
+
+def check_new_alarms(kind: Kind, new: Metrics, live: Metrics) -> Iterator[Observation]:
+    """A new threshold that would ignore the scores, where the live one does not do the same."""
+    if (extreme := kind.ignores_scores(new)) and extreme != kind.ignores_scores(live):
+        yield Observation("alarms_on_all_or_none", f"The new threshold {extreme}.")
+
+
+def check_new_rows(kind: Kind, data: Dataset, context: RegistryContext) -> Iterator[Observation]:
+    """Compare the rows of a re-threshold, if they are new, with those on the version's record."""
+    version = context.versions[CHALLENGER]
+    then = next((each for each in context.recorded if each.version == version), None)
+    if then is None or kind.predicts_numbers:
+        return
+    now = list(ClassScores.of_each_class(both_splits(data, CHALLENGER)))
+    are_known = KnownRows(data, context.batch, [then]).own_match(CHALLENGER, version) is not None
+    if not are_known and not data.provenance[CHALLENGER].scored_here:
+        yield from _check_moved_scores(then, now)
+    share, policy = positive_share(data), kind.policy
+    is_stated = policy.base_rate is not None or policy.events.rate is not None
+    if is_stated or not then.positive_share or not all(each.size for each in now):
+        return
+    noise = PROOF_Z * math.sqrt(2 * sum(1 / each.size for each in now))
+    if abs(logit(share) - logit(then.positive_share)) > max(math.log(ODDS_MOVED), noise):
+        yield Observation(
+            "new_rows_differ",
+            f"Positives were {percent(then.positive_share)} of the rows on record, and are "
+            f"{percent(share)} of today's.",
+        )
+
+
+def _check_moved_scores(then: ScoreSample, now: list[ClassScores]) -> Iterator[Observation]:
+    scores, truth = np.array(then.scores), np.array(then.truth)
+    for k, today in enumerate(now):
+        recorded = ClassScores.of(scores[truth == k], None, units=today.size)
+        if today.proven_distance(recorded) > SCORES_MOVED:
+            yield Observation(
+                "new_rows_differ",
+                f"The median score of the {CLASSES[k]} was about {number(recorded.median)} on the "
+                f"rows on record, and is {number(today.median)} on today's.",
+            )
+            return

@@ -1,0 +1,131 @@
+"""Each safeguard's code, with when it holds, its likely cause and its fix."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from opmetrics.policy.safeguards import Code, Safeguards
+from opmetrics.results.result import Finding
+
+
+@dataclass(frozen=True)
+class Safeguard:
+    holds: Literal["always", "strict"]
+    found_when: str
+    """For the manual."""
+    cause_and_fix: str
+
+
+# fmt: off
+SAFEGUARDS: dict[Code, Safeguard] = {
+    "inverted_scores": Safeguard("always",
+        "A classifier's AUROC is proven under 0.45, in either split. Not for events",
+        "The table probably has the other class's probability, or positive_label names the wrong "
+        "class. Write the positive class's score, or correct positive_label."),
+    "same_scores": Safeguard("always",
+        "The challenger's table has a rival's scores, but for rounding. Not where the gate scored "
+        "both models itself",
+        "One table is probably a copy of the other, or both models were loaded through the alias. "
+        "Score each version by its own number."),
+    "wrong_table": Safeguard("always",
+        "On rows that [a record knows](#how-a-record-knows-its-tables), a table has another "
+        "version's scores, a version's own scores have changed, or the classes are swapped",
+        "A table was probably overwritten, copied or swapped, or positive_label was changed. Write "
+        "each version's own predictions again, under the same labels."),
+    "uninformative": Safeguard("always",
+        "The challenger alarms on every test row or on none. For regression, under 1% of its "
+        "predictions are in the band, or no more are than a rival's and its errors are far larger",
+        "Its cost then says little of the model. Check its predictions, and the policy's costs, "
+        "limits and tolerance."),
+    "unlabelled_disagreements": Safeguard("always",
+        "With `labels`, the rows on which two decisions differ in one direction are proven to be "
+        "over 1.5 times as many as their labelled ones stand for",
+        "Labels were probably collected only where one model alarmed, so the other's errors are "
+        "unseen. Label a random sample of all rows, and judge on those."),
+    "alarms_on_all_or_none": Safeguard("always",
+        "Unattended, a new threshold would alarm on every test row or on none, and the live one "
+        "does not",
+        "A cost, a limit or the base rate is probably wrong. Check what was changed."),
+    "labels_contradict_scores": Safeguard("always",
+        "The watch's recent labels give a new base rate, but their scores rule it out or drifted",
+        "Unknown outcomes may be labelled as negatives, the table may hold only reviewed rows, or "
+        "the scores have drifted. Put all rows in watch.recent, and leave unknown labels empty."),
+    "costs_reveal_label": Safeguard("strict",
+        "A cost column that the decision reads has an AUROC of its own over 0.9 or under 0.1. "
+        "Beyond 0.99 or 0.01, or where it varies in one class only, it is refused as bad input",
+        "If that cost is only known after the outcome, the decision would read the answer from it. "
+        "Use a cost that is known beforehand, or set threshold.rule: sweep, whose decision reads "
+        "only the score while the column still prices the errors."),
+    "class_scores": Safeguard("strict",
+        "One model gives at most two values, such as 0 and 1, and another gives graded scores",
+        "The table probably has predicted classes in place of scores, which no threshold can "
+        "improve. Write the positive class's probability."),
+    "top_class_scores": Safeguard("strict",
+        "No probability is under 0.5, though at least a fifth of the rows are negative. Not for a "
+        "detector of events that is proven to have signal",
+        "The table probably has the probability of whichever class is likelier. Write that of the "
+        "positive class."),
+    "no_signal": Safeguard("strict",
+        "A model's AUROC is proven under 0.55, or cannot be told from chance while another model's "
+        "is far higher; or it alone gives one and the same score to over a tenth of each class. It "
+        "never holds for a rival that the gate scored itself",
+        "The scores may have been shuffled, inverted, filled with a constant or joined to the "
+        "wrong rows. Score the model again; if it has really decayed, accept this."),
+    "wrong_scale": Safeguard("strict",
+        "A class's scores differ between the splits by a Kolmogorov-Smirnov distance proven over "
+        "0.3; or a rival that ranks well, and is not calibrated, alarms on all rows or on none; or "
+        "rescaling a regression's predictions would cut their error fivefold",
+        "The scores may be in other units, such as percent or logarithms, or one split may come "
+        "from another model or from its training rows. Write them as production will get them."),
+    "too_good": Safeguard("strict",
+        "The challenger's AUROC is over 0.999, and a rival's is under 0.98 or falls a hundred "
+        "times as far short of 1",
+        "The label may have leaked into the features or the score, or the model was trained on "
+        "these rows. Check how it was trained and scored."),
+    "repeated_rows": Safeguard("strict",
+        "Whole rows repeat, labels included, far beyond what tied scores explain",
+        "A join or oversampling may have copied rows, and the bound counts each copy as new "
+        "evidence. Remove the copies, or name what they share in columns.entity."),
+    "selective_labels": Safeguard("strict",
+        "With `labels`, the rows of high or of low score are proven to have a label more often or "
+        "less often than the rest",
+        "The labelled rows are then a biased sample, and so are the costs. Label a random sample "
+        "of all rows, or weigh the rows with columns.weight."),
+    "large_change": Safeguard("strict",
+        "Unattended, the ratio of the costs or the odds of the base rate have moved more than "
+        "tenfold since the live record",
+        "That may be a slip, such as a missing digit or two swapped costs. Check it; "
+        "`opmetrics rethreshold`, run by hand, confirms it."),
+    "new_rows_differ": Safeguard("strict",
+        "A re-threshold reads new rows, on which a class's scores are proven to have moved since "
+        "the live record; or, with no stated rate, the odds of a positive over threefold",
+        "The new threshold would then follow from the table more than from the policy. Check that "
+        "the table was neither filtered nor rescaled."),
+}
+# fmt: on
+
+UNATTENDED_ONLY = {"alarms_on_all_or_none", "labels_contradict_scores", "large_change"}
+"""A person who runs the re-threshold by hand confirms these, and needs no override."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one safeguard saw, before the policy has had its say."""
+
+    code: Code
+    seen: str
+    """A sentence with this data's numbers."""
+    holds: bool | None = None
+    """Set where the evidence settles whether it holds, whatever `safeguards.strict` says."""
+
+
+def finding_of(observation: Observation, settings: Safeguards) -> Finding:
+    code, safeguard = observation.code, SAFEGUARDS[observation.code]
+    accepted, holds = code in settings.accept, observation.holds
+    if holds is None:
+        holds = safeguard.holds == "always" or settings.strict
+    if accepted:
+        message = f"{observation.seen} The policy accepts {code}."
+    else:
+        accept = f"If it is intended, add {code} to safeguards.accept."
+        message = f"{observation.seen} {safeguard.cause_and_fix} {accept}"
+    return Finding(code=code, holds=holds and not accepted, accepted=accepted, message=message)

@@ -1,0 +1,107 @@
+"""Safeguards for when only some rows have a label, and those may not stand for the rest."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from opmetrics.decision.decision import Decision
+from opmetrics.gate.comparison import RivalDecision
+from opmetrics.gate.safeguards.codes import Observation
+from opmetrics.kinds.base import Kind
+from opmetrics.kinds.skill import PROOF
+from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.results.phrases import percent
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.rows import Rows
+
+_OUTNUMBER = 1.5
+_BIAS = 1.25
+_SCORE_CUTS = (0.1, 0.5, 0.8, 0.95, 0.99)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledShare:
+    """Every row of the predictions: the labelled ones first, then those that have no label."""
+
+    parts: Mapping[str, Sequence[Rows]]
+    """Each model's rows, in that order."""
+    stands_for: Floats
+    """How many rows of the whole each labelled row stands for."""
+
+    @classmethod
+    def of(cls, data: Dataset) -> "LabelledShare | None":
+        if data.unlabelled is None:
+            return None
+        parts = {
+            model: [*(sample.excerpt() for sample in data.samples(model)), data.unlabelled[model]]
+            for model in data.models
+        }
+        weights = np.concatenate([rows.weights for rows in parts[CHALLENGER][:-1]])
+        return cls(parts, weights * sum(map(len, parts[CHALLENGER])) / weights.sum())
+
+    def counts(self, chosen: Bools) -> tuple[int, int]:
+        """How many rows are chosen, and how many of those have a label."""
+        labelled = chosen[: len(self.stands_for)]
+        return int(np.count_nonzero(chosen)), int(np.count_nonzero(labelled))
+
+    def stood_for(self, chosen: Bools) -> tuple[float, float]:
+        """Poisson limits on how many rows the labelled ones among the chosen stand for."""
+        weights = self.stands_for[chosen[: len(self.stands_for)]]
+        if not weights.any():
+            return 0.0, float(gammaincinv(1, PROOF) * self.stands_for.max())
+        each = float(weights @ weights / weights.sum())
+        count = float(weights.sum()) / each  # Kish's effective number
+        return float(gammaincinv(count, 1 - PROOF) * each), float(
+            gammaincinv(count + 1, PROOF) * each
+        )
+
+
+def check_disagreements(
+    kind: Kind,
+    share: LabelledShare,
+    challenger: Decision,
+    rivals: Sequence[RivalDecision],
+    names: Mapping[str, str],
+) -> Iterator[Observation]:
+    """Each direction is counted alone, since labels may cover all of one and none of the other."""
+
+    def choices(model: str, decision: Decision) -> np.typing.NDArray[np.int8] | None:
+        each = [kind.row_choices(rows, decision) for rows in share.parts[model]]
+        return None if each[0] is None else np.concatenate(each).astype(np.int8)  # type: ignore[arg-type]
+
+    if (own := choices(CHALLENGER, challenger)) is None:
+        return
+    for rival in rivals:
+        other = choices(rival.model, rival.decision)
+        assert other is not None
+        for pair in np.unique(np.stack([own, other])[:, own != other], axis=1).T:
+            chosen = (own == pair[0]) & (other == pair[1])
+            rows, labelled = share.counts(chosen)
+            if rows > _OUTNUMBER * share.stood_for(chosen)[1]:
+                against = names[rival.model] if rival.is_model else f'"{rival.name}"'
+                yield Observation(
+                    "unlabelled_disagreements",
+                    f"Of {rows:,} rows on which {names[CHALLENGER]} differs from {against} in the "
+                    f"same way, only {labelled:,} have a label, though "
+                    f"{percent(len(share.stands_for) / len(own))} of all rows do.",
+                )
+                return
+
+
+def check_selection(share: LabelledShare, names: Mapping[str, str]) -> Iterator[Observation]:
+    """Whether the labelled rows stand for too many, or too few, of those above or below a score."""
+    for model in reversed(list(names)):  # the champion's alarms are the likelier cause
+        score = np.concatenate([rows.score for rows in share.parts[model]])
+        for cut in np.unique(np.quantile(score, _SCORE_CUTS, method="lower")):
+            for side, chosen in (("highest", score > cut), ("lowest", score <= cut)):
+                (rows, labelled), (least, most) = share.counts(chosen), share.stood_for(chosen)
+                if rows > _BIAS * most or _BIAS * rows < least:
+                    yield Observation(
+                        "selective_labels",
+                        f"Of the {rows:,} rows that {names[model]} scores {side}, "
+                        f"{percent(labelled / rows)} have a label, against "
+                        f"{percent(len(share.stands_for) / len(score))} of all rows.",
+                    )
+                    return

@@ -1,0 +1,76 @@
+"""How often a schedule may judge one version, so that none passes at last by luck.
+
+Each verdict that the rows decided is a look, and its run is tagged as one. While the policy and
+the champion stay the same, a block is final. An inconclusive version is judged again only on new
+rows, at a twentieth of the error rate, and at most 11 more times. By Bonferroni's inequality the
+error rate over all looks is then at most 1.55 times that of one.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+from opmetrics.gate.safeguards.identity import ScoreSample
+from opmetrics.policy import Policy
+from opmetrics.registry.live import Live
+from opmetrics.registry.records import digest, hashed_policy
+from opmetrics.registry.runs import find_runs
+
+MOST_LOOKS = 12
+
+_SERIES_TAG, _BATCH_TAG, _ROWS_TAG = "opmetrics.look", "opmetrics.look_batch", "opmetrics.look_rows"
+
+
+@dataclass(frozen=True)
+class Look:
+    blocked: bool
+    batch: str
+    rows: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Looks:
+    """The earlier looks at one version, under one policy and against one champion."""
+
+    series: str
+    earlier: tuple[Look, ...]
+
+    @classmethod
+    def find(cls, live: Live, policy: Policy, version: int, champion: int | None) -> Self:
+        series = digest(hashed_policy(policy), version, champion)
+        earlier = (
+            Look(
+                blocked=tags.get("opmetrics.verdict") == "block",
+                batch=tags.get(_BATCH_TAG, ""),
+                rows=frozenset(tags.get(_ROWS_TAG, "").split()),
+            )
+            for tags in find_runs(live.connection, live.model, _SERIES_TAG, series)
+        )
+        return cls(series, tuple(earlier))
+
+    @property
+    def are_over(self) -> bool:
+        """Whether a schedule is done with this version, whatever rows come."""
+        return len(self.earlier) >= MOST_LOOKS or any(look.blocked for look in self.earlier)
+
+    def have_seen(self, sample: ScoreSample) -> bool:
+        """Whether an earlier look had this batch, and at least half of its rows."""
+        rows = _row_marks(sample)
+        return any(
+            look.batch == (sample.batch or "") and 2 * len(look.rows & rows) >= len(rows)
+            for look in self.earlier
+        )
+
+    def tags(self, sample: ScoreSample) -> dict[str, str]:
+        """What makes a run one of these looks."""
+        rows = " ".join(sorted(_row_marks(sample)))
+        tags = {_SERIES_TAG: self.series, _BATCH_TAG: sample.batch, _ROWS_TAG: rows}
+        return {key: value for key, value in tags.items() if value}
+
+
+def _row_marks(sample: ScoreSample) -> frozenset[str]:
+    """A short hash of each sampled row, less the negatives.
+
+    New rows may have the old rows' ids, and then most of their negatives would look the same.
+    """
+    rows = zip(sample.hashes, sample.truth, strict=True)
+    return frozenset(digest(key, truth)[:8] for key, truth in rows if truth != 0)
