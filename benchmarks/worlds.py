@@ -22,7 +22,7 @@ RATE, MISS = 0.02, 50.0
 SEPARATION = 3.0
 MARGIN = 0.05
 
-CHALLENGERS = {"noisier": 1.0501, "riskier": 1.0501, "equal": 1.0, "cheaper": 0.8}
+CHALLENGERS = {"noisier": 1.0501, "riskier": 1.0501, "worse": 1.25, "equal": 1.0, "cheaper": 0.8}
 """True cost over the champion's. The first two are just too costly: one is worse all round, and
 one is a better model that saves cheap errors at the price of dear ones."""
 
@@ -61,7 +61,7 @@ def classifier(name: str, factor: float) -> tuple[float, float]:
     return separation, best_cut(separation)
 
 
-def _noise(rng: np.random.Generator, size: int) -> Floats:
+def correlated_noise(rng: np.random.Generator, size: int) -> Floats:
     shared, own = rng.normal(size=size), rng.normal(size=(2, size))
     return np.asarray(np.sqrt(_SHARED) * shared + np.sqrt(1 - _SHARED) * own)
 
@@ -79,7 +79,7 @@ def rows(
 ) -> Sample:
     """Ten negatives for each positive, and at least 2,000. The spreads are log-normal sigmas."""
     label = np.arange(positives + max(2000, 10 * positives)) < positives
-    size, z = len(label), _noise(rng, len(label))
+    size, z = len(label), correlated_noise(rng, len(label))
     table = pd.DataFrame({"label": label, "w": rng.lognormal(0, weight_spread, size)})
     table["miss"] = MISS * rng.lognormal(-(cost_spread**2) / 2, cost_spread, size)
     columns, affected = {"weight": "w"} if weight_spread else {}, np.ones(size, dtype=bool)
@@ -87,7 +87,7 @@ def rows(
         table["entity"] = entity = rng.permutation(size) % entities
         z = (
             np.sqrt(1 - _ENTITY_SHARE) * z
-            + np.sqrt(_ENTITY_SHARE) * _noise(rng, entities)[:, entity]
+            + np.sqrt(_ENTITY_SHARE) * correlated_noise(rng, entities)[:, entity]
         )
         columns["entity"], affected = "entity", (rng.random(entities) < harmed_share)[entity]
     old = z[1] + SEPARATION * label - best_cut(SEPARATION)
@@ -161,7 +161,7 @@ def regression(
     else:
         new = bias, brentq(lambda s: _band_cost(bias, s) - target, 0.1, 2)
     size = round(positives / float(ndtr((-1 - bias) / spread) + ndtr((bias - 1) / spread)))
-    truth, z = rng.normal(0, 5, size), _noise(rng, size)
+    truth, z = rng.normal(0, 5, size), correlated_noise(rng, size)
     if autocorrelation:
         shocks = np.column_stack([z[:, 0], z[:, 1:] * np.sqrt(1 - autocorrelation**2)])
         z = lfilter([1], [1, -autocorrelation], shocks)

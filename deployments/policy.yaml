@@ -12,6 +12,7 @@ costs_variable: inspection_costs # once it exists, edit the costs there, in the 
 cost_unit: USD
 volume: 10000 per week
 gate:
+  when_unproven: ship # or keep, where a wrong promotion costs more than a late one
   slices: [shift]
 safeguards:
   strict: true # a suspicion about the tables holds a promotion too

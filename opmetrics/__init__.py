@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from opmetrics.api import evaluate
+    from opmetrics.api import evaluate, request_labels
     from opmetrics.decision.decision import Decision
     from opmetrics.errors import InputError, ServiceError
     from opmetrics.metrics.calibration import fit_calibrator
@@ -36,6 +36,7 @@ _HOMES = {
     "load_decision": "registry.serving",
     "load_model": "registry.live_model",
     "log_serving_model": "registry.pyfunc",
+    "request_labels": "api",
     "write_report": "report.html",
 }
 
@@ -53,6 +54,7 @@ __all__ = [
     "load_decision",
     "load_model",
     "log_serving_model",
+    "request_labels",
     "write_report",
 ]
 

@@ -1,4 +1,4 @@
-"""`evaluate`, and the resolvers that it hands down for blocks, `runs:/` and Dask.
+"""`evaluate` and `request_labels`, and the resolvers for blocks, `runs:/` and Dask.
 
 Each resolver imports its library when it is first needed, so a plain evaluation loads neither
 Prefect nor MLflow.
@@ -6,15 +6,20 @@ Prefect nor MLflow.
 
 from typing import TYPE_CHECKING
 
+from opmetrics.decision.decision import Decision
 from opmetrics.evaluation import evaluate_tables
 from opmetrics.loading import Resolvers
-from opmetrics.policy import PolicyLike, as_policy
+from opmetrics.policy import Policy, PolicyLike, as_policy
+from opmetrics.requesting import pick_rows
 from opmetrics.results.result import Result
 from opmetrics.scale.workers import Workers
+from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 from opmetrics.tables.io.address import Address
 from opmetrics.tables.io.reading import Source
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from opmetrics.registry.records import Record
 
 
@@ -50,6 +55,56 @@ def evaluate(
         (0.1, 500.0)
     """
     return evaluate_tables(as_policy(policy), table, champion, RESOLVERS, validate=validate)
+
+
+def request_labels(
+    policy: PolicyLike, table: Source, champion: Source | None, *, budget: int, seed: int = 0
+) -> "pd.DataFrame":
+    """Pick the unlabelled test rows that are worth a label. For classification only.
+
+    Only rows on which two decisions differ say which is cheaper, so those get 80% of the budget.
+    Each row is picked independently, with a known probability. If the policy names a registered
+    model, the champion's live decision counts too.
+
+    Args:
+        policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It needs a fixed
+            threshold, or else the calibration rows need labels.
+        table: The challenger's predictions on all rows, as a DataFrame, a path or a URI.
+        champion: The champion's on the same rows. None where `columns.champion_score` has them.
+        budget: About how many rows to pick.
+        seed: The same seed picks the same rows.
+
+    Returns:
+        The id column and `probability`, or the name in `labelling.probability`. With a label
+        column added, it is the policy's `labels`. Labels that would otherwise be lost by that
+        follow the picked rows, in a label column.
+
+    Raises:
+        InputError: The policy or a table is wrong, the thresholds cannot be known yet, or the
+            budget is too small to decide anything.
+        ServiceError: MLflow or a store failed.
+
+    Example:
+        >>> import numpy as np, pandas as pd
+        >>> old = pd.DataFrame({"id": range(10_000), "score": np.linspace(0, 1, 10_000)})
+        >>> new = old.assign(score=old.score**1.1)
+        >>> policy = {"costs": {"false_positive": 1, "false_negative": 1}, "calibration": "none"}
+        >>> request = request_labels(policy, new, old, budget=200)
+        >>> request.probability.round(3).unique().tolist()
+        [0.004, 0.492]
+    """
+    policy = as_policy(policy)
+    given = {CHALLENGER: table} | ({} if champion is None else {CHAMPION: champion})
+    return pick_rows(policy, given, _live_decision(policy), RESOLVERS, budget=budget, seed=seed)
+
+
+def _live_decision(policy: Policy) -> Decision | None:
+    if policy.model is None:
+        return None
+    from opmetrics.registry.live import Live
+
+    record = Live.of(policy).state().record
+    return None if record is None else record.decision
 
 
 def adopt(

@@ -68,6 +68,14 @@ class InputError(ValueError):
         return "\n".join([f"{len(self.problems)} problems:", *(f"- {p}" for p in self.problems)])
 
 
+class NotFoundError(InputError):
+    """A file does not exist."""
+
+
+class NoLabelsYetError(InputError):
+    """No row has a final label yet. A schedule takes that for having nothing to do."""
+
+
 class ServiceError(RuntimeError):
     """MLflow, Prefect or a store failed. The same input may succeed later.
 
@@ -86,12 +94,14 @@ class ServiceError(RuntimeError):
 def for_each(names: Iterable[str], attempt: Callable[[str], T]) -> dict[str, T]:
     """Call `attempt` for each name, and raise the problems of all as one `InputError`."""
     found: dict[str, T] = {}
-    problems: list[str] = []
+    errors: list[InputError] = []
     for name in names:
         try:
             found[name] = attempt(name)
         except InputError as error:
-            problems += error.problems
-    if problems:
-        raise InputError(*dict.fromkeys(problems))
+            errors.append(error)
+    if errors:
+        kinds = {type(error) for error in errors}
+        common = kinds.pop() if len(kinds) == 1 else InputError
+        raise common(*dict.fromkeys(problem for error in errors for problem in error.problems))
     return found

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli import drafting, judging, operating, records, starting
+from opmetrics.cli import drafting, judging, labelling, operating, records, starting
 from opmetrics.cli.environment import quieten_libraries
 from opmetrics.cli.output import BAD_INPUT, FAILED, complain
 from opmetrics.errors import InputError, ServiceError
@@ -24,6 +24,7 @@ for command in (
     drafting.init,
     judging.evaluate,
     judging.gate,
+    labelling.request_labels,
     starting.adopt,
     operating.rethreshold,
     operating.watch,

@@ -10,6 +10,8 @@ from opmetrics.cli.output import AsJson, PolicyFile, say, working
 if TYPE_CHECKING:
     from opmetrics.registry.records import Record
 
+_BASES: dict[str | None, str] = {"proof": " on proof", "estimate": " on the estimate"}
+
 
 def history(policy: PolicyFile, as_json: AsJson = False) -> None:
     """List what went live, when and why."""
@@ -29,10 +31,8 @@ def history(policy: PolicyFile, as_json: AsJson = False) -> None:
             f"The alias {now}, which was done by hand. Record it with `opmetrics adopt`.", wrap=True
         )
     for record in reversed(past.entries):
-        say(
-            f"\n{past.number(record):>3}  {record.action.replace('_', ' ')}: {_pair(record)}",
-            "bold",
-        )
+        action = record.action.replace("_", " ") + _BASES.get(record.basis, "")
+        say(f"\n{past.number(record):>3}  {action}: {_pair(record)}", "bold")
         notes = [record.reason, *([f"Override: {record.override}"] if record.override else [])]
         if codes := dict.fromkeys(finding.code for finding in record.findings):
             notes.append(f"It went live despite these findings: {', '.join(codes)}.")

@@ -112,6 +112,7 @@ def announce(result: Result, *, dry_run: bool) -> None:
     details = {
         "action": result.action,
         "verdict": result.verdict,
+        "basis": result.basis,
         "reason": result.reason,
         "findings": [finding.code for finding in result.findings],
         "version": result.challenger.version,
@@ -129,10 +130,11 @@ def refuse(result: Result) -> Result:
     return cast(Result, Failed(name=name, message=result.reason, data=error(result)))
 
 
-def skip() -> Result | None:
+def skip(why: str | None = None) -> Result | None:
     """End a run that had nothing to do as Skipped, which automations can tell from Completed."""
     nothing: Any = ResultRecord(result=None, metadata=ResultRecordMetadata())
-    return cast(None, Completed(name="Skipped", message="Nothing new to judge.", data=nothing))
+    message = why or "Nothing new to judge."
+    return cast(None, Completed(name="Skipped", message=message, data=nothing))
 
 
 def emit(name: str, model: str | None, alias: str | None, details: dict[str, Any]) -> None:

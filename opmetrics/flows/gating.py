@@ -5,10 +5,12 @@ from pathlib import Path
 
 from prefect import flow
 
-from opmetrics.errors import InputError
+from opmetrics.errors import InputError, NoLabelsYetError
 from opmetrics.flows.ending import begin, end, skip
 from opmetrics.flows.judging import checked_override, context_of, inputs_hash, report_live, stamped
+from opmetrics.flows.ways_out import with_ways_out
 from opmetrics.gate.context import RegistryContext
+from opmetrics.gate.evidence import has_enough_rows, require_every_class
 from opmetrics.gate.safeguards.identity import sample_scores
 from opmetrics.kinds.lookup import kind_of
 from opmetrics.loading import load_versions
@@ -16,7 +18,7 @@ from opmetrics.policy import Policy
 from opmetrics.registry import runs, versions
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
-from opmetrics.registry.looks import MOST_LOOKS, Looks
+from opmetrics.registry.looks import MOST_LOOKS, Looks, Streak
 from opmetrics.registry.tables import require_new_table
 from opmetrics.results.phrases import counted
 from opmetrics.results.result import Result
@@ -46,7 +48,7 @@ def gate(
         policy: The policy file.
         version: The challenger. Leave it out on a schedule: the newest version above the champion
             is judged. A block is then final, an inconclusive version is judged again only on new
-            rows, and a run with nothing to judge returns None.
+            rows, and a run with nothing to judge, or with no final labels yet, returns None.
         batch: The held-out rows to use. Default: the last that the version has.
         override: A reason to promote whatever the verdict. It is recorded with your name.
         dry_run: Log the verdict, but change nothing.
@@ -75,7 +77,7 @@ def gate(
         raise InputError(f"{version} is not a version. MLflow numbers them from 1.")
     request = _Gate(Path(policy), version, batch, checked_override(override), dry_run, first)
     result = until_committed(request.attempt)
-    return skip() if result is None else end(result, dry_run=dry_run)
+    return skip(request.why_skipped) if result is None else end(result, dry_run=dry_run)
 
 
 @dataclass
@@ -87,6 +89,7 @@ class _Gate:
     dry_run: bool
     first: bool
     champions_met: set[int | None] = field(default_factory=set)
+    why_skipped: str | None = None
 
     def attempt(self) -> Result | None:
         """Judge against the champion of this moment, and act if it still is the champion."""
@@ -121,7 +124,15 @@ class _Gate:
         looks = Looks.find(live, policy, version, state.version)
         if scheduled and looks.are_over:
             return None
-        data, context = self._load(live, state, policy, version)
+        try:
+            data, context = self._load(live, state, policy, version)
+            if scheduled and data.is_waiting:
+                require_every_class(kind_of(policy, data), data)
+        except NoLabelsYetError as error:
+            if not scheduled:
+                raise
+            self.why_skipped = str(error)
+            return None
         scores = sample_scores(kind_of(policy, data), data, context.versions, context.batch)
         seen = inputs_hash(policy, version, state, data)
         if scheduled and (
@@ -143,13 +154,17 @@ class _Gate:
                 f"MLflow at {live.connection.name} had no {live.model} v{version}, so it gets a "
                 "stand-in with no model. If that is news to you, check MLFLOW_TRACKING_URI."
             )
+        streak = Streak.find(live, state.version)
+        result = with_ways_out(result, self.path, policy, streak.length)
         if self.dry_run:
             return registry.log_dry_run(live, policy, result)
         if unregistered:
             versions.register_stand_ins(live, version)
         if result.verdict != "promote" and self.override is None:
-            # A verdict on tables that a safeguard holds is no look: mended ones are judged afresh.
-            tags = {runs.INPUTS_TAG: seen} | ({} if result.is_held else looks.tags(scores[0]))
+            tags = {runs.INPUTS_TAG: seen}
+            # Tables that are held or too small could not have passed, so they use up no look.
+            if not result.is_held and (result.verdict == "block" or has_enough_rows(result)):
+                tags |= looks.tags(scores[0]) | streak.tags
             return registry.log_refusal(live, policy, result, tags)
         logged = registry.log_pending(live, policy, result)
         inputs = Inputs.of(policy, in_force.measured, result)

@@ -4,18 +4,34 @@ import math
 from bisect import bisect_left
 
 from opmetrics.gate.comparison import CostComparison
+from opmetrics.gate.disputes import DISPUTED_SHARE, LEAST_BUDGET
+from opmetrics.kinds.base import Kind
 from opmetrics.results.result import Advice
+from opmetrics.tables.dataset import Dataset
 
 _MARGINS = [step / 100 for step in (*range(1, 100), *range(100, 1001, 10))]
 _GROWTH = [1.02**step for step in range(1, 350)]  # up to about a thousand times the data
 
 
-def advise(comparison: CostComparison, margin: float, confidence: float) -> Advice:
-    """The smallest margin, in whole percent, that passes, and how many more events would decide."""
-    plain, granted = comparison.mean(0.0), comparison.mean(margin)
+def advise(kind: Kind, data: Dataset, comparison: CostComparison, confidence: float) -> Advice:
+    """The smallest margin, in whole percent, that passes, and how much more data would decide."""
 
     def passes(wider: float) -> bool:
         return comparison.mean(wider).upper(confidence) <= 0
+
+    margins = [m for m in _MARGINS if m > comparison.margin and comparison.rival.is_model]
+    enough = margins[bisect_left(margins, True, key=passes) :][:1]
+    growth = _growth_that_decides(comparison, confidence)
+    events = None if growth is None else _round_up(comparison.totals.rows[-1] * (growth - 1))
+    return Advice(
+        margin_that_passes=enough[0] if enough else None,
+        more_events=events,
+        more_labels=_labels_that_decide(kind, data, comparison, confidence),
+    )
+
+
+def _growth_that_decides(comparison: CostComparison, confidence: float) -> float | None:
+    plain, granted = comparison.mean(0.0), comparison.mean(comparison.margin)
 
     def decides(factor: float) -> bool:
         return (
@@ -23,11 +39,25 @@ def advise(comparison: CostComparison, margin: float, confidence: float) -> Advi
             or plain.with_more_data(factor).lower(confidence) > 0
         )
 
-    margins = [wider for wider in _MARGINS if wider > margin and comparison.rival.is_model]
-    enough = margins[bisect_left(margins, True, key=passes) :][:1]
-    growth = next(filter(decides, _GROWTH), None)
-    events = None if growth is None else _round_up(comparison.totals.rows[-1] * (growth - 1))
-    return Advice(margin_that_passes=enough[0] if enough else None, more_events=events)
+    return next(filter(decides, _GROWTH), None)
+
+
+def _labels_that_decide(
+    kind: Kind, data: Dataset, comparison: CostComparison, confidence: float
+) -> int | None:
+    """The budget that would give the disputed rows a high enough chance of a label, if any does."""
+    if not kind.samples_labels or data.test.unlabelled is None:
+        return None
+    if comparison.disputes is None:
+        pair = comparison.challenger, comparison.rival
+        comparison = CostComparison(kind, data, *pair, as_requested=True)
+    disputes, growth = comparison.disputes, _growth_that_decides(comparison, confidence)
+    if disputes is None or growth is None or not (disputes.labelled and disputes.unlabelled):
+        return None
+    chance = growth * disputes.labelled / (disputes.labelled + disputes.unlabelled)
+    if chance > 1:
+        return None
+    return _round_up(max(chance * disputes.unlabelled / DISPUTED_SHARE, LEAST_BUDGET))
 
 
 def _round_up(count: float) -> int:

@@ -12,7 +12,7 @@ from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.latency import check_latency, latency_metrics
 from opmetrics.gate.safeguards import review
 from opmetrics.gate.safeguards.costs import reads_the_label
-from opmetrics.gate.verdict import Judgement, conclude, judge, with_findings
+from opmetrics.gate.verdict import Judgement, basis_of, conclude, judge, with_findings
 from opmetrics.kinds.base import FittedDecision, Kind
 from opmetrics.results.phrases import Money, number, threshold_text
 from opmetrics.results.result import Check, DataSummary, ModelResult, Result, TableSummary
@@ -38,7 +38,8 @@ def assess(
     judgement = judge(kind, data, decision, rivals, later_look=context.later_look)
     checks = (*judgement.checks, *result.checks)
     verdict, reason = conclude(checks)
-    update = {"verdict": verdict, "reason": reason, "checks": checks}
+    basis = basis_of(judgement.rivals) if verdict == "promote" else None
+    update = {"verdict": verdict, "basis": basis, "reason": reason, "checks": checks}
     result = with_judgement(result.model_copy(update=update), kind, data, judgement)
     seen += review.review_comparison(kind, data, decision, rivals, context)
     seen += review.review_promotion(

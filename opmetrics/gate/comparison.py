@@ -9,6 +9,7 @@ import numpy as np
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
+from opmetrics.gate.disputes import Disputes
 from opmetrics.gate.partition_sums import MeanRequest, PartitionSums
 from opmetrics.kinds.base import Kind
 from opmetrics.metrics.bound import Mean, Weighting
@@ -40,17 +41,26 @@ class CostComparison:
     """The cost difference between the challenger's decision and a rival's, at any margin."""
 
     def __init__(
-        self, kind: Kind, data: Dataset, challenger: Decision, rival: RivalDecision
+        self,
+        kind: Kind,
+        data: Dataset,
+        challenger: Decision,
+        rival: RivalDecision,
+        *,
+        as_requested: bool = False,
     ) -> None:
-        self.rival = rival
+        """`as_requested` prices the rows as it would if their labels had been requested."""
+        self.challenger, self.rival, self.disputes = challenger, rival, None
+        if as_requested or kind.policy.labelling.probability:
+            self.disputes = Disputes.of(kind, data, challenger, rival.decision, rival.model)
         self.margin = kind.policy.gate.margin if rival.is_model else 0.0
         """A first model gets none: it must be cheaper than having no model."""
-        self._test, self._price = data.test, partial(_price, kind, challenger, rival)
+        self._test, self._price = data.test, partial(_price, kind, challenger, rival, self.disputes)
         self._sums = PartitionSums(data.test, self._price)
         _require_few(key for key in self._sums.totals if key)
         self.totals: LossTotals = self._sums.totals[None]
         self.weighting = kind.weighting(data.test_sample(CHALLENGER), self.totals)
-        self.alike = self._sums.count == 0
+        self.alike = self._sums.count == 0 and not (self.disputes and self.disputes.unlabelled)
         """Whether the two decide every test row the same."""
         self.rival_loss = float(self.weighting.per_stratum @ self.totals.rival)
         self._means: dict[float, Mean] = {}
@@ -104,7 +114,13 @@ class CostComparison:
 
 
 def _price(
-    kind: Kind, decision: Decision, rival: RivalDecision, paired: Paired, *, by_row: bool = False
+    kind: Kind,
+    decision: Decision,
+    rival: RivalDecision,
+    disputes: Disputes | None,
+    paired: Paired,
+    *,
+    by_row: bool = False,
 ) -> tuple[dict[SliceKey | None, UnitLosses], int]:
     """The losses in each slice and (under None) on all rows, and how many rows are disputed."""
     rows = paired[CHALLENGER]
@@ -119,7 +135,15 @@ def _price(
         for value, chosen in members:
             part = replace(exposure.take(chosen), units=None) if by_row else exposure.take(chosen)
             slices[column, value] = UnitLosses.of(part, challenger.loss[chosen], other.loss[chosen])
-    whole = UnitLosses.of(exposure, challenger.loss, other.loss)
+    losses = challenger.loss, other.loss
+    if disputes is not None:
+        # Only a disputed row can make a difference, so the unseen one has such a row's weight.
+        chance = 1 if rows.chance is None else rows.chance
+        exposure = replace(exposure, max_loss=exposure.max_loss * chance * disputes.stands_for)
+        # Where neither alarms, a few labels stand for very many rows. Those earn no margin.
+        alarms = (challenger.choices != 0) | (other.choices != 0)
+        losses = challenger.loss * alarms, other.loss * alarms
+    whole = UnitLosses.of(exposure, *losses)
     return {None: whole} | slices, int(np.count_nonzero(challenger.choices != other.choices))
 
 

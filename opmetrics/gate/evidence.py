@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from opmetrics.errors import NoLabelsYetError
 from opmetrics.kinds.base import Kind
-from opmetrics.metrics.unit_losses import LossTotals
+from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
 from opmetrics.policy.keys import TimeBlocks
-from opmetrics.results.result import Check
+from opmetrics.results.result import Check, Result
+from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.units import unit_name
 
 MIN_ROWS, MIN_UNITS = 20, 10
@@ -28,6 +30,18 @@ def check_evidence(kind: Kind, totals: LossTotals) -> Check:
         return Check(name="evidence", outcome="pass", message=f"{message}.")
     message += f", too few to promote on. Add {' and '.join(lacking)}, or record an override."
     return Check(name="evidence", outcome="inconclusive", message=message)
+
+
+def has_enough_rows(result: Result) -> bool:
+    return all(check.outcome == "pass" for check in result.checks if check.name == "evidence")
+
+
+def require_every_class(kind: Kind, data: Dataset) -> None:
+    """Where more labels are to come, a split that lacks a class so far is only too early."""
+    for sample in data.samples(CHALLENGER):
+        counts = sample.sum(lambda rows: UnitLosses.of_one(kind.exposure(rows)).rows)
+        for name in (name for name, n in zip(kind.words.strata, counts, strict=True) if not n):
+            raise NoLabelsYetError(f"{data.name}: a split has no {name} with a final label yet.")
 
 
 def thin_evidence(kind: Kind, totals: LossTotals) -> Iterator[str]:

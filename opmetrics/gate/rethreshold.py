@@ -33,7 +33,7 @@ def assess_rethreshold(
     new = measure(kind, data, {CHALLENGER: fitted}, context, limits, gated=False)
     old = kind.describe(test, FittedDecision(live, best_f1=fitted.best_f1))
     rivals = [RivalDecision("live", CHALLENGER, live, version)]
-    judgement = judge(kind, data, fitted.decision, rivals)
+    judgement = judge(kind, data, fitted.decision, rivals, may_estimate=False)
     [rival] = judgement.rivals
     seen += review.review_comparison(kind, data, fitted.decision, rivals, context)
     seen += check_new_rows(kind, data, context)

@@ -35,6 +35,11 @@ def on_cost(rival: Rival, kind: Kind, confidence: float, *, is_model: bool) -> s
         return f"{found}, and {sure} saves at least {money.bare(-c.upper)}."
     worst = f"could cost up to {money.bare(c.upper)} more"
     margin = f"the {percent(rival.margin)} margin"
+    if rival.on_estimate:
+        return (
+            f"{found} on the test rows, which is within {margin} even with one more costly error. "
+            f"That is an estimate and no proof: at worst, {sure}, it costs {money(c.upper)} more."
+        )
     if rival.outcome == "pass":
         return f"{found}. It {worst}, and {sure} stays within {margin}."
     unproven = f"and is not proven within {margin} ({money.bare(rival.allowance)})"
@@ -52,6 +57,11 @@ def on_advice(advice: Advice, events: str) -> str:
         data = (
             f"About {number(advice.more_events)} more {events} in the test rows would decide it, "
             "if the difference holds."
+        )
+    if advice.more_labels is not None:
+        data += (
+            f" So would about {number(advice.more_labels)} labels that `opmetrics request-labels` "
+            "picks among the unlabelled rows."
         )
     if advice.margin_that_passes is None:
         return f"{data} Or record an override."

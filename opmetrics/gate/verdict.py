@@ -1,5 +1,6 @@
 """The rule of the gate: whether the challenger is proven no dearer than each rival."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,16 @@ from opmetrics.gate.advice import advise
 from opmetrics.gate.comparison import CostComparison, RivalDecision
 from opmetrics.gate.evidence import check_evidence, thin_evidence
 from opmetrics.kinds.base import Kind
-from opmetrics.results.result import Check, Comparison, Finding, Outcome, Result, Rival, Verdict
+from opmetrics.results.result import (
+    Basis,
+    Check,
+    Comparison,
+    Finding,
+    Outcome,
+    Result,
+    Rival,
+    Verdict,
+)
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.time_blocks import candidate_blocks, persists
 from opmetrics.tables.units import unit_name
@@ -39,6 +49,13 @@ class Judgement:
     confidence: float
 
 
+@dataclass(frozen=True)
+class _Rules:
+    confidence: float
+    later_look: bool
+    may_estimate: bool
+
+
 def judge(
     kind: Kind,
     data: Dataset,
@@ -46,6 +63,7 @@ def judge(
     rivals: Sequence[RivalDecision],
     *,
     later_look: bool = False,
+    may_estimate: bool = True,
 ) -> Judgement:
     """Hold the challenger's decision against every rival."""
     comparisons = [CostComparison(kind, data, decision, rival) for rival in rivals]
@@ -62,12 +80,17 @@ def judge(
     confidence = kind.policy.gate.confidence
     if later_look:
         confidence = 1 - (1 - confidence) * LATER_LOOK_SHARE
-    judged = tuple(_judge_one(kind, data, each, confidence, later_look) for each in comparisons)
-    worst = min(range(len(judged)), key=lambda i: _WORST_FIRST.index(judged[i].outcome))
     totals = comparisons[0].totals
+    evidence = check_evidence(kind, totals)
+    # A first model needs proof, and so does one that has had its chance on the estimate.
+    may_estimate = may_estimate and kind.policy.gate.when_unproven == "ship" and not later_look
+    may_estimate &= evidence.outcome == "pass" and all(rival.is_model for rival in rivals)
+    rules = _Rules(confidence, later_look, may_estimate)
+    judged = tuple(_judge_one(kind, data, each, rules) for each in comparisons)
+    worst = min(range(len(judged)), key=lambda i: _badness(judged[i]))
     checks = [
         Check(name="cost", outcome=judged[worst].outcome, message=judged[worst].message),
-        check_evidence(kind, totals),
+        evidence,
     ]
     if kind.policy.gate.slices and any(rival.is_model for rival in rivals):
         blocked = any(piece.blocks for rival in judged for piece in rival.slices)
@@ -76,6 +99,12 @@ def judge(
     warnings += thin_evidence(kind, totals)
     unit = unit_name(kind.policy)
     return Judgement(judged, comparisons[worst], tuple(checks), tuple(warnings), unit, confidence)
+
+
+def _badness(rival: Rival) -> tuple[int, float]:
+    """Sorts the worst outcome first, and among passes the riskiest that rests on the estimate."""
+    risk = (rival.comparison.upper or 0) if rival.on_estimate else -math.inf
+    return _WORST_FIRST.index(rival.outcome), -risk
 
 
 def _by_blocks_of_time(
@@ -107,24 +136,30 @@ def conclude(checks: Sequence[Check]) -> tuple[Verdict, str]:
     return _VERDICTS[outcome], reasons[0] if outcome == "pass" else " ".join(reasons)
 
 
-def _judge_one(
-    kind: Kind, data: Dataset, comparison: CostComparison, confidence: float, later_look: bool
-) -> Rival:
-    rival, margin = comparison.rival, comparison.margin
+def basis_of(rivals: Sequence[Rival]) -> Basis:
+    return "estimate" if any(rival.on_estimate for rival in rivals) else "proof"
+
+
+def _judge_one(kind: Kind, data: Dataset, comparison: CostComparison, rules: _Rules) -> Rival:
+    rival, margin, confidence = comparison.rival, comparison.margin, rules.confidence
     plain, granted = comparison.mean(0.0), comparison.mean(margin)
     lower, beyond = plain.lower(confidence), granted.upper(confidence)
     # Two models that differed at an earlier look would decide these rows alike only by luck.
-    passes_as_alike = comparison.alike and rival.is_model and not later_look
+    passes_as_alike = comparison.alike and rival.is_model and not rules.later_look
+    on_estimate = False
     outcome: Outcome = "inconclusive"  # also where a bound is NaN
     if lower > 0:
         outcome = "fail"
     elif beyond <= 0 or passes_as_alike:
         outcome = "pass"
+    elif rules.may_estimate and beyond > 0 and granted.value + granted.spread.largest <= 0:
+        outcome, on_estimate = "pass", True
     needs_advice = outcome == "inconclusive" and beyond > 0
     judged = Rival(
         name=rival.name,
         version=rival.version,
         outcome=outcome,
+        on_estimate=on_estimate,
         message="",
         comparison=Comparison(
             difference=plain.value,
@@ -139,7 +174,7 @@ def _judge_one(
         threshold=rival.decision.threshold,
         metrics=kind.metrics(data.test_sample(rival.model), rival.decision),
         slices=tuple(comparison.slices(margin, kind.policy.gate.confidence)),
-        advice=advise(comparison, margin, confidence) if needs_advice else None,
+        advice=advise(kind, data, comparison, confidence) if needs_advice else None,
     )
     message = sentences.on_cost(judged, kind, confidence, is_model=rival.is_model)
     return judged.model_copy(update={"message": message})
@@ -154,6 +189,7 @@ def with_findings(result: Result, findings: tuple[Finding, ...]) -> Result:
     return result.model_copy(
         update={
             "verdict": "inconclusive",
+            "basis": None,
             "reason": f"{held} {sentences.IF_TAKEN_AT_THEIR_WORD} {result.reason}",
             "checks": (
                 Check(name="safeguards", outcome="inconclusive", message=held),

@@ -105,6 +105,8 @@ class Kind(ABC):
     """How `init` drafts a policy for it."""
     predicts_numbers: ClassVar[bool] = False
     """Whether a model gives the predicted value itself, and not a score for a class."""
+    samples_labels: ClassVar[bool] = False
+    """Whether single rows can be picked for a label, by `row_choices`, in which 0 is no action."""
     fits_decisions: ClassVar[bool] = True
     """Whether its decision follows from the policy, and so can be derived again."""
 

@@ -66,7 +66,7 @@ class Draft(ABC):
             "costs": self._costs(),
             "cost_unit": Example("USD"),
             **self.operation(columns),
-            "gate": {"margin": "5%", "slices": Example("[site]")},
+            "gate": {"margin": "5%", "when_unproven": "ship", "slices": Example("[site]")},
             "safeguards": {"strict": "true"},
         }
 

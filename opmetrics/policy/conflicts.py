@@ -55,7 +55,7 @@ def _foreign_keys(policy: PolicyKeys) -> Iterator[Conflict]:
         ("positive_label", policy.positive_label, alarms),
         ("cascade", policy.cascade, alarms),
         ("base_rate", policy.base_rate, rows),
-        ("watch.recent", policy.watch.recent, rows),
+        ("labelling.probability", policy.labelling.probability, rows),
         ("gate.worst_miss", policy.gate.worst_miss, rows),
         ("columns.weight", policy.columns.weight, ("classification", "regression")),
     ):
@@ -87,6 +87,10 @@ def _sources(policy: PolicyKeys) -> Iterator[Conflict]:
             yield f"columns.{key}", "is a model's own, so it needs predictions, not features."
     if policy.labels and not policy.columns.id:
         yield "labels", "needs columns.id, by which they are joined."
+    if policy.labelling.probability and not policy.columns.id:
+        yield "labelling.probability", "needs columns.id."
+    if (wait := policy.labelling.mature_after) and not (wait.dated and policy.columns.time):
+        yield "labelling.mature_after", "needs a duration such as 30d, and dates in columns.time."
     if policy.labels and policy.events.table:
         yield "labels", "has no use where events.table says what happened. Remove one of the two."
     if policy.labels and varies_by(policy.labels, "version"):

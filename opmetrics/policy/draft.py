@@ -34,6 +34,7 @@ _COMMENTS = {
     "alert_budget": "true and false alerts together, at most",
     "min_recall": "the least share of positives to catch",
     "margin": "how much dearer a challenger may be, at worst",
+    "when_unproven": "or keep, where a wrong promotion costs more than a late one",
     "strict": "a suspicion about the tables holds a promotion too",
     "slices": "columns in none of whose groups it may be worse",
 }

@@ -16,6 +16,7 @@ from pydantic import (
 from opmetrics.metrics.calibrator import Method, ScoreType
 from opmetrics.metrics.costs import Costs
 from opmetrics.policy.events import EventOptions
+from opmetrics.policy.labelling import Labelling
 from opmetrics.policy.quantities import Duration, Fraction, Frequency
 from opmetrics.policy.regression import BandCosts, Regions, Tolerance
 from opmetrics.policy.safeguards import Safeguards
@@ -75,6 +76,7 @@ class PolicyKeys(Section):
     """Instead of predictions: a table on which the gate scores each registered version."""
     labels: Location | None = None
     """A table of ids and labels, if those arrive apart. Rows with no label yet are left out."""
+    labelling: Labelling = Labelling()
     reading: Reading = Reading()
     kind: Annotated[Literal["classification", "events", "regression"], ANY_CASE] = "classification"
     """The kind of problem."""
@@ -123,6 +125,11 @@ class PolicyKeys(Section):
     def unit(self) -> Literal["row", "entity"] | Duration | TimeBlocks:
         """What the bounds treat as independent."""
         return self._time_blocks or self.gate.unit or ("entity" if self.columns.entity else "row")
+
+    @property
+    def sorts_by_label(self) -> bool:
+        """Whether some rows may have no final label."""
+        return bool(self.labels or self.labelling.probability or self.labelling.mature_after)
 
     @property
     def cell_costs(self) -> CellCosts:

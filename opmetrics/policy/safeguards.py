@@ -12,6 +12,7 @@ Code = Literal[
     "wrong_table",
     "uninformative",
     "unlabelled_disagreements",
+    "unanswered_rows",
     "alarms_on_all_or_none",
     "labels_contradict_scores",
     "costs_reveal_label",

@@ -123,6 +123,8 @@ class Gate(Section):
     """How much more the challenger's errors may cost than its rival's, at worst."""
     confidence: Confidence = 0.95
     """The confidence of each one-sided bound."""
+    when_unproven: Annotated[Literal["keep", "ship"], ANY_CASE] = "keep"
+    """Whether a challenger that looks good, but is not proven, [ships](gate.md#the-estimate)."""
     unit: Unit | None = None
     """What is independent: `row`, `entity` or a duration. Default: [found](gate.md#units)."""
     slices: Names = ()

@@ -7,6 +7,7 @@ error rate over all looks is then at most 1.55 times that of one.
 """
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Self
 
 from opmetrics.gate.safeguards.identity import ScoreSample
@@ -18,6 +19,7 @@ from opmetrics.registry.runs import find_runs
 MOST_LOOKS = 12
 
 _SERIES_TAG, _BATCH_TAG, _ROWS_TAG = "opmetrics.look", "opmetrics.look_batch", "opmetrics.look_rows"
+_CHAMPION_TAG = "opmetrics.look_against"
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,25 @@ class Looks:
         rows = " ".join(sorted(_row_marks(sample)))
         tags = {_SERIES_TAG: self.series, _BATCH_TAG: sample.batch, _ROWS_TAG: rows}
         return {key: value for key, value in tags.items() if value}
+
+
+@dataclass(frozen=True)
+class Streak:
+    """The latest looks against one champion, at whichever version, that were all inconclusive."""
+
+    champion: str
+    length: int
+
+    @classmethod
+    def find(cls, live: Live, champion: int | None) -> Self:
+        key = digest(live.alias, champion)
+        found = find_runs(live.connection, live.model, _CHAMPION_TAG, key)
+        verdicts = (tags.get("opmetrics.verdict") for tags in found)
+        return cls(key, len(list(takewhile("inconclusive".__eq__, map(str, verdicts)))))
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return {_CHAMPION_TAG: self.champion}
 
 
 def _row_marks(sample: ScoreSample) -> frozenset[str]:

@@ -13,9 +13,10 @@ from opmetrics.decision.decision import Decision
 from opmetrics.errors import redact
 from opmetrics.gate.safeguards.identity import ScoreSample
 from opmetrics.policy import Policy
+from opmetrics.policy.labelling import Labelling
 from opmetrics.policy.safeguards import Safeguards
 from opmetrics.registry.inputs import Inputs
-from opmetrics.results.result import Finding
+from opmetrics.results.result import Basis, Finding
 from opmetrics.stored import Stored
 
 Change = Literal["promoted", "overridden", "rethresholded", "adopted", "rolled_back"]
@@ -47,6 +48,8 @@ class Record(Stored):
     """A sample of each version's table, by which the safeguards know it again."""
     findings: tuple[Finding, ...] = ()
     """What the safeguards found, none of which stopped this change."""
+    basis: Basis | None = None
+    """What a promotion rests on. None in release 0.1, where that was always proof."""
     override: str | None = None
     """Why a new threshold went live though it was refused or held."""
     by: str = Field(default_factory=current_user)
@@ -74,8 +77,11 @@ def hashed_policy(policy: Policy) -> dict[str, Any]:
     A hash of it stays the same across upgrades, so a schedule still knows its past refusals.
     """
     keys = public_policy(policy)
-    if policy.safeguards.model_dump() == Safeguards().model_dump():
-        del keys["safeguards"]
+    for name, default in (("safeguards", Safeguards()), ("labelling", Labelling())):
+        if getattr(policy, name).model_dump() == default.model_dump():
+            del keys[name]
+    if policy.gate.when_unproven == "keep":
+        del keys["gate"]["when_unproven"]
     return keys
 
 

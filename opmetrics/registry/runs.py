@@ -97,7 +97,7 @@ def close(connection: Connection, result: Result, tags: Mapping[str, str] | None
 
 
 def find_runs(connection: Connection, model: str, tag: str, value: str) -> list[dict[str, str]]:
-    """The tags of each of a model's runs that has a tag with a given hash as its value."""
+    """The tags of each of a model's runs that has a hash as a tag's value, newest first."""
     experiment, query = experiment_of(connection, model), f"tags.`{tag}` = '{value}'"
     found = connection.call(lambda c: c.search_runs([experiment], query, max_results=_MOST_FOUND))
     return [run.data.tags for run in found]
@@ -158,6 +158,7 @@ def tag_version(connection: Connection, result: Result) -> None:
 def _tags(result: Result) -> dict[str, str]:
     comparison = result.comparison.to_dict() if result.comparison else {}
     tags = {"role": CHALLENGER, "verdict": result.verdict, "action": "none", **comparison}
+    tags["basis"] = result.basis
     tags["findings"] = ", ".join(dict.fromkeys(each.code for each in result.findings)) or None
     return {f"opmetrics.{key}": str(value) for key, value in tags.items() if value is not None}
 

@@ -77,7 +77,7 @@ def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> Pulle
                 "Train it without that column, or correct the policy."
             )
     # All files at once, so that a column has one type in all of them.
-    unscored = [*pulled.raw_tables, *pulled.unlabelled]
+    unscored = [*pulled.raw_tables, *pulled.unlabelled, *pulled.immature]
     frame = pd.DataFrame({name: _feature(unscored, name, scorer.inputs) for name in inputs})
     scores, start, raw_tables = scorer.score(frame), 0, []
     for raw_table in unscored:
@@ -89,11 +89,12 @@ def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> Pulle
         )
         raw_tables.append(replace(its, origin=origin))
         start += raw_table.origin.rows
-    labelled = len(pulled.raw_tables)
+    labelled, mature = len(pulled.raw_tables), len(unscored) - len(pulled.immature)
     return replace(
         pulled,
         raw_tables=raw_tables[:labelled],
-        unlabelled=raw_tables[labelled:],
+        unlabelled=raw_tables[labelled:mature],
+        immature=raw_tables[mature:],
         warnings=warnings,
         scored_here=True,
         features=tuple(inputs) if scorer.needs_record else None,

@@ -53,6 +53,8 @@ def headline(result: Result) -> str:
         word = "new threshold refused" if result.verdict == "block" else "new threshold proposed"
     elif result.action == "none" and result.verdict == "inconclusive" and result.is_held:
         word = "inconclusive, held by a safeguard"
+    elif result.basis == "estimate":
+        word = "promote on the estimate"
     return f"{word.upper()}: {subject}" if subject else word.upper()
 
 
@@ -71,7 +73,13 @@ def reason(result: Result) -> str:
     text = result.reason
     for finding in result.findings:
         text = text.replace(f"{finding.message} ", "", 1)
-    return text
+    return f"{text} The verdict rests on proof." if _is_proven(result) else text
+
+
+def _is_proven(result: Result) -> bool:
+    """A model that decides like its rival passes on other grounds, which its reason gives."""
+    rival = result.deciding_rival
+    return result.basis == "proof" and rival is not None and not rival.alike
 
 
 def consequence(result: Result) -> str | None:
@@ -193,7 +201,7 @@ def rivals(result: Result) -> Grid | None:
         [
             versioned(_SHORT_TITLES.get(rival.name, rival.name), rival.version),
             *map(money.signed, (c.difference, c.lower, c.upper, rival.allowance)),
-            rival.outcome,
+            "pass, unproven" if rival.on_estimate else rival.outcome,
         ]
         for rival in sorted(result.rivals, key=lambda rival: rival.name != result.decided_by)
         if (c := rival.comparison)

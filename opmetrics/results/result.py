@@ -11,6 +11,7 @@ from opmetrics.stored import Data, Figure, Stored
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 Verdict = Literal["promote", "block", "inconclusive"]
+Basis = Literal["proof", "estimate"]
 Action = Literal["promoted", "overridden", "rethresholded", "none"]
 Metrics = dict[str, Figure]
 
@@ -62,6 +63,8 @@ class Advice(Data):
     margin_that_passes: Figure = None
     more_events: Figure = None
     """About how many more positives would decide it, if the difference stays as it is."""
+    more_labels: Figure = None
+    """Or about what budget of requested labels, where unlabelled rows are at hand."""
 
 
 class Rival(Data):
@@ -70,6 +73,8 @@ class Rival(Data):
     name: str
     version: int | None = None
     outcome: Outcome
+    on_estimate: bool = False
+    """Whether the challenger passes only because `gate.when_unproven` is `ship`."""
     message: str
     comparison: Comparison
     margin: float
@@ -191,6 +196,7 @@ class Result(Stored):
     Attributes:
         format: The number of the stored format, which is 1.
         verdict: `promote`, `block` or `inconclusive`. None where nothing was compared.
+        basis: What a verdict to promote a model rests on: `proof` or `estimate`. Otherwise None.
         action: What was done: `promoted`, `overridden`, `rethresholded` or `none`.
         reason: Why, in sentences for people. The wording may change, as may that of all sentences.
         findings: What the safeguards saw in the tables, each with `code`, `holds`, `accepted` and
@@ -226,6 +232,7 @@ class Result(Stored):
     """
 
     verdict: Verdict | None = None
+    basis: Basis | None = None
     action: Action = "none"
     reason: str
     findings: tuple[Finding, ...] = ()

@@ -38,6 +38,10 @@ def find_large_files(sources: Sources, layout: Layout) -> dict[str, Files] | Non
     """Each model's files, if the policy has `scale` or they would not fit in memory; else None."""
     policy = layout.policy
     if policy.scale is not None:
+        if policy.labelling.mature_after:
+            raise InputError(
+                f"{policy.name}: scale cannot apply labelling.mature_after. Remove one."
+            )
         if policy.labels or policy.features:
             raise InputError(
                 f"{policy.name}: scale streams predictions that hold their own labels."
@@ -46,7 +50,7 @@ def find_large_files(sources: Sources, layout: Layout) -> dict[str, Files] | Non
     addresses = [
         _address(source, policy) for tables in sources.values() for source in tables.values()
     ]
-    if policy.labels or any(a is None or a.scheme == "runs" for a in addresses):
+    if policy.sorts_by_label or any(a is None or a.scheme == "runs" for a in addresses):
         return None
     try:
         files = {model: parquet_files(tables, policy) for model, tables in sources.items()}

@@ -42,6 +42,7 @@ class OnScratch:
         self._workspace = workspace
         self._names = [name for name, size in rows.items() if size] or list(rows)[:1]
         self.memo: dict[Hashable, Any] = {}
+        self.unlabelled = None
 
     def __len__(self) -> int:
         return len(self._names)

@@ -1,18 +1,22 @@
 """A column that the policy names, and what a typed table calls it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from opmetrics.errors import suggestion
+from opmetrics.errors import InputError, suggestion
 from opmetrics.names import fold
 from opmetrics.tables.io.raw_table import RawTable
 
-Role = Literal["id", "label", "score", "split", "group", "time", "amount", "number"]
-"""How cells are read. An amount is a number that may not be negative."""
+Role = Literal["id", "label", "score", "split", "group", "time", "amount", "number", "chance"]
+"""How cells are read. An amount is a number that may not be negative, and a chance is in (0, 1]."""
 
 NUMBER = "number:"
 GROUP = "group:"
 """Prefixes for the user's own column names, in a typed table."""
+
+CHANCE = "chance"
+"""The key of `labelling.probability`, in a typed table."""
 
 MODEL_KEYS = ("score", "champion_score", "second_score", "latency")
 """The columns that differ by model. All others must agree between two models' tables."""
@@ -38,6 +42,12 @@ class Column:
         alike = [header for header in raw_table.headers if fold(header) == fold(self.name)]
         return alike[0] if len(alike) == 1 else None
 
+    def required_in(self, raw_table: RawTable) -> str:
+        """The header, in a table that must have it."""
+        if (header := self.header_in(raw_table)) is None:
+            raise InputError(self.missing_from(raw_table))
+        return header
+
     def missing_from(self, raw_table: RawTable) -> str:
         headers = raw_table.headers
         shown = ", ".join(headers[:20]) + (", ..." if len(headers) > 20 else "")
@@ -45,3 +55,7 @@ class Column:
             f'{raw_table.origin.name}: no column "{self.name}". Add it, or set {self.setting} to '
             f"one of: {shown}.{suggestion(self.name, headers)}"
         )
+
+
+def column_at(columns: Iterable[Column], key: str) -> Column:
+    return next(column for column in columns if column.key == key)

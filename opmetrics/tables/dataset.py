@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from opmetrics.errors import InputError
+from opmetrics.errors import InputError, NoLabelsYetError
 from opmetrics.metrics.arrays import Bools
-from opmetrics.tables.checks.leakage import split_problems, training_leaks
+from opmetrics.tables.checks.leakage import empty_splits, split_problems, training_leaks
 from opmetrics.tables.checks.pairing import align
 from opmetrics.tables.ids import positions
 from opmetrics.tables.io.reading import Source
@@ -35,8 +35,10 @@ class Dataset:
     warnings: tuple[str, ...]
     statistics: Any = None
     """The `Splits.statistics` of the whole table."""
-    unlabelled: Paired | None = None
-    """The rows that have no label yet, with their ids, scores and cost columns alone."""
+    unanswered: int = 0
+    """How many rows were picked for a label, and have none."""
+    is_waiting: bool = False
+    """Whether some rows have no final label yet."""
 
     @property
     def name(self) -> str:
@@ -64,18 +66,32 @@ class Dataset:
         return [self.test_sample(model), *calibration]
 
 
-def pair(tables: Mapping[str, Table], layout: Layout, training: Iterable[Source] = ()) -> Dataset:
-    """Pair each model's table with the challenger's, split them, and refuse any leak."""
+def pair(
+    tables: Mapping[str, Table],
+    layout: Layout,
+    training: Iterable[Source] = (),
+    *,
+    may_lack_labels: bool = False,
+) -> Dataset:
+    """Pair each model's table with the challenger's, split them, and refuse any leak.
+
+    With `may_lack_labels`, a split may have no labelled row.
+    """
     provenance = {model: table.provenance for model, table in tables.items()}
     reference, own = paired_columns(tables, layout)
     is_test = mark_test_rows(reference, layout, entity_count(reference))
     problems = split_problems(reference, is_test, layout)
+    is_waiting = bool(reference.immature or reference.unlabelled)
+    if is_waiting and (empty := list(empty_splits(reference, is_test, layout.policy))):
+        if not may_lack_labels:
+            raise NoLabelsYetError(*(f"{each} Or wait for more labels." for each in empty))
+        problems = [problem for problem in problems if problem not in empty]
     problems += [p for source in training for p in training_leaks(reference, is_test, source)]
     if problems:
         raise InputError(*problems)
 
     splits = layout.split(reference, is_test)
-    if not len(splits.test):
+    if not (len(splits.test) or may_lack_labels):
         raise InputError(f"{reference.name}: all its test rows lie in events that the split cuts.")
     if "champion_score" in reference.frame:
         provenance[CHAMPION] = replace(provenance[CHALLENGER], sha256=reference.champion_sha256)
@@ -83,16 +99,18 @@ def pair(tables: Mapping[str, Table], layout: Layout, training: Iterable[Source]
     model_warnings = [warning for table in tables.values() for warning in table.warnings]
     warnings = [*reference.warnings, *splits.warnings, *model_warnings, *side_table_warnings]
     calibration, test = for_each_model(splits, own)
+    unlabelled = _unlabelled(tables, splits, layout)
     return Dataset(
-        calibration=InMemory(calibration),
-        test=InMemory(test),
+        calibration=InMemory(calibration, unlabelled.get(False)),
+        test=InMemory(test, unlabelled.get(True)),
         calibration_rows=len(splits.calibration),
         test_rows=len(splits.test),
         provenance=provenance,
         side_tables=side_tables,
         warnings=tuple(dict.fromkeys(warnings)),
         statistics=splits.statistics,
-        unlabelled=_unlabelled(tables, splits.test),
+        unanswered=reference.unanswered,
+        is_waiting=is_waiting,
     )
 
 
@@ -131,22 +149,29 @@ def _scored(shared: Rows, own: Mapping[str, pd.DataFrame], chosen: Bools) -> Pai
     }
 
 
-def _unlabelled(tables: Mapping[str, Table], labelled: Rows) -> Paired | None:
-    """Each model's rows that have no label. A cost that is not known yet is taken as typical."""
+def _unlabelled(tables: Mapping[str, Table], splits: Splits, layout: Layout) -> dict[bool, Paired]:
+    """Each model's rows that have no label, by whether they are test rows.
+
+    A cost that is not known yet is taken as typical.
+    """
     if (reference := tables[CHALLENGER].unlabelled) is None:
-        return None
+        return {}
     frame, rows = reference.frame, Rows.of(reference.frame)
-    own = {
+    own = _champions_column(frame) | {
         model: other.frame.take(positions(frame["id"], other.frame["id"]))
         for model, table in tables.items()
         if model != CHALLENGER and (other := table.unlabelled) is not None
     }
-    numbers = {
-        name: np.where(np.isnan(values), np.median(labelled.numbers[name]), values)
-        for name, values in rows.numbers.items()
-    }
-    everything = np.ones(len(rows), dtype=bool)
-    return _scored(replace(rows, numbers=numbers), own | _champions_column(frame), everything)
+    numbers = dict(rows.numbers)
+    labelled = splits.test if len(splits.test) else splits.calibration
+    for name, known in labelled.numbers.items() if len(labelled) else ():
+        values = numbers.get(name, np.full(len(rows), np.nan))
+        numbers[name] = np.where(np.isnan(values), np.median(known), values)
+    rows, is_test = replace(rows, numbers=numbers), np.ones(len(rows), dtype=bool)
+    if labelled.independent:
+        is_test = mark_test_rows(reference, layout, None)
+    sides = {side: is_test == side for side in (False, True)}
+    return {side: _scored(rows.where(at), own, at) for side, at in sides.items() if at.any()}
 
 
 def _champions_column(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -1,17 +1,19 @@
 """Labels that arrive in a table of their own, joined to the predictions by id."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from opmetrics.errors import InputError
-from opmetrics.tables.columns import Column
+from opmetrics.errors import InputError, NoLabelsYetError
+from opmetrics.metrics.arrays import Ints
+from opmetrics.tables.columns import CHANCE, NUMBER, Column, column_at
 from opmetrics.tables.ids import examples, positions, repeated_rows
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.io.reading import Source, read_raw_tables
+from opmetrics.tables.labelling import ByLabel, certain_picks, is_filled
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.parsing.typed import type_table
@@ -19,39 +21,34 @@ from opmetrics.tables.table import concatenate
 
 
 @dataclass(frozen=True, eq=False)
-class Joined:
-    """The rows that have a label, and those that have none yet."""
-
-    raw_tables: list[RawTable]
-    unlabelled: list[RawTable]
-    warnings: tuple[str, ...]
-
-
-@dataclass(frozen=True, eq=False)
 class Labels:
-    """The labels that are known, as they were written, each checked in its own file."""
+    """The labels that are known, with what came with them, each checked in its own file."""
 
     name: str
     id: Column
-    label: Column
     ids: "pd.Series[Any]"
-    cells: "pd.Series[Any]"
+    cells: "Mapping[Column, pd.Series[Any]]"
+    """The labels as they were written, and any costs, weights and probabilities as numbers."""
+    empty: Sequence[RawTable]
+    """The rows whose label is empty."""
 
     @classmethod
     def read(cls, source: Source, columns: Sequence[Column], layout: Layout) -> Self:
-        """Read and check the table of labels. Rows with an empty label are skipped."""
-        id_, label = (next(c for c in columns if c.key == key) for key in ("id", "label"))
-        raw_tables = read_raw_tables(source, [id_.name, label.name], "the labels", layout.policy)
-        parts, cells = [], []
+        id_, label = column_at(columns, "id"), column_at(columns, "label")
+        others = [c for c in columns if c.key in ("weight", CHANCE) or c.key.startswith(NUMBER)]
+        wanted = [column.name for column in (id_, label, *others)]
+        raw_tables = read_raw_tables(source, wanted, "the labels", layout.policy)
         for raw_table in raw_tables:
-            _header(id_, raw_table)
-            header = _header(label, raw_table)
-            known = raw_table.take((Cells(raw_table, header).text() != "").to_numpy())
-            if known.origin.rows:
-                parts.append(type_table(known, [id_, label], layout))
-                cells.append(known.frame[header])
-        if not parts:
-            raise InputError(f"{raw_tables[0].origin.name}: has no labels yet. Wait for some.")
+            id_.required_in(raw_table)
+            label.required_in(raw_table)
+        others = [column for column in others if any(map(column.header_in, raw_tables))]
+        by_label = ByLabel.cut(raw_tables, [is_filled(raw, label) for raw in raw_tables])
+        known = [raw_table for raw_table in by_label.labelled if raw_table.origin.rows]
+        if not known:
+            raise NoLabelsYetError(
+                f"{raw_tables[0].origin.name}: has no labels yet. Wait for some."
+            )
+        parts = [type_table(raw_table, [id_, label, *others], layout) for raw_table in known]
         if problems := [problem for part in parts for problem in part.problems]:
             raise InputError(*problems)
         table = concatenate([part.table for part in parts])
@@ -61,38 +58,47 @@ class Labels:
                 f'{table.place(int(rows[-1]))}, column "{id_.name}": ids are repeated: '
                 f"{examples(ids.iloc[rows])}. Keep one label for each id."
             )
-        return cls(table.name, id_, label, ids, pd.concat(cells, ignore_index=True))
+        written = pd.concat([raw.frame[label.required_in(raw)] for raw in known], ignore_index=True)
+        cells = {label: written} | {column: table.frame[column.key] for column in others}
+        return cls(table.name, id_, ids, cells, by_label.unlabelled)
 
-    def join(self, raw_tables: Sequence[RawTable]) -> Joined:
-        """Give each row its label, in place of any that the raw table has."""
-        labelled, left_out, waiting = [], [], []
-        for raw_table in raw_tables:
-            cells = Cells(raw_table, _header(self.id, raw_table))
-            ids = cells.ids()
-            if cells.problems:
-                raise InputError(*cells.problems)
-            found = positions(ids, self.ids)
-            waiting.append(ids[found < 0].astype("str"))
-            if (found < 0).any():
-                left_out.append(raw_table.take(found < 0))
-            if (found >= 0).any() or not raw_table.origin.rows:
-                values = self.cells.take(found[found >= 0]).reset_index(drop=True)
-                labelled.append(raw_table.take(found >= 0).with_column(self.label.name, values))
-        unlabelled, name = pd.concat(waiting, ignore_index=True), raw_tables[0].origin.name
-        if unlabelled.empty:
-            return Joined(labelled, left_out, ())
-        self._refuse_respelt(unlabelled, name)
-        if not labelled:
-            raise InputError(
-                f"{name}: none of its ids ({examples(unlabelled)}) is in {self.name}, which has "
-                f"{examples(self.ids)}. Wait for the labels, or correct columns.id."
-            )
-        rows = sum(raw_table.origin.rows for raw_table in raw_tables)
-        warning = (
-            f"{len(unlabelled):,} of {rows:,} rows have no label in {self.name} yet, and are left "
-            "out. If some outcomes are labelled sooner than others, the rest are a biased sample."
+    def join(self, raw_tables: Sequence[RawTable], columns: Sequence[Column]) -> ByLabel:
+        """Give each row its label and what came with it, in place of any that the raw table has."""
+        ids = [_ids(raw_table, self.id) for raw_table in raw_tables]
+        found = [positions(each, self.ids) for each in ids]
+        parts = ByLabel.cut(raw_tables, [at >= 0 for at in found])
+        rows = [at[at >= 0] for at in found if (at >= 0).any() or not len(at)]
+        labelled = [self._filled(*pair) for pair in zip(parts.labelled, rows, strict=True)]
+        waiting = [each[at < 0].astype("str") for each, at in zip(ids, found, strict=True)]
+        if (unlabelled := pd.concat(waiting, ignore_index=True)).empty:
+            return ByLabel(labelled)
+        self._refuse_respelt(unlabelled, raw_tables[0].origin.name)
+        unanswered = self._unanswered(unlabelled, parts.unlabelled, columns)
+        return ByLabel(labelled, parts.unlabelled, unanswered)
+
+    def none_found(self, raw_tables: Sequence[RawTable]) -> str:
+        first = raw_tables[0]
+        return (
+            f"{first.origin.name}: none of its ids ({examples(_ids(first, self.id))}) is in "
+            f"{self.name}, which has {examples(self.ids)}. Wait for the labels, or correct "
+            "columns.id."
         )
-        return Joined(labelled, left_out, (warning,))
+
+    def _filled(self, raw_table: RawTable, rows: Ints) -> RawTable:
+        for column, cells in self.cells.items():
+            raw_table = raw_table.with_column(column.name, cells.take(rows).reset_index(drop=True))
+        return raw_table
+
+    def _unanswered(
+        self, ids: "pd.Series[str]", unlabelled: Sequence[RawTable], columns: Sequence[Column]
+    ) -> int:
+        """A row that is listed here with a probability was picked, unless every row is listed."""
+        if not any(column.key == CHANCE for column in self.cells):
+            return certain_picks(unlabelled, columns)
+        is_asked = [positions(_ids(raw, self.id).astype("str"), ids) >= 0 for raw in self.empty]
+        listed = [raw.take(chosen) for raw, chosen in zip(self.empty, is_asked, strict=True)]
+        count = sum(raw_table.origin.rows for raw_table in listed)
+        return certain_picks(listed, columns) if count == len(ids) else count
 
     def _refuse_respelt(self, unlabelled: "pd.Series[str]", name: str) -> None:
         """Refuse ids that would have a label but for leading zeros, letter case or a final ".0".
@@ -112,7 +118,9 @@ def _loosely(ids: "pd.Series[Any]") -> "pd.Series[str]":
     return ids.astype("str").str.lower().str.lstrip("0").str.removesuffix(".0")
 
 
-def _header(column: Column, raw_table: RawTable) -> str:
-    if (header := column.header_in(raw_table)) is None:
-        raise InputError(column.missing_from(raw_table))
-    return header
+def _ids(raw_table: RawTable, column: Column) -> "pd.Series[Any]":
+    cells = Cells(raw_table, column.required_in(raw_table))
+    ids = cells.ids()
+    if cells.problems:
+        raise InputError(*cells.problems)
+    return ids

@@ -7,7 +7,7 @@ from typing import Any, Self
 from opmetrics.metrics.arrays import Bools
 from opmetrics.policy import Policy
 from opmetrics.policy.section import Section
-from opmetrics.tables.columns import GROUP, NUMBER, Column, Role
+from opmetrics.tables.columns import CHANCE, GROUP, NUMBER, Column, Role
 from opmetrics.tables.io.reading import Source
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.rows import Rows
@@ -54,6 +54,8 @@ class Layout:
             for key, role in self.roles().items()
             if (name := getattr(names, key)) and (champion or key != "champion_score")
         ]
+        if chance := policy.labelling.probability:
+            columns.append(Column(CHANCE, chance, "chance", "labelling.probability"))
         columns += self.own_columns()
         columns += [Column(GROUP + n, n, "group", "gate.slices") for n in policy.gate.slices]
         columns += [

@@ -2,9 +2,11 @@
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Protocol, Self, TypeVar, cast
+
+import numpy as np
 
 from opmetrics.metrics.curve import Curve
 from opmetrics.tables.rows import Rows
@@ -27,6 +29,11 @@ class Partitions(Protocol):
     @property
     def memo(self) -> dict[Hashable, Any]:
         """The cache of `Sample.remembered`. It is shared by all models' samples of this split."""
+        ...
+
+    @property
+    def unlabelled(self) -> Paired | None:
+        """The split's rows that have no label, whose `label` means nothing. None if it has none."""
         ...
 
     def __len__(self) -> int:
@@ -74,6 +81,7 @@ class InMemory:
     """`Partitions` for rows that fit in memory, which form a single partition."""
 
     paired: Paired
+    unlabelled: Paired | None = None
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -148,6 +156,22 @@ class Sample:
     def curve(self) -> Curve:
         """This model's `Partitions.curve`, computed once and then cached."""
         return self.remembered((Curve, self.model), lambda: self.partitions.curve(self.model))
+
+    def with_unlabelled(self) -> "Sample | None":
+        """All the rows of which the labelled ones are a sample, for what needs no label.
+
+        None unless the chance of a label is stated, and the other rows and their weights are known.
+        """
+        if self.partitions.unlabelled is None or (labelled := self.excerpt()).chance is None:
+            return None
+        rest, weights = self.partitions.unlabelled[self.model], labelled.weights * labelled.chance
+        is_weighted = not np.allclose(weights, 1)
+        if is_weighted and (rest.weight is None or np.isnan(rest.weight).any()):
+            return None
+        labelled = replace(
+            labelled, weight=weights if is_weighted else None, chance=None, groups={}
+        )
+        return Sample.of(Rows.concatenate([replace(labelled, latency=None), rest]))
 
     def excerpt(self) -> Rows:
         """This model's `Partitions.excerpt`: all its rows, or a sample that fits in memory."""

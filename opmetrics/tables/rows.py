@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.unit_losses import Units
-from opmetrics.tables.columns import GROUP, NUMBER
+from opmetrics.tables.columns import CHANCE, GROUP, NUMBER
 from opmetrics.tables.hashing import Hashes, stable_hash
 
-_PLAIN_KEYS = ("label", "score", "second_score", "latency", "weight")
+_PLAIN_KEYS = ("label", "score", "second_score", "latency", "weight", CHANCE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +71,11 @@ class Ids:
         value = self.values[row if self.rows is None else self.rows[row]]
         return f"row {value + 1:,}" if self.are_positions else str(value)
 
+    def series(self) -> "pd.Series[Any]":
+        return pd.Series(self.values if self.rows is None else self.values[self.rows])
+
     def hashes(self) -> Hashes:
-        values = self.values if self.rows is None else self.values[self.rows]
-        return stable_hash(pd.Series(values))
+        return stable_hash(self.series())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the selected ids, so that a stored partition does not carry the rest."""
@@ -94,6 +96,9 @@ class Rows:
     """The true class: booleans for two classes, or else an index. All false for a number."""
     score: Floats
     weight: Floats | None = None
+    """The weight column, divided by the chance."""
+    chance: Floats | None = None
+    """The probability with which each row was picked for a label."""
     entity: Groups | None = None
     time: Floats | None = None
     """Seconds since 1970 if `dated`, and otherwise the column's own numbers."""
@@ -114,13 +119,17 @@ class Rows:
         arrays = {key: frame[key].to_numpy() for key in _PLAIN_KEYS if key in frame}
         label = arrays.get("label")
         is_class = label is not None and label.dtype.kind != "f"
+        weight, chance = arrays.get("weight"), arrays.get(CHANCE)
+        if chance is not None:
+            weight = (1 if weight is None else weight) / chance
         return cls(
             label=arrays["label"] if is_class else np.zeros(len(frame), dtype=bool),
             truth=None if is_class else label,
             score=arrays["score"],
             second=arrays.get("second_score"),
             latency=arrays.get("latency"),
-            weight=arrays.get("weight"),
+            weight=weight,
+            chance=chance,
             entity=Groups.of(frame["entity"]) if "entity" in frame else None,
             time=seconds(frame["time"]) if "time" in frame else None,
             dated=dated,

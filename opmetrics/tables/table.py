@@ -43,7 +43,11 @@ class Table:
     order: Ints | None = None
     """Where each row was as it was read, if the frame has been sorted since."""
     unlabelled: "Table | None" = None
-    """The ids, scores and cost columns of the rows that have no label yet. Costs may be NaN."""
+    """The mature rows that have no label. Costs and weights may be NaN, or missing altogether."""
+    immature: "Table | None" = None
+    """Likewise, the rows that are too young for a final label."""
+    unanswered: int = 0
+    """How many of the unlabelled rows had been picked for a label."""
     scored_here: bool = False
     zoned: bool = False
     """Whether its dates named a time zone."""

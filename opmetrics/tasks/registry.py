@@ -66,6 +66,7 @@ def publish(
         inputs=inputs,
         scores=scores,
         findings=logged.findings,
+        basis=logged.basis,
         override=override,
     )
     live.commit(record, state)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logit
@@ -49,7 +50,8 @@ def check_new_rows(kind: Kind, data: Dataset, context: RegistryContext) -> Itera
     then = next((each for each in context.recorded if each.version == version), None)
     if then is None or kind.predicts_numbers:
         return
-    now = list(ClassScores.of_each_class(both_splits(data, CHALLENGER)))
+    # The record's sample has no weights.
+    now = list(ClassScores.of_each_class(replace(both_splits(data, CHALLENGER), weight=None)))
     are_known = KnownRows(data, context.batch, [then]).own_match(CHALLENGER, version) is not None
     if not are_known and not data.provenance[CHALLENGER].scored_here:
         yield from _check_moved_scores(then, now)

@@ -40,7 +40,11 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "With `labels`, the rows on which two decisions differ in one direction are proven to be "
         "over 1.5 times as many as their labelled ones stand for",
         "Labels were probably collected only where one model alarmed, so the other's errors are "
-        "unseen. Label a random sample of all rows, and judge on those."),
+        "unseen. Pick the rows with `opmetrics request-labels`, or add a random audit."),
+    "unanswered_rows": Safeguard("always",
+        "With `labelling.probability`, a row that was picked has no label",
+        "Rows that are hard to label may differ from the rest, so the others cannot stand for "
+        "them. Label them too."),
     "alarms_on_all_or_none": Safeguard("always",
         "Unattended, a new threshold would alarm on every test row or on none, and the live one "
         "does not",
@@ -86,10 +90,10 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "A join or oversampling may have copied rows, and the bound counts each copy as new "
         "evidence. Remove the copies, or name what they share in columns.entity."),
     "selective_labels": Safeguard("strict",
-        "With `labels`, the rows of high or of low score are proven to have a label more often or "
-        "less often than the rest",
+        "With `labels` and no stated probability, the rows of high or of low score are proven to "
+        "have a label more or less often than the rest",
         "The labelled rows are then a biased sample, and so are the costs. Label a random sample "
-        "of all rows, or weigh the rows with columns.weight."),
+        "of all rows, or state each row's chance in labelling.probability."),
     "large_change": Safeguard("strict",
         "Unattended, the ratio of the costs or the odds of the base rate have moved more than "
         "tenfold since the live record",

@@ -12,7 +12,7 @@ from opmetrics.gate.safeguards.codes import Observation
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.skill import PROOF
 from opmetrics.metrics.arrays import Bools, Floats
-from opmetrics.results.phrases import percent
+from opmetrics.results.phrases import counted, percent
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.rows import Rows
 
@@ -29,16 +29,25 @@ class LabelledShare:
     """Each model's rows, in that order."""
     stands_for: Floats
     """How many rows of the whole each labelled row stands for."""
+    is_stated: bool = False
+    """Whether that follows from `labelling.probability`."""
 
     @classmethod
     def of(cls, data: Dataset) -> "LabelledShare | None":
-        if data.unlabelled is None:
+        """Where the chance of a label is stated, the test rows alone; their design is their own."""
+        is_stated = data.test.unlabelled and data.test.excerpt(CHALLENGER).chance is not None
+        splits = [data.test, *([data.calibration] if not is_stated else [])]
+        if not (waiting := [split.unlabelled for split in splits if split.unlabelled]):
             return None
         parts = {
-            model: [*(sample.excerpt() for sample in data.samples(model)), data.unlabelled[model]]
+            model: [*(split.excerpt(model) for split in splits), *(each[model] for each in waiting)]
             for model in data.models
         }
-        weights = np.concatenate([rows.weights for rows in parts[CHALLENGER][:-1]])
+        parts = {model: [rows for rows in each if len(rows)] for model, each in parts.items()}
+        labelled = parts[CHALLENGER][: -len(waiting)]
+        if (chance := labelled[0].chance) is not None and is_stated:
+            return cls(parts, 1 / chance, is_stated=True)
+        weights = np.concatenate([rows.weights for rows in labelled])
         return cls(parts, weights * sum(map(len, parts[CHALLENGER])) / weights.sum())
 
     def counts(self, chosen: Bools) -> tuple[int, int]:
@@ -80,14 +89,22 @@ def check_disagreements(
             chosen = (own == pair[0]) & (other == pair[1])
             rows, labelled = share.counts(chosen)
             if rows > _OUTNUMBER * share.stood_for(chosen)[1]:
+                expected = f"though {percent(len(share.stands_for) / len(own))} of all rows do"
+                if share.is_stated:
+                    expected = "which is too few for their stated probabilities"
                 against = names[rival.model] if rival.is_model else f'"{rival.name}"'
                 yield Observation(
                     "unlabelled_disagreements",
                     f"Of {rows:,} rows on which {names[CHALLENGER]} differs from {against} in the "
-                    f"same way, only {labelled:,} have a label, though "
-                    f"{percent(len(share.stands_for) / len(own))} of all rows do.",
+                    f"same way, only {labelled:,} have a label, {expected}.",
                 )
                 return
+
+
+def check_answers(data: Dataset) -> Iterator[Observation]:
+    if data.unanswered:
+        seen = f"{counted(data.unanswered, 'row')} that had been picked came back with no label."
+        yield Observation("unanswered_rows", seen)
 
 
 def check_selection(share: LabelledShare, names: Mapping[str, str]) -> Iterator[Observation]:

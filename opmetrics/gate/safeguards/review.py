@@ -38,9 +38,12 @@ def review_tables(
         *scores.check_filled(data, names),
         *scales.check_scales(kind, data, skills, names),
         *scores.check_forms(forms, names, {m: context.was_graded(m) for m in names}),
+        *labels.check_answers(data),
         *repeats.check_repeats(data, by_entity=kind.policy.unit == "entity"),
     ]
-    if (share := labels.LabelledShare.of(data)) is not None:
+    if (
+        share := labels.LabelledShare.of(data)
+    ) is not None and not kind.policy.labelling.probability:
         seen += labels.check_selection(share, names)
     if context.unattended and context.previous is not None:
         seen += changes.check_inputs(kind, data, context.previous)

@@ -38,11 +38,14 @@ from opmetrics.tables.units import units_of
 from opmetrics.thresholds.cascade import Choice
 from opmetrics.thresholds.limits import LimitCheck, limits_of
 
+_NEED_NO_LABELS = ("alerts_per_day", "escalated_share")
+
 
 class Classification(Kind):
     """Each row alarms or not, and a wrong decision has the price of a false alarm or a miss."""
 
     words = Words(strata=("negatives", "positives"), error_metrics=("fp", "fn"))
+    samples_labels = True
     layout = ClassificationLayout
     draft = ClassificationDraft
 
@@ -74,10 +77,17 @@ class Classification(Kind):
 
     def metrics(self, test: Sample, decision: Decision) -> Metrics:
         policy = self.policy
-        summed = test.sum(
-            lambda rows: ConfusionCosts.of(rows, reached(rows, decision), decision, policy)
-        )
-        return confusion.paired_metrics(summed, policy)
+
+        def measured(sample: Sample) -> Metrics:
+            summed = sample.sum(
+                lambda rows: ConfusionCosts.of(rows, reached(rows, decision), decision, policy)
+            )
+            return confusion.paired_metrics(summed, policy)
+
+        metrics = measured(test)
+        if policy.base_rate is None and (everyone := test.with_unlabelled()):
+            metrics |= {k: v for k, v in measured(everyone).items() if k in _NEED_NO_LABELS}
+        return metrics
 
     def no_model(self, test: Sample) -> tuple[str, Decision]:
         return cheapest_of(AlarmFitter(self.policy).without_a_model(), partial(self.metrics, test))

@@ -1,5 +1,6 @@
 """A classifier's limits on the test rows, and the units over which they are proven."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -7,27 +8,36 @@ import numpy as np
 from opmetrics.decision.decision import Decision
 from opmetrics.kinds.alarms.confusion import reached
 from opmetrics.kinds.classification.search import alarm_exposure
-from opmetrics.metrics.intervals import AlarmCounts, unit_interval
+from opmetrics.metrics.intervals import AlarmCounts, Interval, unit_interval
 from opmetrics.metrics.unit_losses import UnitLosses
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.time_blocks import candidate_blocks, persists
-from opmetrics.thresholds.limits import LimitCheck, check_limit, limits_of
+from opmetrics.thresholds.limits import Limit, LimitCheck, check_limit, limits_of
 
 
 def check_limits(test: Sample, decision: Decision, policy: Policy) -> list[LimitCheck]:
     if not (limits := limits_of(policy)):
         return []
-    policy = with_blocks_for_alarms(test, decision, policy) or policy
+    labelled = counted = _intervals(test, decision, policy)
+    if policy.base_rate is None and (everyone := test.with_unlabelled()):
+        counted = _intervals(everyone, decision, policy)  # counting alerts needs no labels
+
+    def check(limit: Limit) -> LimitCheck:
+        interval = counted if limit.quantity == "alert_share" else labelled
+        return check_limit(
+            limit, interval(limit.quantity, policy.base_rate, policy.gate.confidence)
+        )
+
+    return list(map(check, limits))
+
+
+def _intervals(sample: Sample, decision: Decision, policy: Policy) -> Callable[..., Interval]:
+    policy = with_blocks_for_alarms(sample, decision, policy) or policy
     if policy.unit == "row":
-        interval = test.sum(partial(_by_row, decision)).interval
-    else:
-        interval = partial(unit_interval, test.sum(partial(_by_unit, decision, policy)))
-    return [
-        check_limit(limit, interval(limit.quantity, policy.base_rate, policy.gate.confidence))
-        for limit in limits
-    ]
+        return sample.sum(partial(_by_row, decision)).interval
+    return partial(unit_interval, sample.sum(partial(_by_unit, decision, policy)))
 
 
 def with_blocks_for_alarms(sample: Sample, decision: Decision, policy: Policy) -> Policy | None:

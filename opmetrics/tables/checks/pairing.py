@@ -56,6 +56,11 @@ def _order(reference: Table, other: Table) -> Ints | None:
 
 
 def _require_same_unlabelled(reference: Table, other: Table) -> None:
+    if "id" not in reference.columns and (reference.unlabelled or other.unlabelled):
+        raise InputError(
+            f"{reference.name}: rows that have no label can only be paired by id. Name its column "
+            "in columns.id."
+        )
     ids, other_ids = (
         pd.Series([], dtype="str") if table.unlabelled is None else table.unlabelled.frame["id"]
         for table in (reference, other)

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from opmetrics.errors import InputError
 from opmetrics.tables.checks.expectations import check_contract, check_suite
-from opmetrics.tables.columns import NUMBER
+from opmetrics.tables.columns import NUMBER, Column
 from opmetrics.tables.ids import examples, repeated_rows
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.layout import Layout
@@ -21,6 +21,24 @@ MAX_PROBLEMS = 30
 
 def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) -> Table:
     """The typed table. `expectations=False` skips Great Expectations, and no other check."""
+    labelled = _labelled(pulled, layout, expectations) if pulled.raw_tables else None
+    unlabelled, immature = (
+        _without_labels(raw_tables, pulled.columns, layout) if raw_tables else None
+        for raw_tables in (pulled.unlabelled, pulled.immature)
+    )
+    table = labelled or _without_rows(unlabelled or immature)
+    return replace(
+        table,
+        warnings=(*pulled.warnings, *table.warnings, *_undated(table)),
+        unlabelled=unlabelled,
+        immature=immature,
+        unanswered=pulled.unanswered,
+        scored_here=pulled.scored_here,
+        features=pulled.features,
+    )
+
+
+def _labelled(pulled: PulledTable, layout: Layout, expectations: bool) -> Table:
     alone = len(pulled.raw_tables) == 1
     parts = [
         validate_raw_table(raw_table, pulled, layout, expectations and alone)
@@ -37,32 +55,32 @@ def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) 
         whole = _expect(whole, pulled.raw_tables, pulled, layout)
     if problems := [*whole.problems, *repeats(whole.table)]:
         raise InputError(*problems)
-    warnings = (*pulled.warnings, *whole.table.warnings, *_undated(whole.table))
-    unlabelled = _unlabelled(pulled, layout) if pulled.unlabelled else None
-    return replace(
-        whole.table,
-        warnings=warnings,
-        unlabelled=unlabelled,
-        scored_here=pulled.scored_here,
-        features=pulled.features,
-    )
+    return whole.table
 
 
-def _unlabelled(pulled: PulledTable, layout: Layout) -> Table:
-    """What it takes to decide the rows that have no label. Their costs may come with the label."""
-    columns = [
-        replace(column, may_be_empty=column.key.startswith(NUMBER))
-        for column in pulled.columns
-        if column.key in ("id", "score", "champion_score", "second_score")
-        or column.key.startswith(NUMBER)
-    ]
-    parts = [type_table(replace(raw, split=None), columns, layout) for raw in pulled.unlabelled]
+def _without_labels(
+    raw_tables: Sequence[RawTable], columns: Sequence[Column], layout: Layout
+) -> Table:
+    """What it takes to decide rows and to place them. Costs and weights may come with the label."""
+    late = [c for c in columns if c.key == "weight" or c.key.startswith(NUMBER)]
+    deciding = [c for c in columns if c.key in ("id", "score", "champion_score", "second_score")]
+    deciding += [replace(column, required=False, may_be_empty=True) for column in late]
+    placing = [column for column in columns if column.key in ("split", "entity", "time")]
+    parts = [type_table(raw, [*deciding, *placing], layout) for raw in raw_tables]
+    if any(part.problems for part in parts) and not layout.policy.labelling.probability:
+        # Only the safeguards read these rows, and can do without their place.
+        parts = [type_table(replace(raw, split=None), deciding, layout) for raw in raw_tables]
     if problems := [problem for part in parts for problem in part.problems][:MAX_PROBLEMS]:
         raise InputError(*problems)
     table = concatenate([part.table for part in parts])
     if problems := list(repeats(table)):
         raise InputError(*problems)
     return table
+
+
+def _without_rows(table: Table | None) -> Table:
+    assert table is not None
+    return replace(table, frame=table.frame.iloc[:0])
 
 
 def validate_raw_table(

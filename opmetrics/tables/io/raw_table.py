@@ -72,7 +72,7 @@ class RawTable:
 
 def joint_name(origins: Iterable[Origin]) -> str:
     """What messages call several files that are one table."""
-    first, *rest = (origin.name for origin in origins)
+    first, *rest = dict.fromkeys(origin.name for origin in origins)
     if len(rest) > 1:
         return f"{first} and {len(rest):,} more files"
     return " and ".join([first, *rest])

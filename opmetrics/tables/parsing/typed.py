@@ -77,6 +77,12 @@ def _read(cells: Cells, column: Column, policy: Policy, negative_labels: set[str
     numbers = cells.numbers(may_be_empty=column.may_be_empty)
     if column.role == "amount":
         cells.refuse(numbers < 0, "is negative", f"Give {column.setting} as 0 or more.")
+    if column.role == "chance":
+        cells.refuse(
+            (numbers <= 0) | (numbers > 1),
+            "is not above 0 and at most 1",
+            "Give the chance that the row had of being picked for a label, such as 0.02.",
+        )
     if column.role == "score" and policy.score_type == "probability":
         cells.refuse(
             (numbers < 0) | (numbers > 1),
