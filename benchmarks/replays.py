@@ -13,8 +13,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.stats
 from scipy.special import expit, logit
 from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
 
 import opmetrics
 from benchmarks import worlds
@@ -81,8 +83,10 @@ def paid(replay: Replay) -> dict[str, float]:
     return {name: total / totals["always"] for name, total in totals.items()}
 
 
-def census(people: pd.DataFrame, target: str, seed: int, broken_share: float) -> Replay:
-    """Gradient boosting for a rare difficulty, on the two batches before the one that judges it.
+def census(
+    people: pd.DataFrame, target: str, seed: int, *, broken_share: float = 0, window: int = 99
+) -> Replay:
+    """Gradient boosting for a rare difficulty, on a `window` of batches before the one it faces.
 
     The years stay in order, and the seed shuffles the rows within each. A broken retrain has lost
     all but three of its features, chosen at random.
@@ -94,13 +98,13 @@ def census(people: pd.DataFrame, target: str, seed: int, broken_share: float) ->
     broken = 1 + rng.permutation(RETRAINS)[: round(broken_share * RETRAINS)]
     kept = {version: rng.permutation(features.shape[1])[:3] for version in broken}
 
-    def rows(batch: int, count: int = 1) -> slice:
-        return slice((batch + 2) * BATCH_ROWS, (batch + 2 + count) * BATCH_ROWS)
+    def rows(batch: int) -> slice:
+        return slice((batch + 1) * BATCH_ROWS, (batch + 2) * BATCH_ROWS)
 
     @cache
     def model(version: int) -> Any:
         learner = HistGradientBoostingClassifier(max_iter=50, max_depth=3, early_stopping=False)
-        training = rows(version - 2, 2)
+        training = slice(rows(max(version - window, -1)).start, rows(version).start)
         return learner.fit(features[training][:, kept.get(version, slice(None))], label[training])
 
     @cache
@@ -160,15 +164,19 @@ def shipped_on_the_estimate(challenger: str, positives: int, trials: int) -> flo
 
 def _row(name: str, replays: Sequence[Replay]) -> list[str]:
     costs = pd.DataFrame(map(paid, replays))
-    means = (f"{costs[gate].mean():.3f}" for gate in GATES if gate != "always")
-    return [f"{name} ({len(replays)})", *means, f"{costs['ship'].sem():.3f}"]
+    means = (f"{np.mean(costs[gate]):.3f}" for gate in GATES if gate != "always")
+    return [f"{name} ({len(replays)})", *means, f"{scipy.stats.sem(costs['ship']):.3f}"]
 
 
 def _replay_rows(people: pd.DataFrame | None) -> Iterator[list[str]]:
     if people is not None:
-        for name, share in (("Census, all sound", 0), ("Census, a fifth broken", 0.2)):
-            targets = [(target, seed) for target in ("DEYE", "DEAR") for seed in range(4)]
-            yield _row(name, [census(people, *each, share) for each in targets])
+        runs = [(people, target, seed) for target in ("DEYE", "DEAR") for seed in range(4)]
+        yield _row("Census, all sound", [census(*run) for run in runs])
+        yield _row("Census, a fifth broken", [census(*run, broken_share=0.2) for run in runs])
+        yield _row(
+            "The same, on the last two batches",
+            [census(*run, broken_share=0.2, window=2) for run in runs],
+        )
     for name, ageing, decay in (("Simulated drift", 0.03, 0), ("Simulated slow decay", 0, 0.02)):
         yield _row(name, [simulated(seed, ageing=ageing, decay=decay) for seed in range(8)])
 
@@ -183,6 +191,7 @@ if __name__ == "__main__":
     print_machine("scikit-learn", "mlflow")
     header = ["Replays", "Never", "MLflow: F1", "cost", "`keep`", "`ship`", "its standard error"]
     real = pd.read_parquet(sys.argv[1]) if sys.argv[1:] else None
-    print_table("Cost over that of always shipping", header, _replay_rows(real))
+    with threadpool_limits(1):  # the fits are too small to gain from threads
+        print_table("Cost over that of always shipping", header, _replay_rows(real))
     header = ["Positives:", "50", "100", "500"]
     print_table("Promoted under `ship`, % of 200 trials", header, _risk_rows(200))

@@ -94,5 +94,5 @@ if __name__ == "__main__":
     print_table(f"Mistakes, % of {count} trials", header, _rows(MISTAKES, count, shown))
     shown = ("held default", "held strict")
     header = ["Honest tables", "Held: default", "strict", "Commonest codes"]
-    print_table(f"Ordinary, % of {4 * count} trials", header, _rows(ORDINARY, 4 * count, shown))
+    print_table(f"Ordinary, % of {3 * count} trials", header, _rows(ORDINARY, 3 * count, shown))
     print_table(f"Look-alikes, % of {count} trials", header, _rows(LOOK_ALIKES, count, shown))

@@ -113,20 +113,14 @@ def test_a_requested_row_that_comes_back_empty_holds_the_promotion(answer):
 
 
 def test_following_the_advice_on_labels_decides_the_verdict(answer, tmp_path):
-    first = answer(FIXED, BARE, request_labels(FIXED, *BARE, budget=70, seed=3))
-    advice = first.rivals[0].advice
-    assert (first.verdict, f"{advice.more_labels:,.0f} labels" in first.reason) == (
-        "inconclusive",
-        True,
-    )
-    policy = FIXED | {
-        "labels": str(tmp_path / "labels.csv"),
-        "labelling": {"probability": "probability"},
-    }
-    again = request_labels(policy, *BARE, budget=2 * int(advice.more_labels))
-    assert (again.dropna().probability == 1).all()
-    assert len(again.dropna()) == first.data.test_rows
-    assert answer(FIXED, BARE, again).verdict == "promote"
+    tables = simulated(2.75, rows=SIZE, rate=0.05, noise_seed=1)[["id", "score"]], BARE[1]
+    first = answer(FIXED, tables, request_labels(FIXED, *tables, budget=300))
+    budget = int(first.rivals[0].advice.more_labels)
+    assert (first.verdict, f"{budget:,} labels" in first.reason) == ("inconclusive", True)
+    keys = {"labels": str(tmp_path / "labels.csv"), "labelling": {"probability": "probability"}}
+    again = request_labels(FIXED | keys, *tables, budget=budget, seed=1)
+    assert again.dropna().probability.tolist() == [1] * first.data.test_rows
+    assert answer(FIXED, tables, again).verdict == "promote"
 
 
 def audited(rate):

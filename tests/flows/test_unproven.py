@@ -27,7 +27,7 @@ def test_a_streak_names_the_ways_out_and_the_estimate_is_on_the_record(project):
 
 def test_a_first_model_needs_proof(project):
     project.set(gate={"when_unproven": "ship"})
-    project.write(1, simulated(0.45, rows=3000))
+    project.write(1, simulated(0.3, rows=3000))
     result = project.gate(1)
     assert result.comparison.difference < 0
     assert (result.verdict, project.champion) == ("inconclusive", None)
@@ -39,7 +39,7 @@ def test_a_better_threshold_that_nobody_runs_is_named(project):
     project.write(2, 2)
     result = project.gate(2)
     assert {rival.name: rival.outcome for rival in result.rivals} == {
-        "champion": "fail",
+        "champion": "inconclusive",
         "live": "pass",
     }
     assert f"run `opmetrics rethreshold {project.path} --force`" in result.reason
@@ -48,8 +48,8 @@ def test_a_better_threshold_that_nobody_runs_is_named(project):
 
 def test_a_schedule_waits_for_mature_labels(project):
     def write(age):
+        time = pd.Timestamp.now("UTC") - pd.to_timedelta(age, "D")
         for version, separation in ((1, 2), (2, 3)):
-            time = pd.Timestamp.now("UTC") - pd.to_timedelta(age, "D")
             project.write(version, simulated(separation).assign(t=time))
 
     project.set(columns={"time": "t"}, labelling={"mature_after": "30d"})

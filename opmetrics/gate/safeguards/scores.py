@@ -175,7 +175,7 @@ def _has_no_signal(skill: Skill, others: list[Skill]) -> bool:
     # Few positives prove nothing. But a model that may be at chance, beside one that is far
     # better, is more likely a wrong table than an honest rival.
     gap = 0.1 if skill.value < WEAK else 0.25
-    is_doubtful = skill.value < NO_SIGNAL or not skill.is_proven_over(0.5)
+    is_doubtful = skill.value < NO_SIGNAL or not skill.is_proven_over((0.5 + NO_SIGNAL) / 2)
     return is_doubtful and any(
         other.is_proven_over(0.5) and other.value >= skill.value + gap for other in others
     )
