@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
+from opmetrics.decision.row_costs import RowCosts
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
 from opmetrics.kinds.drafting import Draft
 from opmetrics.kinds.skill import Skill
-from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
+from opmetrics.policy.sections import CellCosts
 from opmetrics.results.report_data import Curves
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.layout import Layout
@@ -46,6 +48,19 @@ class Losses:
     """For each row, what was decided. Two models with the same choices decide alike."""
 
 
+@dataclass(frozen=True, eq=False)
+class PricedPart:
+    """What one decision cost on some of production's rows, such as those of one month."""
+
+    metrics: Metrics
+    exposure: Exposure
+    cost: Floats
+    """For each item of `exposure`, its weight times its whole cost, even if decided rightly."""
+    alerts: float | None
+    """How often an operator was called. None for a kind that calls nobody."""
+    misses: float
+
+
 @dataclass(frozen=True)
 class Words:
     """What sentences and reports call things in one kind of problem."""
@@ -54,6 +69,8 @@ class Words:
     """The items of each stratum, in the plural. The first is the common one, the rest are rare."""
     error_metrics: tuple[str, ...] = ()
     """The keys of the metrics that say where a cost comes from."""
+    task_metrics: tuple[str, ...] = ("recall", "precision", "f1")
+    """The keys of the metrics that a timeline shows beside the cost, the most telling first."""
     false_alarms: str = "false alarms"
     misses: str = "misses"
     one_miss: str = "a miss"
@@ -109,6 +126,8 @@ class Kind(ABC):
     """Whether single rows can be picked for a label, by `row_choices`, in which 0 is no action."""
     fits_decisions: ClassVar[bool] = True
     """Whether its decision follows from the policy, and so can be derived again."""
+    has_base_rate: ClassVar[bool] = True
+    """Whether its decision rests on a share of positive rows, which the watch then measures."""
 
     notes: tuple[str, ...] = ()
     """What a reader should know about how the policy was applied to this dataset."""
@@ -154,6 +173,27 @@ class Kind(ABC):
         decision = fitted.decision
         metrics = self.metrics(test, decision)
         return ModelResult(threshold=decision.threshold, decision=decision, metrics=metrics)
+
+    def price_parts(
+        self, rows: Rows, decision: Decision, parts: Sequence[Ints]
+    ) -> list[PricedPart]:
+        """What a decision cost on each part of production's rows, given by ascending positions.
+
+        This default takes each row by itself. Its misses are the metric `fn` where the kind has
+        that, and otherwise the rows that were decided wrongly.
+        """
+        return [self._price_rows(rows.take(part), decision) for part in parts]
+
+    def _price_rows(self, rows: Rows, decision: Decision) -> PricedPart:
+        metrics, exposure = self.metrics(Sample.of(rows), decision), self.exposure(rows)
+        cost = loss = self.losses(rows, exposure, decision).loss
+        if isinstance(self.policy.costs, CellCosts):  # a right decision may have a price too
+            cells = RowCosts.of(self.policy.costs, rows.numbers)
+            right = np.where(rows.label, cells.true_positive, cells.true_negative)
+            cost = loss + rows.weighted(right)
+        alerts = (metrics["tp"] or 0) + (metrics["fp"] or 0) if "tp" in metrics else None
+        misses = (metrics["fn"] or 0) if "fn" in metrics else float(rows.weights @ (loss > 0))
+        return PricedPart(metrics, exposure, cost, alerts, misses)
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
         """Hold the decision against each of the policy's limits, on the test rows."""

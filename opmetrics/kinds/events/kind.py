@@ -17,17 +17,19 @@ from opmetrics.kinds.alarms.confusion import ConfusionCosts
 from opmetrics.kinds.alarms.curves import alarm_curves
 from opmetrics.kinds.alarms.description import cheapest_of, describe_alarms, name_new_threshold
 from opmetrics.kinds.alarms.fitting import AlarmFitter
-from opmetrics.kinds.base import FittedDecision, Kind, Losses, Words
+from opmetrics.kinds.base import FittedDecision, Kind, Losses, PricedPart, Words
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, costliest
 from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, UnitCounts, event_metrics
 from opmetrics.kinds.events.drafting import EventsDraft
 from opmetrics.kinds.events.episodes import EpisodeCounter
 from opmetrics.kinds.events.layout import EntityStatistics, EventsLayout
 from opmetrics.kinds.events.limits import event_interval, event_limits
+from opmetrics.kinds.events.parts import PartPricer
 from opmetrics.kinds.events.search import EpisodeSearch, affordable_costs
 from opmetrics.kinds.events.settings import EventSettings, with_time_blocks
 from opmetrics.kinds.events.skill import event_skill
 from opmetrics.kinds.skill import Skill
+from opmetrics.metrics.arrays import Ints
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
@@ -51,6 +53,7 @@ class Events(Kind):
     words = Words(
         strata=("rows", "events"),
         error_metrics=("false_episodes", "events_in_time"),
+        task_metrics=("event_recall", "precision", "median_lead"),
         false_alarms="false episodes",
         misses="missed events",
         one_miss="a missed event",
@@ -66,6 +69,7 @@ class Events(Kind):
     )
     layout = EventsLayout
     draft = EventsDraft
+    has_base_rate = False
 
     def __init__(self, policy: Policy, statistics: EntityStatistics | None = None) -> None:
         if statistics is not None:
@@ -142,6 +146,14 @@ class Events(Kind):
             return described
         kept = np.quantile(leads, np.linspace(0, 1, min(len(leads), _LEADS_KEPT)))
         return described.model_copy(update={"leads": tuple(kept.tolist())})
+
+    def price_parts(
+        self, rows: Rows, decision: Decision, parts: Sequence[Ints]
+    ) -> list[PricedPart]:
+        exposure = self.exposure(rows)
+        loss = self.losses(rows, exposure, decision).loss
+        pricer = PartPricer(self._counter(rows), decision, self.policy, self.settings)
+        return [pricer.price(part, exposure, loss) for part in parts]
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
         if not self.policy.threshold.has_limits:

@@ -37,6 +37,7 @@ class Regression(Kind):
     words = Words(
         strata=("rows",),
         error_metrics=("under_tolerance", "over_tolerance"),
+        task_metrics=("mae", "rmse", "within_tolerance"),
         false_alarms="low predictions",
         misses="high predictions",
         one_miss="a high prediction",
@@ -47,6 +48,7 @@ class Regression(Kind):
     draft = RegressionDraft
     predicts_numbers = True
     fits_decisions = False
+    has_base_rate = False
 
     def fit(self, calibration: Sample) -> FittedDecision:
         return FittedDecision(self.fixed_decision())
