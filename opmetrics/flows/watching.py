@@ -10,6 +10,7 @@ from opmetrics.flows.ending import announce, begin, emit, publish_markdown, refu
 from opmetrics.flows.judging import load_champion
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
 from opmetrics.gate.safeguards.codes import Observation, finding_of
+from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.base_rate import RateReading, Watch, read_base_rate
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, State, until_committed
@@ -103,7 +104,7 @@ def _attempt(path: Path, dry_run: bool, unread: list[InputError]) -> Watch:
 
 
 def _measure(live: Live, state: State, policy: Policy) -> RateReading | None:
-    if policy.watch.recent is None:
+    if policy.watch.recent is None or not KINDS[policy.kind].has_base_rate:
         return None
     source = Locator(policy, RESOLVERS).locate(policy.watch.recent, state.version)
     recent, (data, _) = pull_recent(policy, source), load_champion(live, state, policy)

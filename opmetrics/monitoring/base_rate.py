@@ -129,7 +129,10 @@ def _sentences(
     if finding == "unknown":
         sentences.append("The scores tell the classes apart too little to measure it unlabelled.")
     if 0 < recent.rows_with_label < recent.rows:
+        few = f"{recent.rows_with_label:,} rows have a label"
         sentences.append(
-            f"Only {recent.rows_with_label:,} rows have a label, so labels were not used."
+            f"Only {few}, so labels were not used."
+            if recent.labelled is None
+            else f"Of these, {few}, and each was weighted by its chance of being picked."
         )
     return sentences

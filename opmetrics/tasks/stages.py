@@ -8,7 +8,7 @@ from opmetrics.gate.assessment import assess
 from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.rethreshold import assess_rethreshold
 from opmetrics.kinds.base import FittedDecision
-from opmetrics.kinds.lookup import kind_of, layout_of
+from opmetrics.kinds.lookup import kind_of
 from opmetrics.loading import Request, Resolvers, Stages
 from opmetrics.monitoring.recent import Recent, read_recent
 from opmetrics.policy import Policy
@@ -18,6 +18,7 @@ from opmetrics.registry.live import Live
 from opmetrics.results.result import Result
 from opmetrics.scale.chunks import Files
 from opmetrics.tables.dataset import Dataset
+from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.io.reading import Source
 from opmetrics.tables.pulling import PulledTable, SplitSources
 from opmetrics.tables.table import Table
@@ -269,7 +270,7 @@ def judge_threshold(
 
 @reading_stage
 def pull_recent(policy: Policy, source: Source) -> Recent:
-    return read_recent(source, layout_of(policy))
+    return read_recent(source, Locator(policy, RESOLVERS))
 
 
 @stage
