@@ -18,6 +18,7 @@ safeguards:
   strict: true # a suspicion about the tables holds a promotion too
 leakage:
   training: ../data/training/v{version}.parquet
-# To follow the base rate too, have production write the champion's scores somewhere:
+# To follow the base rate too, have production write the champion's scores somewhere. With their
+# dates in columns.time, the actuals price them:
 # watch:
 #   recent: ../data/recent/v{version}.parquet

@@ -45,6 +45,16 @@ deployments:
     schedules:
       - cron: "30 * * * *"
 
+  # Prices production's rows, and emits opmetrics.cost-overrun. It ends as Skipped until the policy
+  # has watch.recent and columns.time.
+  - <<: *defaults
+    entrypoint: opmetrics.flows:actuals
+    parameters:
+      policy: deployments/policy.yaml
+      scheduled: true
+    schedules:
+      - cron: "45 5 * * *"
+
   - <<: *defaults
     entrypoint: opmetrics.flows:rethreshold
     parameters:

@@ -5,12 +5,14 @@ import json
 import pytest
 
 from opmetrics import Decision, InputError, Policy, Result, load_decision
+from opmetrics.monitoring.actuals import Actuals
 from opmetrics.monitoring.base_rate import Watch
 from opmetrics.registry.history import History
 from tests.support.data import ROOT
 
 SAMPLES = ROOT / "tests" / "fixtures" / "format-1"
 KINDS = {"decision": Decision, "history": History, "result": Result, "watch": Watch}
+KINDS |= {"actuals": Actuals}
 
 documents = pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.json")), ids=lambda p: p.stem)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli import drafting, judging, labelling, operating, records, starting
+from opmetrics.cli import accounting, drafting, judging, labelling, operating, records, starting
 from opmetrics.cli.environment import quieten_libraries
 from opmetrics.cli.output import BAD_INPUT, FAILED, complain
 from opmetrics.errors import InputError, ServiceError
@@ -28,6 +28,7 @@ for command in (
     starting.adopt,
     operating.rethreshold,
     operating.watch,
+    accounting.actuals,
     records.history,
     records.rollback,
     operating.schedule,

@@ -70,8 +70,11 @@ def schedule(
     watch_cron: Annotated[
         str, typer.Option(metavar="CRON", help="When to run the watch, in UTC.")
     ] = "30 * * * *",
+    actuals_cron: Annotated[
+        str, typer.Option(metavar="CRON", help="When to price production's rows, in UTC.")
+    ] = "45 5 * * *",
 ) -> None:
-    """Serve the scheduled gate and watch, and the cost trigger."""
+    """Serve the scheduled gate, watch and actuals, and the cost trigger."""
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"  # here the runs are the output
     with working("Connecting to Prefect"):
         import mlflow
@@ -80,9 +83,10 @@ def schedule(
 
         from opmetrics.flows import schedules
         from opmetrics.flows.server import prefect_server
+        from opmetrics.monitoring.pricing import has_production_keys
         from opmetrics.policy import Policy
 
-        deployments = schedules.deployments(policy, gate_cron, watch_cron)
+        deployments = schedules.deployments(policy, gate_cron, watch_cron, actuals_cron)
     if get_current_settings().api.url is None:
         raise InputError(
             "Schedules need a Prefect server. Run `prefect server start`, and set PREFECT_API_URL."
@@ -92,6 +96,10 @@ def schedule(
         loaded = Policy.load(policy)
         schedules.ensure_variable(loaded)
         say(f'Gating at "{gate_cron}" and watching at "{watch_cron}". Stop with Ctrl-C.')
+        if has_production_keys(loaded):
+            say(f'Pricing what production paid at "{actuals_cron}".')
+        else:
+            say("To schedule the actuals too, set watch.recent and columns.time, and start again.")
         if loaded.costs_variable is not None:
             say(f'Editing the Prefect Variable "{loaded.costs_variable}" re-thresholds at once.')
         serve(*deployments, print_starting_message=False)

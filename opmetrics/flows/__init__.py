@@ -4,9 +4,18 @@ The examples run beside the `policy.yaml` of docs/pipelines.md and the tables of
 in which v7 is better than v6. Each starts with no champion.
 """
 
+from opmetrics.flows.accounting import actuals
 from opmetrics.flows.ending import BlockedError, InconclusiveError, RefusalError
 from opmetrics.flows.gating import gate
 from opmetrics.flows.rethresholding import rethreshold
 from opmetrics.flows.watching import watch
 
-__all__ = ["BlockedError", "InconclusiveError", "RefusalError", "gate", "rethreshold", "watch"]
+__all__ = [
+    "BlockedError",
+    "InconclusiveError",
+    "RefusalError",
+    "actuals",
+    "gate",
+    "rethreshold",
+    "watch",
+]

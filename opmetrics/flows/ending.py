@@ -3,7 +3,7 @@
 import re
 from typing import Any, cast
 
-from prefect.artifacts import create_markdown_artifact
+from prefect.artifacts import Artifact, create_markdown_artifact
 from prefect.events import emit_event
 from prefect.results import ResultRecord, ResultRecordMetadata  # type: ignore[attr-defined]
 from prefect.states import Completed, Failed
@@ -146,5 +146,13 @@ def emit(name: str, model: str | None, alias: str | None, details: dict[str, Any
 
 
 def publish_markdown(markdown: str, description: str, subject: str) -> None:
-    key = re.sub(r"[^a-z0-9]+", "-", f"opmetrics {subject}".lower()).strip("-")
-    create_markdown_artifact(markdown, key, escape(description))
+    create_markdown_artifact(markdown, _artifact_key(subject), escape(description))
+
+
+def is_published(subject: str) -> bool:
+    """Whether this Prefect server has an artifact on a subject."""
+    return Artifact.get(_artifact_key(subject)) is not None
+
+
+def _artifact_key(subject: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", f"opmetrics {subject}".lower()).strip("-")

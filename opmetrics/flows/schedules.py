@@ -1,4 +1,4 @@
-"""The three deployments that keep one model gated and its threshold fresh."""
+"""The deployments that keep one model gated, its threshold fresh and its cost known."""
 
 import re
 from pathlib import Path
@@ -11,15 +11,22 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.variables import Variable
 
 from opmetrics.errors import InputError
+from opmetrics.flows.accounting import actuals
 from opmetrics.flows.gating import gate
 from opmetrics.flows.rethresholding import rethreshold
 from opmetrics.flows.watching import watch
+from opmetrics.monitoring.pricing import has_production_keys
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live
 
 
-def deployments(path: Path, gate_cron: str, watch_cron: str) -> list[RunnerDeployment]:
-    """A scheduled gate, a scheduled watch, and a re-threshold that a cost change triggers."""
+def deployments(
+    path: Path, gate_cron: str, watch_cron: str, actuals_cron: str
+) -> list[RunnerDeployment]:
+    """A scheduled gate, a scheduled watch, and a re-threshold that a cost change triggers.
+
+    The actuals are scheduled too, if the policy says where production's rows are and has a time.
+    """
     policy = Policy.load(path)
     live = Live.of(policy)
     triggers = []
@@ -40,10 +47,16 @@ def deployments(path: Path, gate_cron: str, watch_cron: str) -> list[RunnerDeplo
         )
         return cast(RunnerDeployment, deployment)
 
+    pricing = _cron(actuals_cron, "--actuals-cron")
     return [
         deploy(gate, {}, schedule=_cron(gate_cron, "--gate-cron")),
         deploy(watch, {}, schedule=_cron(watch_cron, "--watch-cron")),
         deploy(rethreshold, {"scheduled": True}, triggers=triggers),
+        *(
+            [deploy(actuals, {"scheduled": True}, schedule=pricing)]
+            if has_production_keys(policy)
+            else []
+        ),
     ]
 
 

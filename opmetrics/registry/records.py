@@ -4,6 +4,9 @@ import getpass
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -20,6 +23,19 @@ from opmetrics.results.result import Basis, Finding
 from opmetrics.stored import Stored
 
 Change = Literal["promoted", "overridden", "rethresholded", "adopted", "rolled_back"]
+
+
+_simulated_time: ContextVar[datetime | None] = ContextVar("simulated_time", default=None)
+
+
+@contextmanager
+def recorded_at(moment: datetime) -> Iterator[None]:
+    """Date the records that are made within the block, for a simulated history as in the demo."""
+    token = _simulated_time.set(moment)
+    try:
+        yield
+    finally:
+        _simulated_time.reset(token)
 
 
 def current_user() -> str:
@@ -53,7 +69,7 @@ class Record(Stored):
     override: str | None = None
     """Why a new threshold went live though it was refused or held."""
     by: str = Field(default_factory=current_user)
-    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    at: datetime = Field(default_factory=lambda: _simulated_time.get() or datetime.now(UTC))
 
 
 def public_policy(policy: Policy) -> dict[str, Any]:

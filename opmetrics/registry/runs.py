@@ -67,14 +67,14 @@ def log_result(connection: Connection, result: Result, policy: Policy, name: str
         label = f"v{champion.version} {role}" if champion.version else role
         champion_id = start_run(connection, result.model, label, tags).id
         run = run.model_copy(update={"champion_id": champion_id})
-    result = result.model_copy(update={"run": _linked(run, connection.ui)})
+    result = result.model_copy(update={"run": linked(run, connection.ui)})
     if champion is not None:
         _log_model(connection, champion_id, result, CHAMPION, champion, policy)
         connection.call(lambda client: client.set_terminated(champion_id))
     _log_model(connection, run.id, result, CHALLENGER, result.challenger, policy)
     validation = {model: table.to_dict() for model, table in result.data.tables.items()}
     documents = {"policy.json": public_policy(policy), "validation.json": validation}
-    _log_texts(connection, run.id, {k: json.dumps(v, indent=2) for k, v in documents.items()})
+    log_texts(connection, run.id, {k: json.dumps(v, indent=2) for k, v in documents.items()})
     _log_views(connection, result)
     return result
 
@@ -169,7 +169,7 @@ def _note(result: Result) -> str:
     return "\n\n".join(filter(None, parts))[:_MAX_TAG]
 
 
-def _linked(run: Run, ui: str | None) -> Run:
+def linked(run: Run, ui: str | None) -> Run:
     if ui is None:
         return run
     page = f"{ui}/#/experiments/{run.experiment_id}/runs/{run.id}"
@@ -203,16 +203,16 @@ def _log_model(
     connection.call(lambda c: c.log_batch(run_id, metrics, params, tags, synchronous=True))
     link_inputs(connection, run_id, table, result.model, model.version)
     log_chart(connection, run_id, result, role)
-    _log_texts(connection, run_id, {"decision.json": model.decision.to_json()})
+    log_texts(connection, run_id, {"decision.json": model.decision.to_json()})
 
 
 def _log_views(connection: Connection, result: Result) -> None:
     assert result.run is not None
     views = {"result.json": result.to_json(), "report.html": to_html(result)}
-    _log_texts(connection, result.run.id, views)
+    log_texts(connection, result.run.id, views)
 
 
-def _log_texts(connection: Connection, run_id: str, texts: Mapping[str, str]) -> None:
+def log_texts(connection: Connection, run_id: str, texts: Mapping[str, str]) -> None:
     for name, text in texts.items():
         connection.call(
             partial(MlflowClient.log_text, run_id=run_id, text=text, artifact_file=name)

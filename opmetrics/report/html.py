@@ -59,7 +59,10 @@ def write_report(result: Result, path: str | os.PathLike[str]) -> None:
         ...     "False alarms" in path.read_text("utf-8")
         True
     """
-    page = to_html(result)
+    write_page(to_html(result), path)
+
+
+def write_page(page: str, path: str | os.PathLike[str]) -> None:
     try:
         Path(path).write_text(page, encoding="utf-8")
     except OSError as error:
@@ -71,7 +74,7 @@ def to_html(result: Result) -> str:
     reasons = [check.message for check in result.checks if check.message in result.reason]
     reason = reasons[0] if " ".join(reasons) == result.reason else summary.reason(result)
     shown = result.reason if result.is_held and result.verdict == "inconclusive" else reason
-    return _template().render(
+    return template("report.html").render(
         result=result,
         headline=summary.headline(result),
         consequence=summary.consequence(result),
@@ -85,7 +88,7 @@ def to_html(result: Result) -> str:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("opmetrics.report", "templates"),
         autoescape=True,
@@ -96,7 +99,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters["svg"] = to_svg
     environment.tests["chart"] = lambda part: isinstance(part, Chart)
-    return environment.get_template("report.html")
+    return environment.get_template(name)
 
 
 def _difference(result: Result) -> dict[str, object] | None:

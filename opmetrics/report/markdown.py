@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from opmetrics.monitoring.actuals import Actuals
+from opmetrics.report import actuals as actuals_views
 from opmetrics.report import summary
 from opmetrics.report.summary import Grid
 from opmetrics.results.result import Result
@@ -18,6 +20,20 @@ def escape(text: str) -> str:
 
 def to_markdown(result: Result) -> str:
     return "\n\n".join(_blocks(result)) + "\n"
+
+
+def actuals_markdown(actuals: Actuals) -> str:
+    blocks = [
+        f"# {escape(actuals_views.headline(actuals))}",
+        escape(actuals_views.overview(actuals)),
+    ]
+    if actuals.run is not None and actuals.run.url is not None:
+        blocks.append(f"[Open the timeline]({actuals.run.url})")
+    for grid, notable in actuals_views.by_entry(actuals, brief=False):
+        blocks += [*_table(grid), *(escape(f"{each.name}: {each.message}") for each in notable)]
+    blocks += [escape(actuals_views.legend(actuals))]
+    blocks += _list("Warnings", [escape(warning) for warning in actuals.warnings])
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def links(result: Result) -> str | None:

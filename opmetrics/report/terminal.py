@@ -6,6 +6,8 @@ from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 
+from opmetrics.monitoring.actuals import Actuals
+from opmetrics.report import actuals as actuals_views
 from opmetrics.report import summary
 from opmetrics.report.summary import Grid
 from opmetrics.report.text import WIDTH, plain
@@ -26,6 +28,24 @@ def show(result: Result, console: Console, *, details: bool = False) -> None:
 def show_verdict(result: Result, console: Console) -> None:
     """Print the verdict and the paired metrics alone."""
     for part in (*_verdict(result), *grid_parts(summary.paired(result, brief=True))):
+        console.print(part, width=min(console.width, WIDTH))
+
+
+def show_actuals(actuals: Actuals, console: Console) -> None:
+    """Print each entry of the history, with what was promised and paid in each of its periods."""
+    style = "bold red" if actuals.overruns else "bold"
+    parts: list[RenderableType] = [plain(actuals_views.headline(actuals), style)]
+    parts.append(plain(actuals_views.overview(actuals)))
+    for grid, notable in actuals_views.by_entry(actuals, brief=True):
+        parts += (
+            grid_parts(grid) if grid.rows else ("", plain(grid.title, "bold"), plain(grid.note))
+        )
+        parts += [plain(f"{period.name}: {period.message}") for period in notable]
+    if legend := actuals_views.legend(actuals):
+        parts += ["", plain(legend, "dim")]
+    for warning in actuals.warnings:
+        parts += ["", plain("warning ", "yellow") + plain(warning)]
+    for part in parts:
         console.print(part, width=min(console.width, WIDTH))
 
 

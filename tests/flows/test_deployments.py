@@ -69,7 +69,7 @@ def test_a_worker_runs_the_shipped_project(tmp_path):
     Variable.set("inspection_costs", {"false_positive": 50, "false_negative": 450})
     call("prefect", "work-pool", "create", "opmetrics", "--type", "process")
     call("prefect", "--no-prompt", "deploy", "--all", "--prefect-file", "deployments/prefect.yaml")
-    assert [len(deployment.schedules) for deployment in deployed("inspection")].count(1) == 3
+    assert [len(deployment.schedules) for deployment in deployed("inspection")].count(1) == 4
     with get_client(sync_client=True) as client:
         for deployment in deployed("inspection"):  # so that the hour does not strike mid-test
             for schedule in deployment.schedules:
@@ -90,3 +90,4 @@ def test_a_worker_runs_the_shipped_project(tmp_path):
         Variable.set("inspection_costs", {"false_negative": 2000}, overwrite=True)
         eventually(lambda: live().threshold < before.threshold, "the re-threshold")
         assert [run("opmetrics-gate"), run("opmetrics-watch")] == ["Skipped", "Completed"]
+        assert run("opmetrics-actuals") == "Skipped"

@@ -1,0 +1,41 @@
+"""The command that says what production really paid: `actuals`."""
+
+from typing import Annotated
+
+import typer
+
+from opmetrics.cli.output import AsJson, PolicyFile, Report, say
+from opmetrics.cli.running import run_flow
+
+
+def actuals(
+    policy: PolicyFile,
+    by: Annotated[
+        str, typer.Option(metavar="PERIOD", help="day, week, month, quarter or year, in UTC.")
+    ] = "month",
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what production paid, beside what was promised."""
+    from rich.console import Console
+
+    from opmetrics.monitoring.periods import period_length
+    from opmetrics.monitoring.pricing import require_production_keys
+    from opmetrics.policy import Policy
+    from opmetrics.report.html import write_page
+    from opmetrics.report.terminal import show_actuals
+    from opmetrics.report.timeline import timeline_html
+
+    length = period_length(by)  # these faults should not have to wait for Prefect to start
+    require_production_keys(Policy.load(policy))
+    found = run_flow("actuals", "Pricing production's rows", policy, by=length)
+    if report is not None:
+        write_page(timeline_html(found), report)
+    if as_json:
+        print(found.to_json())
+        return
+    show_actuals(found, Console())
+    if found.run is not None:
+        say(f"\nTimeline: {found.run.url}" if found.run.url else f"\nMLflow run: {found.run.id}")
+    if report is not None:
+        say(f"Report file: {report.absolute()}")

@@ -1,0 +1,1 @@
+"""What the actuals read from MLflow, and what they log there."""

@@ -1,0 +1,27 @@
+"""The tasks with which a flow prices production's rows, and logs what they cost."""
+
+from opmetrics.monitoring.actuals import Actuals
+from opmetrics.monitoring.periods import PeriodLength
+from opmetrics.monitoring.pricing import price_production
+from opmetrics.policy import Policy
+from opmetrics.policy.sources import Location
+from opmetrics.registry.actuals.promises import read_promises
+from opmetrics.registry.actuals.series import log_actuals
+from opmetrics.registry.live import Live
+from opmetrics.tables.io.locating import Locator
+from opmetrics.tasks.stage import reading_stage, stage
+from opmetrics.tasks.stages import RESOLVERS
+
+
+@reading_stage
+def price_actuals(live: Live, policy: Policy, recent: Location, by: PeriodLength) -> Actuals:
+    """It only reads: a change that was interrupted is left for a writer to finish."""
+    state = live.state()
+    live.require_recorded(state)
+    promises = read_promises(live, state, policy)
+    return price_production(Locator(policy, RESOLVERS), recent, promises, by)
+
+
+@stage
+def log_series(live: Live, actuals: Actuals) -> Actuals:
+    return log_actuals(live.connection, actuals)
