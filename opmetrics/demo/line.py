@@ -10,8 +10,11 @@ from sklearn.pipeline import Pipeline, make_pipeline
 SENSORS = ["old_camera", "new_camera", "microphone"]
 
 
-def simulate(parts: int, seed: int) -> pd.DataFrame:
-    """Parts of which 2% are defective. Cameras detect scratches, and the microphone cracks."""
+def simulate(parts: int, seed: int, *, muffled: bool = False) -> pd.DataFrame:
+    """Parts of which 2% are defective. Cameras detect scratches, and the microphone cracks.
+
+    A `muffled` microphone hears a crack half as well as it did when the models were trained.
+    """
     rng = np.random.default_rng(seed)
     scratched, cracked = rng.random((2, parts)) < [[0.013], [0.007]]
     return pd.DataFrame(
@@ -20,7 +23,7 @@ def simulate(parts: int, seed: int) -> pd.DataFrame:
             "shift": rng.choice(["day", "evening", "night"], parts),
             "old_camera": rng.normal(3.6 * scratched),
             "new_camera": rng.normal(6.0 * scratched),
-            "microphone": rng.normal(3.3 * cracked),
+            "microphone": rng.normal((1.65 if muffled else 3.3) * cracked),
             "defective": (scratched | cracked).astype(int),
         }
     )

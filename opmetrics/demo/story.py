@@ -1,4 +1,4 @@
-"""Train, register and gate three versions, and say what happened."""
+"""Train, register and gate three versions, and then see what production paid."""
 
 import shlex
 import sys
@@ -10,21 +10,25 @@ import mlflow.sklearn
 import pandas as pd
 from mlflow import MlflowClient
 from rich.console import Console
+from sklearn.pipeline import Pipeline
 
 from opmetrics import flows
 from opmetrics.demo.line import SENSORS, simulate, train
+from opmetrics.demo.production import GATED, RETHRESHOLDED, run_the_line
 from opmetrics.flows.server import prefect_server
+from opmetrics.registry.records import recorded_at
 from opmetrics.report import summary
-from opmetrics.report.html import write_report
-from opmetrics.report.terminal import show_verdict
+from opmetrics.report.html import write_page, write_report
+from opmetrics.report.terminal import show_actuals, show_verdict
 from opmetrics.report.text import WIDTH, plain
+from opmetrics.report.timeline import timeline_html
 from opmetrics.results.result import Result
 
 POLICY = """\
 # A simulated inspection line.
 model: inspection
 predictions: predictions/v{version}.parquet
-columns: {id: part_id, label: defective, score: p_defect}
+columns: {id: part_id, label: defective, score: p_defect, time: inspected}
 costs:
   false_positive: 50     # a good part is pulled and checked by hand
   false_negative: 450    # a defective part reaches the customer
@@ -32,6 +36,8 @@ cost_unit: USD
 volume: 10000 per week
 gate:
   slices: [shift]
+watch:
+  recent: production/v{version}
 """
 
 _CHAPTERS = {
@@ -53,6 +59,8 @@ def tell(folder: Path) -> None:
     (folder / "predictions").mkdir()
     (reports := folder / "reports").mkdir()
     training, held_out = simulate(60_000, seed=1), simulate(120_000, seed=2)
+    held_out["inspected"] = pd.date_range(end="2024-12-31", periods=len(held_out), freq="min")
+    promoted = {}
     with ExitStack() as stack:
         with console.status("Starting MLflow and an embedded Prefect server"):
             MlflowClient().create_registered_model("inspection")
@@ -60,9 +68,11 @@ def tell(folder: Path) -> None:
         for version, chapter in _CHAPTERS.items():
             console.print()
             console.rule(f"v{version}: {chapter}")
-            with console.status(f"Training and judging v{version}"):
-                _retrain(version, training, held_out, folder)
+            with console.status(f"Training and judging v{version}"), recorded_at(GATED[version]):
+                model = _retrain(version, training, held_out, folder)
                 result = _gate(policy, version)
+            if result.action == "promoted":
+                promoted[version] = model
             show_verdict(result, console)
             write_report(result, reports / f"v{version}.html")
             if lesson := _lesson(result):
@@ -71,11 +81,18 @@ def tell(folder: Path) -> None:
         console.print()
         console.rule("A new contract: a miss now costs 1,800")
         policy.write_text(POLICY.replace("450 ", "1800"), encoding="utf-8")
-        with console.status("Re-deriving the threshold"):
+        with console.status("Re-deriving the threshold"), recorded_at(RETHRESHOLDED):
             rethresholded = flows.rethreshold(policy)
         assert rethresholded is not None
         show_verdict(rethresholded, console)
         write_report(rethresholded, reports / "rethreshold.html")
+        console.print()
+        console.rule("Seven simulated months: in June, dust muffles the microphone")
+        with console.status("Pricing production's rows"):
+            run_the_line(promoted, folder / "production")
+            actuals = flows.actuals(policy)
+        show_actuals(actuals, console)
+        write_page(timeline_html(actuals), reports / "timeline.html")
     console.print("\nEach step has a report. Open one in a browser:\n")
     for report in sorted(reports.iterdir(), key=lambda path: path.stat().st_mtime):
         console.print(plain(f"  {report}"), soft_wrap=True)
@@ -83,7 +100,9 @@ def tell(folder: Path) -> None:
     console.print(plain(_ui_command()), soft_wrap=True)
 
 
-def _retrain(version: int, training: pd.DataFrame, held_out: pd.DataFrame, folder: Path) -> None:
+def _retrain(
+    version: int, training: pd.DataFrame, held_out: pd.DataFrame, folder: Path
+) -> Pipeline:
     model = train(version, training)
     mlflow.set_experiment("inspection-training")
     with mlflow.start_run(run_name=f"train v{version}"):
@@ -97,6 +116,7 @@ def _retrain(version: int, training: pd.DataFrame, held_out: pd.DataFrame, folde
     MlflowClient().create_model_version("inspection", logged.model_uri, model_id=logged.model_id)
     scored = held_out.assign(p_defect=model.predict_proba(held_out[SENSORS])[:, 1])
     scored.drop(columns=SENSORS).to_parquet(folder / "predictions" / f"v{version}.parquet")
+    return model
 
 
 def _gate(policy: Path, version: int) -> Result:
