@@ -85,12 +85,12 @@ def forecasters(rng: Rng, gain: float) -> Case:
     return Case(policy, table.assign(score=new), table.assign(score=old))
 
 
-def _labelled(case: Case, chosen: Any, weight: Any = None) -> Case:
+def _labelled(case: Case, chosen: Any, chance: Any = None) -> Case:
     """The case with labels for the chosen rows alone, in a table of their own."""
     path = Path(_LABELS.name, "labels.parquet")
     case.champion[chosen][["id", "label"]].to_parquet(path)
-    keys = {"labels": str(path)} | ({} if weight is None else {"columns": {"weight": "w"}})
-    return case.each(lambda rows: rows.drop(columns="label").assign(w=weight), **keys)
+    keys = {"labels": str(path), "labelling": {"probability": None if chance is None else "p"}}
+    return case.each(lambda rows: rows.drop(columns="label").assign(p=chance), **keys)
 
 
 def _priced_by(case: Case, cost: Any) -> Case:
@@ -177,6 +177,19 @@ def _second_stage_inverted(case: Case, rng: Rng) -> Case:
     )
 
 
+def _unreviewed_as_negatives(case: Case, rng: Rng) -> Case:
+    chance = np.where(_alarms(case), 1, 0.05)
+    label = case.champion.label & (rng.random(len(chance)) < chance)
+    keys = {"labelling": {"probability": "chance"}}
+    return case.each(lambda rows: rows.assign(label=label, chance=chance), **keys)
+
+
+def _training_weights(case: Case, rng: Rng) -> Case:
+    label = case.champion.label
+    weight = np.where(label, 1 / label.mean(), 1 / (1 - label.mean()))
+    return case.each(lambda rows: rows.assign(w=weight), columns={"weight": "w"})
+
+
 Make = Callable[[Rng, float], Case]
 Change = Callable[[Case, Rng], Case]
 
@@ -211,6 +224,8 @@ MISTAKES: dict[str, tuple[Make, Change]] = {
     "Positives are oversampled fivefold": (classifiers, _oversampled),
     "A cost column is 0 on negatives": (classifiers, _claims),
     "Only the champion's alarms have labels": (classifiers, _only_alarms_labelled),
+    "Rows that no audit reviewed are labelled 0": (classifiers, _unreviewed_as_negatives),
+    "The weights balance the classes": (classifiers, _training_weights),
     "Events: the champion has 1 - p": (detectors, _OTHER_CLASS),
     "Events: its scores are shuffled": (detectors, _SHUFFLED),
     "Events: they are `score > 0.5`": (detectors, _CLASSES),
@@ -267,7 +282,7 @@ def _random_labels(case: Case, rng: Rng) -> Case:
 
 def _weighted_audit(case: Case, rng: Rng) -> Case:
     chance = np.where(_alarms(case), 1, 0.3)
-    return _labelled(case, rng.random(len(chance)) < chance, 1 / chance)
+    return _labelled(case, rng.random(len(chance)) < chance, chance)
 
 
 ORDINARY: dict[str, tuple[Make, Change]] = {

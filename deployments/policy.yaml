@@ -16,6 +16,7 @@ gate:
   slices: [shift]
 safeguards:
   strict: true # a suspicion about the tables holds a promotion too
+  accept: [same_scores] # the flow scores each version by its number, so equal scores are no copy
 leakage:
   training: ../data/training/v{version}.parquet
 # To follow the base rate too, have production write the champion's scores somewhere. With their

@@ -68,7 +68,7 @@ class InputError(ValueError):
         return "\n".join([f"{len(self.problems)} problems:", *(f"- {p}" for p in self.problems)])
 
 
-class NotFoundError(InputError):
+class MissingFileError(InputError):
     """A file does not exist."""
 
 

@@ -43,7 +43,8 @@ def pick_rows(
 ) -> pd.DataFrame:
     """What `opmetrics.request_labels` does, given the live decision and the resolvers."""
     _require_request(policy, budget, seed)
-    name = policy.labelling.probability or "probability"
+    is_taken = "probability" in (str(each).casefold() for _, each in policy.columns)
+    name = policy.labelling.probability or ("label_probability" if is_taken else "probability")
     pulled = _pull(policy, sources, live, resolvers)
     layout = layout_of(policy)
     tables = for_each(pulled, lambda model: validate(pulled[model], layout, expectations=False))

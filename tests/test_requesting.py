@@ -147,6 +147,22 @@ def test_with_no_audit_nothing_is_proven_of_rows_that_had_no_chance():
     assert "unlabelled_disagreements" in [finding.code for finding in result.findings]
 
 
+def test_an_audit_rate_that_the_labels_belie_is_held():
+    tables = [rows.replace({"chance": {0.2: 0.02}}) for rows in audited(0.2)]
+    result = evaluate(FIXED | {"labelling": {"probability": "chance"}}, *tables, validate=False)
+    assert (result.verdict, result.findings[0].code) == ("inconclusive", "wrong_probabilities")
+
+
+def test_a_column_of_the_predictions_is_never_taken_for_the_answers_probability(answer):
+    policy, tables = {"costs": COSTS}, [rows.assign(probability=rows.score) for rows in PARTLY]
+    request = request_labels(policy, *tables, budget=600)
+    assert answer(policy, tables, request).comparison == answer(policy, PARTLY, request).comparison
+    policy |= {"columns": {"score": "probability"}}
+    assert list(request_labels(policy, *tables, budget=600)) == ["id", "label_probability"]
+    with pytest.raises(InputError, match=r"is the same column as columns\.score"):
+        answer(policy, tables, request)
+
+
 @pytest.mark.parametrize("probability", [0, 1.5, -0.1, None])
 def test_a_probability_that_cannot_be_is_refused_at_its_place(answer, probability):
     request = request_labels(FIXED, *BARE, budget=100)

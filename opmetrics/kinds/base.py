@@ -218,6 +218,10 @@ class Kind(ABC):
         """How the challenger is far worse than a rival in a way that is not priced, if it is."""
         return None
 
+    def doubt_truth(self, samples: Sequence[Sample]) -> str | None:
+        """A sentence on why a table of the kind's own may not say what really happened."""
+        return None
+
     def row_choices(self, rows: Rows, decision: Decision) -> NDArray[Any] | None:
         """What is decided on each row alone, as small integers. The rows may have no label.
 

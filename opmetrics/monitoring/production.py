@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from opmetrics.decision.decision import Decision
-from opmetrics.errors import InputError, NoLabelsYetError, NotFoundError
+from opmetrics.errors import InputError, MissingFileError, NoLabelsYetError
 from opmetrics.kinds.lookup import layout_of
 from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.monitoring.recent import as_in_production
@@ -82,7 +82,7 @@ def read_production(
     source, layout = locator.locate(recent, version), layout_of(locator.policy)
     try:
         pulled = _pull(source, layout, locator, numbers)
-    except NotFoundError as error:
+    except MissingFileError as error:
         if not any(problem.startswith(source.name) for problem in error.problems):
             raise  # it is the table of labels that is missing
         raise NoRowsError(*error.problems) from None

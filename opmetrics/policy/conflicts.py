@@ -73,6 +73,10 @@ def _columns(policy: PolicyKeys) -> Iterator[Conflict]:
     if policy.leakage.training and not columns.id:
         yield "leakage.training", "needs columns.id."
     named = [(key, name.casefold()) for key, name in columns if name]
+    for key in (
+        key for key, name in named if name == (policy.labelling.probability or "").casefold()
+    ):
+        yield "labelling.probability", f"is the same column as columns.{key}. Name another."
     for key, name in named:
         others = [other for other, its in named if its == name and other != key]
         if key.endswith("score") and {"label", "score"} & set(others):

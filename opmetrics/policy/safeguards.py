@@ -23,6 +23,9 @@ Code = Literal[
     "too_good",
     "repeated_rows",
     "selective_labels",
+    "wrong_probabilities",
+    "balanced_weights",
+    "incomplete_events",
     "large_change",
     "new_rows_differ",
 ]

@@ -147,9 +147,9 @@ class Leakage(Section):
 
 
 class WatchOptions(Section):
-    """How the base rate is followed in production."""
+    """Production's own rows, for the watch and the actuals."""
 
     recent: Location | None = None
-    """The champion's recent scores, with `{version}`; labels are used if every row has one."""
+    """The scores that production gave, optionally with `{version}`, and any labels."""
     apply_unlabelled: bool = False
     """Whether a rate estimated without labels is applied, and not only proposed."""

@@ -84,7 +84,8 @@ def pair(
     is_waiting = bool(reference.immature or reference.unlabelled)
     if is_waiting and (empty := list(empty_splits(reference, is_test, layout.policy))):
         if not may_lack_labels:
-            raise NoLabelsYetError(*(f"{each} Or wait for more labels." for each in empty))
+            fix = "Or wait for more labels; if those answer a request, set labelling.probability."
+            raise NoLabelsYetError(*(f"{each} {fix}" for each in empty))
         problems = [problem for problem in problems if problem not in empty]
     problems += [p for source in training for p in training_leaks(reference, is_test, source)]
     if problems:

@@ -84,9 +84,9 @@ def test_a_worker_runs_the_shipped_project(tmp_path):
     with running(
         [BIN / "prefect", "worker", "start", "--pool", "opmetrics"], tmp_path / "log", env=env
     ):
-        assert [run("retrain"), run("retrain")] == ["Completed", "Inconclusive"]
+        assert [run("retrain"), run("retrain")] == ["Completed", "Completed"]
         before = live()
-        assert before.version == 1  # trained on the same rows, v2 has the same scores
+        assert before.version == 2  # trained on the same rows, it decides every one alike
         Variable.set("inspection_costs", {"false_negative": 2000}, overwrite=True)
         eventually(lambda: live().threshold < before.threshold, "the re-threshold")
         assert [run("opmetrics-gate"), run("opmetrics-watch")] == ["Skipped", "Completed"]

@@ -36,7 +36,7 @@ CASES = {
     "block": lambda: (PRICED | {"base_rate": 0.01}, parts(1.5), parts(2.5, 1)),
     "inconclusive": lambda: (PRICED, parts(2.5), parts(2.5, 1)),
     "alone": lambda: (PRICED | {"score_type": "score"}, parts(2), None),
-    "alike": lambda: (PRICED, parts(2), parts(2)),
+    "alike": lambda: (PRICED | {"safeguards": {"accept": "same_scores"}}, parts(2), parts(2)),
     "row costs": lambda: (
         PRICED | {"costs": {"false_positive": 50, "false_negative": "value"}, "base_rate": 0.02},
         parts(2.5),

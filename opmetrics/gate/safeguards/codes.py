@@ -69,17 +69,19 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "The table probably has the probability of whichever class is likelier. Write that of the "
         "positive class."),
     "no_signal": Safeguard("strict",
-        "A model's AUROC is proven under 0.55, or cannot be told from chance while another model's "
-        "is far higher; or it alone gives one and the same score to over a tenth of each class. It "
-        "never holds for a rival that the gate scored itself",
+        "A model's AUROC is proven under 0.55, or cannot be told from chance while that of another "
+        "model or its other split is far higher; or it alone gives one and the same score to "
+        "over a tenth of each class. It never holds for a rival that the gate scored itself",
         "The scores may have been shuffled, inverted, filled with a constant or joined to the "
-        "wrong rows. Score the model again; if it has really decayed, accept this."),
+        "wrong rows, or so may the labels. Check both; if the model has really decayed, accept "
+        "this."),
     "wrong_scale": Safeguard("strict",
         "A class's scores differ between the splits by a Kolmogorov-Smirnov distance proven over "
         "0.3; or a rival that ranks well, and is not calibrated, alarms on all rows or on none; or "
         "rescaling a regression's predictions would cut their error fivefold",
         "The scores may be in other units, such as percent or logarithms, or one split may come "
-        "from another model or from its training rows. Write them as production will get them."),
+        "from another model or from its training rows. Write them as production will get them. If "
+        "every model shows this, check that split's labels and their probabilities."),
     "too_good": Safeguard("strict",
         "The challenger's AUROC is over 0.999, and a rival's is under 0.98 or falls a hundred "
         "times as far short of 1",
@@ -94,6 +96,20 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "have a label more or less often than the rest",
         "The labelled rows are then a biased sample, and so are the costs. Label a random sample "
         "of all rows, or state each row's chance in labelling.probability."),
+    "wrong_probabilities": Safeguard("strict",
+        "Every row has a label, though some had a chance under 1. It always holds if the sum of "
+        "1/probability is proven to differ from the number of rows by over a quarter",
+        "Rows that nobody reviewed may be labelled as negatives, or labelling.probability may be "
+        "wrong. Keep every row in the predictions, and leave unknown labels empty."),
+    "balanced_weights": Safeguard("strict",
+        "With no `base_rate`, the weights make two classes of very different size weigh the same",
+        "These may be the weights that balanced the classes for training, which would set the "
+        "threshold for a base rate of 50%. Remove columns.weight, or state base_rate."),
+    "incomplete_events": Safeguard("strict",
+        "`events.table` has only dates beside finer rows, or ends while over a quarter of the rows "
+        "are still to come",
+        "Right alarms would then count as false ones. Give each event its time of day, and score "
+        "only the period that the table of events covers."),
     "large_change": Safeguard("strict",
         "Unattended, the ratio of the costs or the odds of the base rate have moved more than "
         "tenfold since the live record",

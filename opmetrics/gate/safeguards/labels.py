@@ -1,4 +1,4 @@
-"""Safeguards for when only some rows have a label, and those may not stand for the rest."""
+"""Safeguards on whether the labelled rows, as they are weighted, can stand for all rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from scipy.special import gammaincinv
 from opmetrics.decision.decision import Decision
 from opmetrics.gate.comparison import RivalDecision
 from opmetrics.gate.safeguards.codes import Observation
+from opmetrics.gate.safeguards.sampling import positive_share
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.skill import PROOF
 from opmetrics.metrics.arrays import Bools, Floats
@@ -18,6 +19,7 @@ from opmetrics.tables.rows import Rows
 
 _OUTNUMBER = 1.5
 _BIAS = 1.25
+_BALANCED, _UNBALANCED = 0.04, 0.15  # how far the share of positives is from a half
 _SCORE_CUTS = (0.1, 0.5, 0.8, 0.95, 0.99)
 
 
@@ -105,6 +107,40 @@ def check_answers(data: Dataset) -> Iterator[Observation]:
     if data.unanswered:
         seen = f"{counted(data.unanswered, 'row')} that had been picked came back with no label."
         yield Observation("unanswered_rows", seen)
+
+
+def check_probabilities(data: Dataset, share: LabelledShare | None) -> Iterator[Observation]:
+    """The labelled test rows must stand for as many rows as there are."""
+    if share is not None and share.is_stated:
+        everyone = np.ones(sum(map(len, share.parts[CHALLENGER])), dtype=bool)
+        least, most = share.stood_for(everyone)
+        if not least / _BIAS <= len(everyone) <= most * _BIAS:
+            seen = (
+                f"By their probabilities, the labelled test rows stand for "
+                f"{share.stands_for.sum():,.0f} rows, but there are {len(everyone):,}."
+            )
+            yield Observation("wrong_probabilities", seen, holds=True)
+    elif (stood_for := data.test_sample(CHALLENGER).sum(_stood_for)) > _BIAS * data.test_rows:
+        seen = (
+            f"All {data.test_rows:,} test rows have a label, yet by their probabilities they were "
+            f"picked from about {stood_for:,.0f}."
+        )
+        yield Observation("wrong_probabilities", seen)
+
+
+def _stood_for(rows: Rows) -> float:
+    return len(rows) if rows.chance is None else float((1 / rows.chance).sum())
+
+
+def check_weights(kind: Kind, data: Dataset) -> Iterator[Observation]:
+    policy = kind.policy
+    if not policy.columns.weight or policy.base_rate or policy.labelling.probability:
+        return
+    positives = data.test_sample(CHALLENGER).sum(lambda rows: int(np.count_nonzero(rows.label)))
+    plain, weighted = positives / data.test_rows, positive_share(data)
+    if abs(weighted - 0.5) < _BALANCED < _UNBALANCED < abs(plain - 0.5):
+        seen = f"The weights move the base rate from {percent(plain)} to {percent(weighted)}."
+        yield Observation("balanced_weights", seen)
 
 
 def check_selection(share: LabelledShare, names: Mapping[str, str]) -> Iterator[Observation]:

@@ -39,12 +39,16 @@ def review_tables(
         *scales.check_scales(kind, data, skills, names),
         *scores.check_forms(forms, names, {m: context.was_graded(m) for m in names}),
         *labels.check_answers(data),
+        *labels.check_weights(kind, data),
         *repeats.check_repeats(data, by_entity=kind.policy.unit == "entity"),
     ]
-    if (
-        share := labels.LabelledShare.of(data)
-    ) is not None and not kind.policy.labelling.probability:
+    share = labels.LabelledShare.of(data)
+    if kind.policy.labelling.probability:
+        seen += labels.check_probabilities(data, share)
+    elif share is not None:
         seen += labels.check_selection(share, names)
+    if doubt := kind.doubt_truth(data.samples(CHALLENGER)):
+        seen.append(Observation("incomplete_events", doubt))
     if context.unattended and context.previous is not None:
         seen += changes.check_inputs(kind, data, context.previous)
     return seen

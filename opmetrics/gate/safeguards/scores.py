@@ -128,6 +128,10 @@ def _check_ranking(
             has_decayed = model != CHALLENGER and data.provenance[model].scored_here
             seen = f"{name} does little or no better than chance: {skill.text}."
             yield Observation("no_signal", seen, False if has_decayed else None)
+        elif model == CHALLENGER and (splits := [*filter(None, by_split.get(model, ()))]):
+            for split in (each for each in splits if _has_no_signal(each, splits)):
+                seen = f"In one split, {names[model]} does no better than chance: {split.text}."
+                yield Observation("no_signal", seen)
     challenger = skills.get(CHALLENGER)
     for model, rival in skills.items():
         if challenger is not None and _is_too_good(challenger.shortfall, rival.shortfall):

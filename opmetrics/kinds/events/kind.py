@@ -20,6 +20,7 @@ from opmetrics.kinds.alarms.fitting import AlarmFitter
 from opmetrics.kinds.base import FittedDecision, Kind, Losses, PricedPart, Words
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, costliest
 from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, UnitCounts, event_metrics
+from opmetrics.kinds.events.doubts import doubt_events_table
 from opmetrics.kinds.events.drafting import EventsDraft
 from opmetrics.kinds.events.episodes import EpisodeCounter
 from opmetrics.kinds.events.layout import EntityStatistics, EventsLayout
@@ -178,6 +179,9 @@ class Events(Kind):
 
     def ignores_scores(self, metrics: Metrics) -> str | None:
         return confusion.alarms_on_all_or_none(metrics)
+
+    def doubt_truth(self, samples: Sequence[Sample]) -> str | None:
+        return doubt_events_table(samples) if self.policy.events.table else None
 
     def row_choices(self, rows: Rows, decision: Decision) -> NDArray[Any]:
         return confusion.reached(rows, decision)

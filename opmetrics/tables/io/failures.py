@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from opmetrics.errors import InputError, NotFoundError, ServiceError, redact
+from opmetrics.errors import InputError, MissingFileError, ServiceError, redact
 from opmetrics.tables.io.address import Address
 
 CONNECT_SECONDS = 5
@@ -75,7 +75,7 @@ def _translated(error: Exception, address: Address, name: str) -> Exception:
     is_outage = address.scheme.startswith("http") and getattr(cause, "status", 500) >= 500
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         if not (cause and is_outage):
-            return NotFoundError(f"{name}: no such file. Check the path, or write the file.")
+            return MissingFileError(f"{name}: no such file. Check the path, or write the file.")
         why = reason(cause, address)
     if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
         return InputError(f"{name}: access was refused ({why}). Check the credentials.")

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet
 from fsspec.implementations.local import LocalFileSystem
 
-from opmetrics.errors import InputError, ServiceError
+from opmetrics.errors import InputError, MissingFileError, ServiceError
 from opmetrics.tables.io.address import Address
 from opmetrics.tables.io.failures import (
     CONNECT_SECONDS,
@@ -103,7 +103,7 @@ def list_files(address: Address) -> list[StoredFile]:
             for file in _files_in(filesystem, match)
         }
     if not found:
-        raise InputError(f"{address.name}: has no files. Check the path, or write them.")
+        raise MissingFileError(f"{address.name}: has no files. Check the path, or write them.")
     folder = address.name.rstrip("/").rsplit("/", len(pattern))
     prefix = f"{folder[0]}/" if len(folder) > len(pattern) else ""
     below = {path: path.removeprefix(root).lstrip("/") for path in sorted(found)}

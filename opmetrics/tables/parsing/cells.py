@@ -48,7 +48,9 @@ class Cells:
         self.problems.append(f'{place}, column "{self.header}": {shown} {rule}{more}. {fix}')
 
     def refuse_empty(self, empty: Bools) -> None:
-        self.refuse(empty, "is empty", "Fill it in, or remove the row from every model's table.")
+        self.refuse(
+            empty, "is empty", "Fill it in, or remove the row from every table that has it."
+        )
 
     def text(self) -> "pd.Series[str]":
         """The cells as trimmed text with composed accents, and "" for a missing one."""

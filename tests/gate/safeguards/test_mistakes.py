@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from opmetrics import InputError, evaluate
-from tests.support.data import simulated
+from tests.support.data import fleet, simulated
 from tests.support.partitioned import write_parts
 
 POLICY = {"costs": {"false_positive": 50, "false_negative": 450}}
@@ -150,3 +150,24 @@ def test_labels_for_a_random_part_are_enough(tmp_path):
     policy = STRICT | {"labels": str(tmp_path / "labels.csv")}
     result = run(policy, GOOD.drop(columns="label"), WORSE.drop(columns="label"))
     assert (result.verdict, result.findings) == ("promote", ())
+
+
+@pytest.mark.parametrize("slip", [None, "dates only", "ends early"])
+def test_a_table_of_events_must_have_their_times_and_cover_the_rows(slip, tmp_path):
+    rows = fleet(2.5, entities=30, hours=600)
+    events = rows[rows.label & ~rows.label.shift(fill_value=False)][["e", "t"]]
+    events = events.assign(start=events.t, end=events.t + pd.Timedelta("9h")).drop(columns="t")
+    if slip == "dates only":
+        events = events.assign(start=events.start.dt.floor("D"), end=events.start.dt.floor("D"))
+    elif slip == "ends early":
+        events = events[events.end < "2026-01-11"]
+    events.drop_duplicates().to_csv(tmp_path / "events.csv", index=False)
+    keys = {"kind": "events", "columns": {"entity": "e", "time": "t"}}
+    policy = STRICT | keys | {"events": {"table": str(tmp_path / "events.csv")}}
+    found = held(run(policy, rows.drop(columns="label")))
+    assert ("incomplete_events" in found) == (slip is not None)
+
+
+def test_labels_that_fit_no_models_test_rows_are_held():
+    label = GOOD.label.where(GOOD.split != "test", GOOD.label.to_numpy()[::-1])
+    assert "no_signal" in held(run(STRICT, WORSE.assign(label=label), GOOD.assign(label=label)))

@@ -1,7 +1,7 @@
 """Labels that arrive in a table of their own, joined to the predictions by id."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from opmetrics.tables.columns import CHANCE, NUMBER, Column, column_at
 from opmetrics.tables.ids import examples, positions, repeated_rows
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.io.reading import Source, read_raw_tables
-from opmetrics.tables.labelling import ByLabel, certain_picks, is_filled
+from opmetrics.tables.labels.parts import ByLabel, certain_picks, count_rows, cut, is_filled
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.parsing.typed import type_table
@@ -42,8 +42,8 @@ class Labels:
             id_.required_in(raw_table)
             label.required_in(raw_table)
         others = [column for column in others if any(map(column.header_in, raw_tables))]
-        by_label = ByLabel.cut(raw_tables, [is_filled(raw, label) for raw in raw_tables])
-        known = [raw_table for raw_table in by_label.labelled if raw_table.origin.rows]
+        filled, empty = cut(raw_tables, [is_filled(raw, label) for raw in raw_tables])
+        known = [raw_table for raw_table in filled if raw_table.origin.rows]
         if not known:
             raise NoLabelsYetError(
                 f"{raw_tables[0].origin.name}: has no labels yet. Wait for some."
@@ -60,21 +60,23 @@ class Labels:
             )
         written = pd.concat([raw.frame[label.required_in(raw)] for raw in known], ignore_index=True)
         cells = {label: written} | {column: table.frame[column.key] for column in others}
-        return cls(table.name, id_, ids, cells, by_label.unlabelled)
+        return cls(table.name, id_, ids, cells, empty)
 
     def join(self, raw_tables: Sequence[RawTable], columns: Sequence[Column]) -> ByLabel:
         """Give each row its label and what came with it, in place of any that the raw table has."""
         ids = [_ids(raw_table, self.id) for raw_table in raw_tables]
         found = [positions(each, self.ids) for each in ids]
-        parts = ByLabel.cut(raw_tables, [at >= 0 for at in found])
+        chosen, unlabelled = cut(raw_tables, [at >= 0 for at in found])
         rows = [at[at >= 0] for at in found if (at >= 0).any() or not len(at)]
-        labelled = [self._filled(*pair) for pair in zip(parts.labelled, rows, strict=True)]
-        waiting = [each[at < 0].astype("str") for each, at in zip(ids, found, strict=True)]
-        if (unlabelled := pd.concat(waiting, ignore_index=True)).empty:
-            return ByLabel(labelled)
-        self._refuse_respelt(unlabelled, raw_tables[0].origin.name)
-        unanswered = self._unanswered(unlabelled, parts.unlabelled, columns)
-        return ByLabel(labelled, parts.unlabelled, unanswered)
+        labelled = [self._filled(*pair) for pair in zip(chosen, rows, strict=True)]
+        keys = tuple(column.key for column in self.cells)
+        parts = ByLabel(labelled, unlabelled, joined=keys, joined_rows=count_rows(labelled))
+        if not unlabelled:
+            return parts
+        each_waiting = (each[at < 0].astype("str") for each, at in zip(ids, found, strict=True))
+        waiting = pd.concat(each_waiting, ignore_index=True)
+        self._refuse_respelt(waiting, raw_tables[0].origin.name)
+        return replace(parts, unanswered=self._unanswered(waiting, unlabelled, columns))
 
     def none_found(self, raw_tables: Sequence[RawTable]) -> str:
         first = raw_tables[0]
@@ -97,7 +99,7 @@ class Labels:
             return certain_picks(unlabelled, columns)
         is_asked = [positions(_ids(raw, self.id).astype("str"), ids) >= 0 for raw in self.empty]
         listed = [raw.take(chosen) for raw, chosen in zip(self.empty, is_asked, strict=True)]
-        count = sum(raw_table.origin.rows for raw_table in listed)
+        count = count_rows(listed)
         return certain_picks(listed, columns) if count == len(ids) else count
 
     def _refuse_respelt(self, unlabelled: "pd.Series[str]", name: str) -> None:

@@ -1,0 +1,1 @@
+"""Which rows have a final label, and joining labels that arrive apart."""
