@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import gate, safeguards, thresholds
+from benchmarks import gate, labels, replays, safeguards, thresholds
 from benchmarks.mistakes import LOOK_ALIKES, MISTAKES, ORDINARY
 from benchmarks.worlds import CHALLENGERS, HARD_WORLDS, WORLDS
 from opmetrics import evaluate
@@ -58,3 +58,13 @@ def test_the_watch_fires_on_a_moved_rate_and_not_on_drift_or_nothing(labelled):
         for change in ("nothing changed", "all scores rose by 0.3 sd", "the rate tripled")
     }
     assert list(moved.values()) == [0, 0, 1]
+
+
+def test_requested_labels_ship_a_cheaper_model_that_random_ones_cannot():
+    shipped = [labels.shipped("cheaper", 4, fitted=False, requested=r) for r in (False, True)]
+    assert shipped[0] == 0 < 0.5 <= shipped[1]
+
+
+def test_under_drift_the_estimate_costs_less_than_waiting_for_proof():
+    paid = replays.paid(replays.simulated(0, ageing=0.03, decay=0))
+    assert paid["ship"] < 1.05 < paid["keep"] < paid["never"]
