@@ -72,6 +72,8 @@ def test_the_bound_weighs_the_answers_and_volumes_count_every_row(answer):
     metrics = result.challenger.metrics
     assert metrics["recall"] == pytest.approx(np.average(new, weights=weight * label))
     assert metrics["alerts_per_day"] == pytest.approx(NEW_ALARMS.sum())
+    false_share = np.average(1 - label, weights=weight * new)
+    assert metrics["false_alarms_per_day"] == pytest.approx(NEW_ALARMS.sum() * false_share)
 
 
 def test_a_budget_of_alerts_is_checked_on_every_row(answer):

@@ -25,7 +25,8 @@ def test_each_world_has_the_costs_that_it_claims(world):
 def test_a_too_costly_challenger_is_seldom_promoted_and_a_cheaper_one_ships(world):
     risky = gate.promotions(world, 100, "riskier", trials=30)
     assert risky["opmetrics"] <= 4 / 30 < risky["cost"]
-    assert gate.promotions(world, 2000, "cheaper", trials=5)["opmetrics"] >= 3 / 5
+    positives = 8000 if "autocorrelated" in world else 2000  # spells hold fewer independent errors
+    assert gate.promotions(world, positives, "cheaper", trials=5)["opmetrics"] >= 3 / 5
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)

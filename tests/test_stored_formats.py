@@ -5,10 +5,13 @@ import json
 import pytest
 
 from opmetrics import Decision, InputError, Policy, Result, load_decision
+from opmetrics.api import RESOLVERS
+from opmetrics.gate.safeguards.identity import KnownRows
+from opmetrics.loading import Request, Stages, load
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.monitoring.base_rate import Watch
 from opmetrics.registry.history import History
-from tests.support.data import ROOT
+from tests.support.data import ROOT, simulated
 
 SAMPLES = ROOT / "tests" / "fixtures" / "format-1"
 KINDS = {"decision": Decision, "history": History, "result": Result, "watch": Watch}
@@ -77,3 +80,13 @@ def test_an_upgrade_alone_changes_no_input_of_a_stored_record():
 def test_a_decision_with_a_key_that_is_not_understood_is_refused():
     with pytest.raises(InputError, match="is not a valid decision"):
         Decision.from_json('{"format": 1, "rule": "fixed", "threshold": 0.5, "invert": true}')
+
+
+def test_a_stored_sample_still_knows_its_table():
+    policy = Policy.load(SAMPLES / "policy-sampled.yaml")
+    record = History.from_json((SAMPLES / "history-samples.json").read_text()).entries[-1]
+    rows = simulated(2.1, rows=3000, noise_seed=2).assign(chance=1, scored_at="2026-01-05")
+    data = load(
+        policy, Request({"challenger": {None: rows}}), Stages.plain(RESOLVERS, expectations=False)
+    )
+    assert KnownRows(data, None, record.scores).other_owner("challenger", 3) == 2

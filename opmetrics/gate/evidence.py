@@ -50,7 +50,7 @@ def thin_evidence(kind: Kind, totals: LossTotals) -> Iterator[str]:
         if rows < AMPLE_RARE_ROWS:
             yield (
                 f"With only {rows:.0f} {name} in the test rows, an equally good model will seldom "
-                "pass. Collect more, widen gate.margin or lower gate.confidence."
+                "be proven so. Collect more, widen gate.margin or lower gate.confidence."
             )
     is_found = isinstance(kind.policy.unit, TimeBlocks)  # of those there are never more
     if kind.policy.unit != "row" and not is_found and totals.units.max() < AMPLE_UNITS:

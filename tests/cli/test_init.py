@@ -34,7 +34,7 @@ def test_the_draft_names_the_tables_own_columns_and_holds_only_the_given_costs()
         "positive_label": "fault",
         "score_type": "probability",
         "costs": {"false_positive": 50, "false_negative": 450},
-        "gate": {"margin": 0.05},
+        "gate": {"margin": 0.05, "when_unproven": "ship"},
         "safeguards": {"strict": True},
     }
     assert "Warning" not in printed

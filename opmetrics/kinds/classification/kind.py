@@ -87,6 +87,9 @@ class Classification(Kind):
         metrics = measured(test)
         if policy.base_rate is None and (everyone := test.with_unlabelled()):
             metrics |= {k: v for k, v in measured(everyone).items() if k in _NEED_NO_LABELS}
+            alerts, precision = metrics.get("alerts_per_day"), metrics["precision"]
+            if alerts is not None and precision is not None:
+                metrics["false_alarms_per_day"] = alerts * (1 - precision) if alerts else 0.0
         return metrics
 
     def no_model(self, test: Sample) -> tuple[str, Decision]:

@@ -13,7 +13,7 @@ from opmetrics.tables.rows import Rows
 
 _SAMPLED_ROWS = 50_000  # of each partition
 _FAR_SMALLER = 5
-_NOTICEABLE = 0.05  # as a share of the truth's spread
+_NOTICEABLE = 0.25  # of the truth's spread; a smaller bias is an ordinary one
 
 
 def regression_skill(samples: Sequence[Sample]) -> Skill | None:
