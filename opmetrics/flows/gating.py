@@ -169,7 +169,16 @@ class _Gate:
         logged = registry.log_pending(live, policy, result)
         inputs = Inputs.of(policy, in_force.measured, result)
         if result.verdict == "promote" or self.override is None:
-            return registry.publish(live, state, logged, "promoted", result.reason, inputs, scores)
+            return registry.publish(
+                live,
+                state,
+                logged,
+                "promoted",
+                result.reason,
+                inputs,
+                scores,
+                unattended=context.unattended,
+            )
         return registry.publish(live, state, logged, "overridden", self.override, inputs, scores)
 
     def _load(

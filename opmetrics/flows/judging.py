@@ -10,7 +10,12 @@ from opmetrics.loading import load_versions
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, State
 from opmetrics.registry.records import digest, hashed_policy
-from opmetrics.registry.tables import recorded_batch, recorded_scores, require_own_table
+from opmetrics.registry.tables import (
+    confirmed_inputs,
+    recorded_batch,
+    recorded_scores,
+    require_own_table,
+)
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.io.locating import Locator
@@ -34,14 +39,14 @@ def load_champion(
 def context_of(
     live: Live, state: State, policy: Policy, versions: Mapping[str, int], batch: str | None
 ) -> RegistryContext:
-    record = state.record
+    record, confirmed = state.record, confirmed_inputs(live, state)
     return RegistryContext(
         versions,
         live=None if record is None else record.decision,
         is_first=record is None,
         batch=batch,
         recorded=recorded_scores(live, state),
-        previous=None if record is None else record.inputs.applied_to(policy),
+        previous=None if confirmed is None else confirmed.applied_to(policy),
     )
 
 

@@ -65,6 +65,7 @@ class ThresholdChange:
             Inputs.of(policy, self.in_force.measured, result),
             sample_scores(kind_of(policy, data), data, context.versions, context.batch),
             override=None if result.verdict == "promote" else override,
+            unattended=self.unattended,
         )
 
     def propose(self) -> Result:

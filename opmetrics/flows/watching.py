@@ -65,6 +65,9 @@ def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
         _announce(written, reading, None if logged else result, dry_run)
     if result is not None and logged:
         announce(result, dry_run=dry_run)
+    if unread and result is not None and result.action == "rethresholded":
+        done = f"Meanwhile a new threshold went live. {result.reason}"
+        raise InputError(*(f"{problem} {done}" for problem in unread[-1].problems))
     if unread:
         raise unread[-1]
     if result is not None and logged and result.verdict == "block":

@@ -14,6 +14,9 @@ LONG_STREAK = 3
 
 def with_ways_out(result: Result, path: Path, policy: Policy, earlier: int) -> Result:
     """`earlier` is how many inconclusive verdicts came right before this one."""
+    if any(each.holds and each.code == "large_change" for each in result.findings):
+        how = f"To confirm today's inputs, run `{_rethreshold(path)}`."
+        return result.model_copy(update={"reason": f"{result.reason} {how}"})
     if result.verdict == "promote" or result.is_held:
         return result
     sentences = [result.reason, *_on_unpublished_threshold(result, path)]
@@ -43,9 +46,12 @@ def _on_unpublished_threshold(result: Result, path: Path) -> Iterator[str]:
         return
     if (failing[0].metrics["cost_per_row"] or 0) >= (live.metrics["cost_per_row"] or 0):
         return
-    command = shlex.join(["opmetrics", "rethreshold", str(path.absolute()), "--force"])
     yield (
         "The challenger passes against the champion as it runs today. What holds it back is the "
         f"champion at the threshold {threshold_text(failing[0].decision)}, which nobody runs. To "
-        f"publish that, run `{command}`."
+        f"publish that, run `{_rethreshold(path)}`."
     )
+
+
+def _rethreshold(path: Path) -> str:
+    return shlex.join(["opmetrics", "rethreshold", str(path.absolute()), "--force"])

@@ -23,7 +23,7 @@ class RegistryContext:
     recorded: Sequence[ScoreSample] = ()
     """What recent records know of the versions' tables, newest first."""
     previous: Policy | None = None
-    """The policy with the inputs from which the live decision was derived."""
+    """The policy with the inputs that a person last confirmed."""
     unattended: bool = False
     """Whether the inputs may have changed without a person there to see the outcome."""
     observed: Sequence[Observation] = ()

@@ -7,7 +7,8 @@ from opmetrics.gate.assessment import check_limits, excuses, measure, with_judge
 from opmetrics.gate.comparison import RivalDecision
 from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.safeguards import review
-from opmetrics.gate.safeguards.changes import check_new_alarms, check_new_rows
+from opmetrics.gate.safeguards.changes import check_new_alarms, check_new_cost, check_new_rows
+from opmetrics.gate.safeguards.costs import reads_the_label
 from opmetrics.gate.verdict import judge, with_findings
 from opmetrics.kinds.base import FittedDecision, Kind
 from opmetrics.results.phrases import Money, threshold_text
@@ -39,6 +40,7 @@ def assess_rethreshold(
     seen += check_new_rows(kind, data, context)
     if context.unattended:
         seen += check_new_alarms(kind, new.challenger.metrics, rival.metrics)
+        seen += check_new_cost(rival)
 
     live_faults, new_breaks = excuses(kind, data, CHALLENGER, live), breaches(limits)
     dearer = rival.outcome == "fail" and not live_faults
@@ -52,7 +54,9 @@ def assess_rethreshold(
     if refused:
         reason = [cause, *([move] if dearer else []), *new_breaks, "The live threshold stays."]
     elif live_faults:
-        reason += ["The live threshold no longer meets the limits or the safeguards.", *live_faults]
+        reads_label = reads_the_label(data, live)
+        fault = "cannot be believed" if reads_label else "no longer meets the limits"
+        reason += [f"The live threshold {fault}.", *live_faults]
     update = {
         "verdict": "block" if refused else "promote",
         "reason": " ".join(reason),

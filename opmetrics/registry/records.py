@@ -66,6 +66,8 @@ class Record(Stored):
     """What the safeguards found, none of which stopped this change."""
     basis: Basis | None = None
     """What a promotion rests on. None in release 0.1, where that was always proof."""
+    unattended: bool = False
+    """Whether its inputs went live with no person there to confirm them."""
     override: str | None = None
     """Why a new threshold went live though it was refused or held."""
     by: str = Field(default_factory=current_user)

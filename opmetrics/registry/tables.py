@@ -1,10 +1,11 @@
-"""What the records know of the versions' tables."""
+"""What the records know of the versions' tables, and of the inputs that were confirmed."""
 
 from itertools import islice
 
 from opmetrics.errors import InputError
 from opmetrics.gate.safeguards.identity import KnownRows, ScoreSample
 from opmetrics.policy import Policy
+from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.io.locating import has_table_per_version
@@ -24,6 +25,21 @@ def recorded_batch(live: Live, state: State) -> str | None:
     if (record := state.record) is None:
         return None
     return (record if record.restores is None else live.record(record.restores)).inputs.batch
+
+
+def confirmed_inputs(live: Live, state: State) -> Inputs | None:
+    """The inputs from which a person last had a decision derived, on the way to the live one.
+
+    Neither a rollback nor an adoption confirms the inputs of its day, and nor does a schedule.
+    """
+    if (record := state.record) is None:
+        return None
+    for _ in range(RECORDS_READ):
+        is_passed_over = record.unattended or record.action == "adopted"
+        if (earlier := record.restores or (record.parent if is_passed_over else None)) is None:
+            break
+        record = live.record(earlier)
+    return record.inputs
 
 
 def shares_one_table(policy: Policy) -> bool:

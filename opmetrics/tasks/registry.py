@@ -51,6 +51,8 @@ def publish(
     inputs: Inputs,
     scores: tuple[ScoreSample, ...],
     override: str | None = None,
+    *,
+    unattended: bool = False,
 ) -> Result:
     """Make the challenger's decision live. Not a task, or a lost race would show as failed."""
     assert logged.run is not None and logged.challenger.version is not None
@@ -67,6 +69,7 @@ def publish(
         scores=scores,
         findings=logged.findings,
         basis=logged.basis,
+        unattended=unattended,
         override=override,
     )
     live.commit(record, state)

@@ -8,6 +8,7 @@ import pytest
 from prefect.variables import Variable
 
 from opmetrics import InputError, flows
+from opmetrics.api import adopt
 from tests.support.data import fleet, simulated
 from tests.support.projects import opmetrics
 
@@ -159,6 +160,40 @@ def test_under_strict_a_change_of_over_tenfold_needs_a_person(project):
     assert (project.rethreshold().action, project.live) == ("rethresholded", (1, 0.01))
 
 
+def test_small_steps_add_up_and_the_way_back_is_open(project):
+    project.set(safeguards=STRICT)
+    project.promote(1, 2)
+    actions = []
+    for cost in (49, 299, 9):
+        project.price_miss(cost)
+        actions.append(flows.watch(project.path).result.action)
+    assert (actions, project.live) == (["rethresholded", "none", "rethresholded"], (1, 0.1))
+
+
+@pytest.mark.parametrize("remedy", ["rollback", "adopt"])
+def test_a_slip_that_was_undone_does_not_come_back_with_the_next_model(project, remedy):
+    project.set(safeguards=STRICT)
+    project.promote(1, 2)
+    project.price_miss(0.5)
+    if remedy == "rollback":
+        project.rethreshold()
+        project.rollback()
+    else:
+        adopt(project.path, threshold=0.1)
+    project.write(2, 3)
+    add_version(project)
+    result = project.gate(None)
+    assert (held(result), project.live) == ({"large_change"}, (1, 0.1))
+    assert f"run `opmetrics rethreshold {project.path} --force`" in result.reason
+
+
+def test_a_budget_that_doubles_the_cost_needs_a_person(project):
+    project.set(safeguards=STRICT)
+    project.promote(1, 2.5)
+    project.set(threshold={"alert_budget": "1%"})
+    assert (held(flows.watch(project.path).result), project.live) == ({"large_change"}, (1, 0.1))
+
+
 def test_labels_that_are_0_until_their_outcome_arrives_move_no_threshold(project):
     project.set(calibration="auto", watch={"recent": "recent.csv"})
     project.promote(1, 2)
@@ -192,7 +227,8 @@ def test_the_live_decision_is_priced_with_its_own_paging(project):
     result = project.rethreshold()
     assert result.champion.metrics["false_episodes"] == before["false_episodes"]
     assert result.challenger.metrics["false_episodes"] > 1.3 * before["false_episodes"]
-    assert result.verdict == "block"
+    extra = result.challenger.metrics["cost_per_row"] - result.champion.metrics["cost_per_row"]
+    assert result.comparison.difference == pytest.approx(extra) and extra > 0
 
 
 def test_another_unit_derives_a_budgets_threshold_again(project):

@@ -15,7 +15,7 @@ from opmetrics.kinds.base import Kind
 from opmetrics.kinds.skill import PROOF_Z
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import number, percent
-from opmetrics.results.result import Metrics
+from opmetrics.results.result import Metrics, Rival
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 
 LARGE_CHANGE = 10.0
@@ -25,17 +25,31 @@ ODDS_MOVED = 3.0
 
 
 def check_inputs(kind: Kind, data: Dataset, previous: Policy) -> Iterator[Observation]:
-    """Compare what sets the threshold today with what set it for the live record."""
+    """Compare what sets the threshold today with what a person last confirmed."""
     rows = data.test_sample(CHALLENGER)
     before, now = type(kind)(previous, data.statistics).drivers(rows), kind.drivers(rows)
-    for name in [name for name in now if name in before]:
-        factor = max(before[name], now[name]) / min(before[name], now[name])
-        if factor > LARGE_CHANGE * (1 + 1e-9):
-            yield Observation(
-                "large_change",
-                f"{name.capitalize()} has moved from {number(before[name])} to "
-                f"{number(now[name])}, which is {number(factor)}-fold.",
-            )
+    factors = {name: now[name] / before[name] for name in now if name in before}
+    moves = [
+        f"{name} from {number(before[name])} to {number(now[name])}"
+        for name, factor in factors.items()
+        if factor != 1
+    ]
+    # The threshold follows their product, so two moves that are each plausible can add up.
+    largest = max(max(each, 1 / each) for each in (*factors.values(), math.prod(factors.values())))
+    if largest > LARGE_CHANGE * (1 + 1e-9):
+        yield Observation(
+            "large_change",
+            f"Since a person last confirmed them, the inputs have moved {number(largest)}-fold: "
+            f"{' and '.join(moves)}.",
+        )
+
+
+def check_new_cost(live: Rival) -> Iterator[Observation]:
+    """A limit can force any price on a new threshold, and a slip in it looks like any other."""
+    cost, extra = live.metrics["cost_per_row"], live.comparison.lower
+    if cost and extra is not None and extra > cost:
+        seen = "The new threshold is proven to cost over twice as much as the live one."
+        yield Observation("large_change", seen)
 
 
 def check_new_alarms(kind: Kind, new: Metrics, live: Metrics) -> Iterator[Observation]:

@@ -111,10 +111,10 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "Right alarms would then count as false ones. Give each event its time of day, and score "
         "only the period that the table of events covers."),
     "large_change": Safeguard("strict",
-        "Unattended, the ratio of the costs or the odds of the base rate have moved more than "
-        "tenfold since the live record",
-        "That may be a slip, such as a missing digit or two swapped costs. Check it; "
-        "`opmetrics rethreshold`, run by hand, confirms it."),
+        "Unattended, the ratio of the costs, the odds of the base rate or their product has moved "
+        "over tenfold since a person last confirmed it; or a new threshold is proven twice as dear",
+        "A cost, a limit, the volume or the base rate may be wrong. Check them. A re-threshold "
+        "that a person runs confirms them."),
     "new_rows_differ": Safeguard("strict",
         "A re-threshold reads new rows, on which a class's scores are proven to have moved since "
         "the live record; or, with no stated rate, the odds of a positive over threefold",
