@@ -13,6 +13,7 @@ from opmetrics.tables.partitions import Sample
 WORTH_SAYING = 0.05
 """A difference is mentioned only if it exceeds this share of the cost."""
 
+_HINDSIGHT = " It was chosen on these same rows, so expect less."
 _TASK = ("auroc", "f1", "average_precision", "mae", "rmse")
 
 
@@ -28,8 +29,10 @@ def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tu
             f"against {money.bare(_cost(cheap))}{_why(kind, dear, cheap)}."
         )
     name, model = f"the {subject}" if len(models) > 1 else "the model", models[subject]
+    others = list(_other_remedies(kind, data, subject, model, name))
     if model.regions:
-        return (*sentences, *_region(name, model, models[by_cost[0]] if sentences else None))
+        cheaper = models[by_cost[0]] if sentences else None
+        return (*sentences, *_region(name, model, cheaper), *others)
     remedy = _remedy(kind, data, subject, model)
     if remedy and not sentences:
         auroc = METRICS["auroc"].text(model.metrics["auroc"])
@@ -37,11 +40,11 @@ def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tu
             f"At threshold {threshold_text(model.decision)} {name} costs "
             f"{money(_cost(model.metrics))}, which its AUROC of {auroc} cannot show."
         )
-    elif sentences and not remedy:
+    elif sentences and not (remedy or others) and kind.words.has_threshold:
         remedy = "Its threshold already follows from the policy, so the remedy lies in the model."
         if kind.freer_policy() is not None:
             remedy = f"No other threshold or rule that was tried saves it {percent(WORTH_SAYING)}."
-    return (*sentences, *filter(None, [remedy]), *_best_f1(models[CHALLENGER], money))
+    return (*sentences, *filter(None, [remedy]), *others, *_best_f1(models[CHALLENGER], money))
 
 
 def _cost(metrics: Metrics) -> float:
@@ -93,17 +96,29 @@ def _remedy(kind: Kind, data: Dataset, subject: str, model: ModelResult) -> str 
     if found.unmet or not _clearly_less(_cost(metrics), _cost(model.metrics)):
         return None
     remedy = kind.name_remedy(old, new)
-    caveat = " It was chosen on these same rows, so expect less." if hindsight else ""
+    caveat = _HINDSIGHT * hindsight
     cost = Money.of(kind.policy)(_cost(metrics))
     return f"{remedy} brings that to {cost}{_why(kind, metrics, model.metrics)}.{caveat}"
 
 
+def _other_remedies(
+    kind: Kind, data: Dataset, subject: str, model: ModelResult, name: str
+) -> Iterator[str]:
+    money, cost = Money.of(kind.policy), _cost(model.metrics)
+    samples = data.calibration_sample(subject), data.test_sample(subject)
+    for remedy in kind.remedies(*samples, model):
+        if _clearly_less(remedy.cost_per_row, cost):
+            yield (
+                f"{remedy.change} would bring {name}'s cost from {money.bare(cost)} to "
+                f"{money(remedy.cost_per_row)}.{_HINDSIGHT * remedy.in_hindsight}"
+            )
+
+
 def _best_f1(model: ModelResult, money: Money) -> Iterator[str]:
     for other in model.alternatives:
-        higher = (other.metrics["f1"] or 0) > (model.metrics["f1"] or 0)
         if (
             other.code == "best_f1"
-            and higher
+            and (other.metrics["f1"] or 0) > (model.metrics["f1"] or 0)
             and _clearly_less(_cost(model.metrics), _cost(other.metrics))
         ):
             yield (
@@ -122,10 +137,13 @@ def _region(name: str, model: ModelResult, cheaper: ModelResult | None) -> Itera
     excess = [(r.metrics["cost_total"] or 0) - u for r, u in zip(model.regions, usual, strict=True)]
     worst = model.regions[excess.index(max(excess))]
     if cheaper is not None or max(excess) > 2 * WORTH_SAYING * total:
-        inside, there = (percent(part.metrics["within_tolerance"]) for part in (model, worst))
+        overall, there = (number(part.metrics["mae"]) for part in (model, worst))
+        if model.has_band:
+            inside, there = (percent(part.metrics["within_tolerance"]) for part in (model, worst))
+            overall += f", with {inside} in tolerance"
         yield (
-            f"Over all rows {name} has an MAE of {number(model.metrics['mae'])}, with {inside} in "
-            f"tolerance. The place to mend is {worst.name}, where that is {there}: it holds "
+            f"Over all rows {name} has an MAE of {overall}. The place to mend is {worst.name}, "
+            f"where that is {there}: it holds "
             f"{percent((worst.rows or 0) / rows)} of the rows and "
             f"{percent((worst.metrics['cost_total'] or 0) / total)} of the cost."
         )

@@ -77,7 +77,7 @@ def measure(
     checked = [*limits, *check_latency(test, policy, challenger.metrics)]
     warnings = [
         *data.warnings,
-        *kind.check_test_rows(test),
+        *kind.check_test_rows(test, challenger),
         *(kind.notes if gated or checked else ()),
         *(each.check.message for each in checked if each.doubtful),
         *_doubts(kind, fitted, challenger, gated=gated),

@@ -1,7 +1,7 @@
 """The contract between a kind of problem and the rest of the package."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -59,6 +59,17 @@ class PricedPart:
     alerts: float | None
     """How often an operator was called. None for a kind that calls nobody."""
     misses: float
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """Another way to use the same scores, and what the test rows would then cost."""
+
+    change: str
+    """The subject of a sentence, such as `Adding 3 to every prediction`."""
+    cost_per_row: float
+    in_hindsight: bool = False
+    """Whether it was chosen with a look at the test rows."""
 
 
 @dataclass(frozen=True)
@@ -233,8 +244,8 @@ class Kind(ABC):
         """The positive inputs that decide most, such as the ratio of the costs, by their names."""
         return {}
 
-    def check_test_rows(self, test: Sample) -> list[str]:
-        """Warnings about the test rows.
+    def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
+        """Warnings about the test rows, and about how the challenger was measured on them.
 
         Raises:
             InputError: No model could be judged on them.
@@ -267,6 +278,10 @@ class Kind(ABC):
     def freer_policy(self) -> Policy | None:
         """A policy that may choose what this one fixes. The diagnosis measures what it saves."""
         return None
+
+    def remedies(self, calibration: Sample, test: Sample, model: ModelResult) -> Iterator[Remedy]:
+        """What else might help a model. The diagnosis names those that clearly do."""
+        yield from ()
 
     def name_remedy(self, old: Decision, new: Decision) -> str:
         """The subject of a sentence on what `freer_policy` would change from `old` to `new`."""

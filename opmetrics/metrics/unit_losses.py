@@ -46,6 +46,8 @@ class Exposure:
     """None where each item is a unit of its own."""
     rows: Ints | None = None
     """The table's row that each item belongs to. None where the items are the rows."""
+    unbounded: bool = False
+    """Whether a loss may exceed `max_loss`. The largest that is seen then stands for one error."""
 
     def take(self, items: Ints | Bools) -> "Exposure":
         return Exposure(
@@ -55,6 +57,7 @@ class Exposure:
             None if self.weight is None else self.weight[items],
             None if self.units is None else self.units.take(items),
             None if self.rows is None else self.rows[items],
+            self.unbounded,
         )
 
     def masks(self) -> list[Bools]:
@@ -79,15 +82,18 @@ class LossTotals:
     units: Floats
     max_loss: Floats
     max_loss_squared: Floats
+    largest: Floats
+    """Where losses are unbounded, the largest of either model on one item. Otherwise 0."""
 
     def __add__(self, other: Self) -> "LossTotals":
-        return LossTotals(**{name: mine + vars(other)[name] for name, mine in vars(self).items()})
+        sums = {name: mine + vars(other)[name] for name, mine in vars(self).items()}
+        return LossTotals(**sums | {"largest": np.maximum(self.largest, other.largest)})
 
     def scaled(self, factors: Floats | None) -> Self:
         """The totals if the weights of each stratum were multiplied by its factor."""
         if factors is None:
             return self
-        names = ("size", "challenger", "rival", "max_loss")
+        names = ("size", "challenger", "rival", "max_loss", "largest")
         linear = {name: getattr(self, name) * factors for name in names}
         return replace(self, **linear, max_loss_squared=self.max_loss_squared * factors**2)
 
@@ -95,10 +101,12 @@ class LossTotals:
     def typical_error(self) -> Floats:
         """The cost of one error in each stratum: `sum(c^2)/sum(c)` over the maximum losses c.
 
-        This mean weighs each item by its own cost, so costly items count for more.
+        This mean weighs each item by its own cost, so costly items count for more. Where losses
+        are unbounded, one error is at least the largest seen.
         """
         nothing = np.zeros(len(self.max_loss))
-        return np.divide(self.max_loss_squared, self.max_loss, out=nothing, where=self.max_loss > 0)
+        mean = np.divide(self.max_loss_squared, self.max_loss, out=nothing, where=self.max_loss > 0)
+        return np.maximum(mean, self.largest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +123,7 @@ class UnitLosses:
     rows: Floats
     max_loss: Floats
     max_loss_squared: Floats
+    largest: Floats
 
     @classmethod
     def of(cls, exposure: Exposure, challenger: Floats, rival: Floats) -> Self:
@@ -130,12 +139,17 @@ class UnitLosses:
                 for column in (weight, challenger, rival)
             ]
             repeats = np.ones(len(units.keys))
-        elif weight is not None:
-            sums = [np.stack(masks) * column for column in (weight, challenger, rival)]
-            repeats = np.ones(len(weight))
+        elif weight is not None or exposure.unbounded:  # hardly any two rows are then alike
+            size = np.ones(len(challenger)) if weight is None else weight
+            sums = [np.stack(masks) * column for column in (size, challenger, rival)]
+            repeats = np.ones(len(challenger))
         else:
             sums, repeats = _distinct_rows(exposure.stratum, challenger, rival, rows)
         max_losses = [exposure.max_loss[mask] for mask in masks]
+        largest = np.zeros(exposure.strata)
+        if exposure.unbounded:
+            either = np.maximum(challenger, rival)
+            largest = np.array([either.max(where=mask, initial=0.0) for mask in masks])
         return cls(
             size=sums[0],
             challenger=sums[1],
@@ -145,6 +159,7 @@ class UnitLosses:
             rows=rows,
             max_loss=np.array([losses.sum() for losses in max_losses]),
             max_loss_squared=np.array([losses @ losses for losses in max_losses]),
+            largest=largest,
         )
 
     @classmethod
@@ -173,6 +188,7 @@ class UnitLosses:
             rows=self.rows + other.rows,
             max_loss=self.max_loss + other.max_loss,
             max_loss_squared=self.max_loss_squared + other.max_loss_squared,
+            largest=np.maximum(self.largest, other.largest),
         )
 
     @cached_property
@@ -185,6 +201,7 @@ class UnitLosses:
             units=(self.size > 0) @ self.repeats,
             max_loss=self.max_loss,
             max_loss_squared=self.max_loss_squared,
+            largest=self.largest,
         )
 
     def scaled(self, factors: Floats | None) -> Self:
@@ -199,6 +216,7 @@ class UnitLosses:
             rival=self.rival * column,
             max_loss=self.max_loss * factors,
             max_loss_squared=self.max_loss_squared * factors**2,
+            largest=self.largest * factors,
         )
 
     def share_of(self, part: Floats, whole: Floats) -> Self:

@@ -29,8 +29,8 @@ def conflicts(policy: PolicyKeys) -> Iterator[Conflict]:
     if policy.kind == "regression":
         if not isinstance(policy.costs, BandCosts):
             yield "costs", "regression prices a prediction outside the band. Give under and over."
-        if policy.tolerance is None:
-            yield "tolerance", "is required for regression. Give a number, or a percentage."
+        if not (isinstance(policy.costs, BandCosts) and policy.costs.by_size):
+            yield from _set_prices(policy)
         return
     if not isinstance(policy.costs, CellCosts):
         yield (
@@ -56,12 +56,23 @@ def _foreign_keys(policy: PolicyKeys) -> Iterator[Conflict]:
         ("cascade", policy.cascade, alarms),
         ("base_rate", policy.base_rate, rows),
         ("labelling.probability", policy.labelling.probability, rows),
-        ("gate.worst_miss", policy.gate.worst_miss, rows),
+        ("gate.worst_miss", policy.gate.worst_miss, ("classification", "regression")),
         ("columns.weight", policy.columns.weight, ("classification", "regression")),
     ):
         if is_set and policy.kind not in kinds:
             instead = " Use events.rate." if (key, policy.kind) == ("base_rate", "events") else ""
             yield key, f"is for kind: {' or '.join(kinds)}, and this is {policy.kind}.{instead}"
+
+
+def _set_prices(policy: PolicyKeys) -> Iterator[Conflict]:
+    if policy.tolerance is None:
+        yield (
+            "tolerance",
+            "is required for regression. Give a number or a percentage, or price errors by their "
+            "size, as in under: 10 per unit.",
+        )
+    if policy.gate.worst_miss:
+        yield "gate.worst_miss", "is for a regression whose costs are per unit. Remove it."
 
 
 def _columns(policy: PolicyKeys) -> Iterator[Conflict]:

@@ -101,7 +101,8 @@ class PolicyKeys(Section):
     threshold: Threshold = Threshold()
     events: EventOptions = EventOptions()
     tolerance: Tolerance | None = None
-    """For regression: how far a prediction may be off, either way or `{under, over}`."""
+    """For regression: how far a prediction may be off, either way or `{under, over}`.
+    With a cost per unit, the default is 0."""
     regions: Regions = Regions()
     cascade: Cascade | None = None
     latency: Latency | None = None

@@ -1,6 +1,7 @@
 """The sections of a policy for `kind: regression`."""
 
 import itertools
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -9,10 +10,10 @@ from pydantic import BeforeValidator, PlainValidator, model_validator
 from opmetrics.policy.quantities import (
     NUMBER_OR_TEXT,
     WRITTEN,
-    Amount,
     Number,
     is_percentage,
     parse_amount,
+    parse_number,
     parse_share,
 )
 from opmetrics.policy.section import Name, Section
@@ -62,17 +63,38 @@ def _both_sides(value: Any) -> Any:
 Tolerance = Annotated[Band, BeforeValidator(_both_sides, json_schema_input_type=Band | float | str)]
 
 
-class BandCosts(Section):
-    """What a prediction outside the band costs: a number, or the name of a column."""
+@dataclass(frozen=True)
+class PerUnit:
+    """A price for each unit by which a prediction lies outside the band."""
 
-    under: Amount
+    price: float
+
+    def __str__(self) -> str:
+        return f"{repr(self.price).removesuffix('.0')} per unit"
+
+
+def _parse_price(value: object) -> float | str | PerUnit:
+    if isinstance(value, PerUnit):
+        return value
+    by_size = re.fullmatch(r"(?i)\s*([-+.\d].*?)\s*(?:per|/)\s*unit\s*", str(value))
+    return PerUnit(parse_number(by_size[1])) if by_size else parse_amount(value)
+
+
+Price = Annotated[float | str | PerUnit, PlainValidator(_parse_price), NUMBER_OR_TEXT, WRITTEN]
+
+
+class BandCosts(Section):
+    """What a prediction outside the band costs: a number, a column, or such as `10 per unit`."""
+
+    under: Price
     """Too low."""
-    over: Amount
+    over: Price
     """Too high."""
 
     @model_validator(mode="after")
     def _errors_cost_something(self) -> Self:
-        constant = [cost for _, cost in self if not isinstance(cost, str)]
+        prices = [cost.price if isinstance(cost, PerUnit) else cost for _, cost in self]
+        constant = [price for price in prices if not isinstance(price, str)]
         if min(constant, default=0) < 0 or constant == [0, 0]:
             raise ValueError("under and over may not be negative, nor both 0. State real costs")
         return self
@@ -80,6 +102,11 @@ class BandCosts(Section):
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(cost for _, cost in self if isinstance(cost, str))
+
+    @property
+    def by_size(self) -> bool:
+        """Whether a larger error costs more, on one side at least."""
+        return any(isinstance(cost, PerUnit) for _, cost in self)
 
 
 class Regions(Section):

@@ -132,7 +132,7 @@ class Gate(Section):
     baseline: PositiveInt | None = None
     """A pinned version that must be matched too, because margins compound."""
     worst_miss: Positive | None = None
-    """With per-row costs, the dearest miss that could occur but is not in the sample."""
+    """Where errors differ in cost, the dearest that could occur but is not in the sample."""
 
 
 class Leakage(Section):

@@ -10,6 +10,7 @@ from opmetrics.decision.rules import RowCostRule
 from opmetrics.metrics.reliability import Reliability
 from opmetrics.report import summary
 from opmetrics.report.chart import BLUE, GREY, ORANGE, Axis, Chart, Series
+from opmetrics.results.catalog import METRICS
 from opmetrics.results.phrases import duration, number
 from opmetrics.results.report_data import Curves
 from opmetrics.results.result import ModelResult, Result
@@ -232,7 +233,7 @@ def lead_times(result: Result) -> Chart | None:
 
 
 def by_region(result: Result, key: str, only: str | None = None) -> Chart | None:
-    """A regression's metric in each region. `key` is `mae` or `within_tolerance`."""
+    """A regression's metric in each region."""
     if not (count := len(result.challenger.regions)):
         return None
 
@@ -242,7 +243,8 @@ def by_region(result: Result, key: str, only: str | None = None) -> Chart | None
 
     top = max(y for model in _models(result) for y in line(model).y)
     name = summary.label(key, result)
-    y = Axis(name, 0, top or 1) if key == "mae" else Axis(name, 0, 1, percent=True)
+    is_share = METRICS[key].unit == "share"
+    y = Axis(name, 0, 1, percent=True) if is_share else Axis(name, 0, top or 1)
     regions = result.challenger.regions
     names = tuple(region.value or region.name for region in regions)
     x = Axis(regions[0].column or "Region", 0.7, count + 0.3, names=names)
@@ -253,6 +255,6 @@ def own_chart(result: Result, role: str) -> Chart | None:
     """The one chart of a model that MLflow shows beside the other model's."""
     return (
         cost_curve(result, role)
-        or by_region(result, "within_tolerance", role)
+        or by_region(result, summary.region_key(result), role)
         or reliability(result, role)
     )

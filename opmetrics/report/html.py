@@ -131,7 +131,7 @@ def _sections(result: Result) -> Iterator[_Section]:
         [charts.cost_curve(result), summary.alternatives(result)],
     )
     yield _Section("How early is the warning?", None, [charts.lead_times(result)])
-    regions = [charts.by_region(result, key) for key in ("within_tolerance", "mae")]
+    regions = [charts.by_region(result, key) for key in (summary.region_key(result), "mae")]
     yield _Section("Where are the errors?", None, [*regions, summary.regions(result)])
     yield _Section(
         "What if the costs or the rates change?",

@@ -237,12 +237,19 @@ def alternatives(result: Result) -> Grid | None:
     )
 
 
+def region_key(result: Result) -> str:
+    """The metric by which a regression's regions are compared, beside the MAE."""
+    regions = result.challenger.regions  # those of release 0.1 have no cost per row
+    has_cost = all("cost_per_row" in region.metrics for region in regions)
+    return "cost_per_row" if has_cost and not result.challenger.has_band else "within_tolerance"
+
+
 def regions(result: Result) -> Grid | None:
     """A regression's errors by operating region."""
     if not result.challenger.regions:
         return None
     models = [model for model in (result.challenger, result.champion) if model is not None]
-    keys = ("mae", "within_tolerance")
+    keys = ("mae", region_key(result))
     rows = [
         [
             same[0].name,

@@ -152,6 +152,11 @@ class ModelResult(Data):
     leads: tuple[float, ...] = ()
     """The lead time of each detected event, ascending; of more than 101, their percentiles."""
 
+    @property
+    def has_band(self) -> bool:
+        """Whether a regression has enough predictions in tolerance for their share to tell."""
+        return (self.metrics.get("within_tolerance") or 0) >= 0.01
+
 
 class TableSummary(Data):
     source: str

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import mean_pinball_loss
 
 from opmetrics import InputError, Policy, evaluate
 from opmetrics.kinds.lookup import kind_of
@@ -79,3 +80,75 @@ def test_having_no_model_is_the_cheapest_constant():
 def test_senseless_policies(keys, message):
     with pytest.raises(InputError, match=message):
         Policy.model_validate(POLICY | keys)
+
+
+BY_SIZE = {"costs": {"under": "10 per unit", "over": "1/unit"}, "tolerance": None}
+
+
+def forecasts(spread, seed, rows=2000, bias=0.0):
+    truth = np.random.default_rng(0).uniform(0, 100, rows)
+    return table(truth + np.random.default_rng(seed).normal(bias, spread, rows), truth)
+
+
+def test_costs_per_unit_are_the_pinball_loss():
+    rows = forecasts(5, 1).assign(w=np.arange(2000) % 3)
+    metrics = run(rows, **BY_SIZE, columns={"weight": "w"}).challenger.metrics
+    pinball = mean_pinball_loss(rows.label, rows.score, alpha=10 / 11, sample_weight=rows.w)
+    assert metrics["cost_per_row"] == pytest.approx(11 * pinball)
+
+
+def test_only_the_error_beyond_the_band_is_priced_and_one_side_may_keep_a_set_price():
+    rows = table([0, 7, 9, 13, 90], [10] * 5)
+    metrics = run(rows, costs={"under": "4 per unit", "over": 100}, tolerance=2).challenger.metrics
+    assert metrics["cost_total"] == pytest.approx(4 * 8 + 4 * 1 + 0 + 100 + 100)
+
+
+@pytest.mark.parametrize("worst_miss", [None, 5000])
+def test_the_unseen_error_is_the_largest_loss_of_either_model(worst_miss):
+    tables = forecasts(4, 1), forecasts(5, 2)
+    errors = [(each.score - each.label).to_numpy() for each in tables]
+    lost = [np.where(error < 0, -10 * error, error) for error in errors]
+    most = max(np.max(lost), worst_miss or 0)
+    rows = [(n, 0, 1, *pair, most) for n, pair in enumerate(zip(*lost, strict=True))]
+    found = run(*tables, **BY_SIZE, gate={"worst_miss": worst_miss}).comparison
+    assert (found.difference, found.lower, found.upper) == pytest.approx(bounds(rows, 0))
+
+
+def test_errors_on_the_same_sides_are_not_alike_when_their_size_is_priced():
+    small = forecasts(5, 1)
+    large = small.assign(score=small.label + 3 * (small.score - small.label))
+    assert run(large, small, **BY_SIZE).verdict == "block"
+    promoted = run(small, large, **BY_SIZE)
+    assert (promoted.verdict, promoted.findings) == ("promote", ())
+
+
+def test_a_side_with_a_set_price_cannot_hide_huge_errors():
+    rows, costs = forecasts(5, 1), {"under": "10 per unit", "over": 1}
+    result = run(rows.assign(score=rows.score + 1000), rows, costs=costs, tolerance=None)
+    assert result.verdict == "inconclusive"
+    assert "uninformative" in [finding.code for finding in result.findings if finding.holds]
+
+
+@pytest.mark.parametrize("keys", [{}, BY_SIZE, {"costs": {"under": "9 per unit", "over": 30}}])
+def test_no_shift_on_a_fine_grid_beats_the_reported_one(keys):
+    rows = forecasts(9, 1, rows=300, bias=-6)
+    result, policy = run(rows, **keys), Policy.model_validate(POLICY | keys)
+    width, metrics = 0 if policy.tolerance is None else 10, result.challenger.metrics
+
+    def cost(shift):
+        error, total = (rows.score - rows.label).to_numpy() + shift, 0
+        for price, beyond in ((policy.costs.under, -error), (policy.costs.over, error)):
+            beyond = beyond[beyond > width] - width
+            total += price * len(beyond) if isinstance(price, float) else price.price * beyond.sum()
+        return total
+
+    reported = cost(metrics["best_shift"])
+    assert reported <= min(map(cost, np.arange(-30, 30, 0.05))) * (1 + 1e-4)
+    assert metrics["shift_saving"] == pytest.approx(1 - reported / cost(0))
+    assert f"Adding {metrics['best_shift']:g} to every prediction" in result.diagnosis[-1]
+
+
+def test_a_tolerance_that_was_meant_as_a_percentage_is_warned_of():
+    [warning] = run(forecasts(2, 1), tolerance=0.03).warnings
+    assert "For a share, write 3%" in warning
+    assert run(forecasts(0.02, 1), tolerance=0.03).warnings == ()

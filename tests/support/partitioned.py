@@ -81,6 +81,7 @@ CASES = {
             "regions": {"column": "site"},
         },
     ),
+    "per unit": (_truths, {"kind": "regression", "costs": {"under": "3 per unit", "over": 2}}),
 }
 
 _APPROXIMATE = ("brier", "latency_p50", "latency_p95", "latency_p99")

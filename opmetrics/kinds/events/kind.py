@@ -196,7 +196,7 @@ class Events(Kind):
         }
         return {name: value for name, value in found.items() if value > 0}
 
-    def check_test_rows(self, test: Sample) -> list[str]:
+    def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
         coverage, lead = self._coverage(test), self.policy.events.min_lead
         if not coverage.uncatchable:
             return []

@@ -12,6 +12,9 @@ class RegressionDraft(Draft):
     own_flags = ("tolerance",)
 
     def meaning(self, columns: Mapping[str, str]) -> dict[str, Any]:
+        prices = (self.given[key] or "" for key in self.costs)
+        if not self.given["tolerance"] and any(price.lower().endswith("unit") for price in prices):
+            return {"tolerance": Example("0")}
         question = "How far may a prediction be off (a number or a percentage)?"
         return {"tolerance": self.answer("tolerance", question)}
 

@@ -1,25 +1,26 @@
 """Regression, behind the contract of a kind."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from opmetrics.decision.decision import Decision, with_rule
 from opmetrics.decision.rules import PredictionRule
-from opmetrics.kinds.base import FittedDecision, Kind, Losses, Words
+from opmetrics.kinds.base import FittedDecision, Kind, Losses, Remedy, Words
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
 from opmetrics.kinds.regression.drafting import RegressionDraft
 from opmetrics.kinds.regression.layout import RegressionLayout
 from opmetrics.kinds.regression.pricing import PricedBands, predictions
 from opmetrics.kinds.regression.regions import overall_errors, regions
+from opmetrics.kinds.regression.shifting import shift_metrics
 from opmetrics.kinds.regression.skill import regression_skill
 from opmetrics.kinds.skill import Skill
 from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
-from opmetrics.policy.regression import BandCosts
+from opmetrics.policy.regression import BandCosts, PerUnit
 from opmetrics.results.catalog import cost_metrics
 from opmetrics.results.phrases import number, percent
 from opmetrics.results.result import Metrics, ModelResult
@@ -28,6 +29,7 @@ from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
 
 _HARDLY_ANY = 0.01  # of the predictions
+_FEW = 0.05
 _FAR_LARGER = 1.5
 
 
@@ -63,9 +65,8 @@ class Regression(Kind):
         )
 
     def exposure(self, rows: Rows) -> Exposure:
-        bands = PricedBands.of(rows, self.policy)
-        max_loss = np.maximum(bands.under, bands.over)
-        return Exposure(rows.label, 1, max_loss, rows.weight, units_of(rows, self.policy))
+        max_loss, units = PricedBands.of(rows, self.policy).set_prices, units_of(rows, self.policy)
+        return Exposure(rows.label, 1, max_loss, rows.weight, units, unbounded=self._costs.by_size)
 
     def losses(self, rows: Rows, exposure: Exposure, decision: Decision) -> Losses:
         return PricedBands.of(rows, self.policy).losses(predictions(rows, decision))
@@ -80,26 +81,57 @@ class Regression(Kind):
         return f"always {number(best)}", decision
 
     def describe(self, test: Sample, fitted: FittedDecision) -> ModelResult:
+        model = super().describe(test, fitted)
+        metrics = model.metrics | shift_metrics(test, fitted.decision, self.policy)
         found = regions(test, fitted.decision, self.policy)
-        return super().describe(test, fitted).model_copy(update={"regions": found})
+        return model.model_copy(update={"metrics": metrics, "regions": found})
+
+    def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
+        # The error that was not seen would have had a row's usual weight.
+        worst_case = ratio(self.policy.gate.worst_miss or 0, totals.rows[0])
+        return replace(super().weighting(test, totals), worst_case=worst_case)
+
+    def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
+        band, inside = self.policy.tolerance, model.metrics["within_tolerance"] or 0
+        widths = [width for _, width in band or () if isinstance(width, float) and 0 < width < 1]
+        if not widths or inside >= _FEW:
+            return []
+        return [
+            f"Only {percent(inside)} of the predictions are within the tolerance of {widths[0]:g}, "
+            f"which is in the truth's own units. For a share, write {percent(widths[0])}."
+        ]
+
+    def remedies(self, calibration: Sample, test: Sample, model: ModelResult) -> Iterator[Remedy]:
+        shift, cost = model.metrics["best_shift"] or 0, model.metrics["cost_per_row"] or 0
+        change = (
+            f"Adding {number(shift, 4)} to" if shift > 0 else f"Taking {number(-shift, 4)} from"
+        )
+        left = cost * (1 - (model.metrics["shift_saving"] or 0))
+        yield Remedy(f"{change} every prediction", left, in_hindsight=True)
 
     def skill(self, samples: Sequence[Sample]) -> Skill | None:
         return regression_skill(samples)
 
     def ignores_scores(self, metrics: Metrics) -> str | None:
-        if (inside := metrics["within_tolerance"] or 0) >= _HARDLY_ANY:
+        with_set_price = sum(
+            metrics[f"{side}_tolerance"] or 0
+            for side, cost in self._costs
+            if not isinstance(cost, PerUnit)
+        )
+        if 1 - with_set_price >= _HARDLY_ANY - 1e-12:
             return None
-        return f"has {percent(inside)} of its predictions inside the tolerance band"
+        inside = percent(metrics["within_tolerance"])
+        return f"has {inside} of its predictions inside the tolerance band"
 
     def hidden_harm(self, test: Sample, metrics: Metrics, rival: Metrics) -> str | None:
-        """A prediction far outside the band has the price of one that is just outside."""
+        """At a set price, a prediction far outside the band costs as much as one just outside."""
         policy, rmse, rivals_rmse = self.policy, metrics["rmse"] or 0, rival["rmse"] or 0
         gain = (metrics["within_tolerance"] or 0) - (rival["within_tolerance"] or 0)
         if gain >= _HARDLY_ANY or rmse <= _FAR_LARGER * rivals_rmse:
             return None
 
         def beyond_the_band(rows: Rows) -> Floats:
-            excess = PricedBands.of(rows, policy).excess(rows.score)
+            excess = PricedBands.of(rows, policy).unpriced_excess(rows.score)
             return np.array([rows.weights @ excess**2, rows.weights.sum()])
 
         squares, weight = test.sum(beyond_the_band)
@@ -123,7 +155,8 @@ class Regression(Kind):
         )
         challenger, rival = map(bands.losses, predicted)
         by_error = [
-            challenger.loss @ (challenger.choices == side) - rival.loss @ (rival.choices == side)
+            challenger.loss @ (challenger.choices * side > 0)
+            - rival.loss @ (rival.choices * side > 0)
             for side in (-1, 1)
         ]
         at = np.flatnonzero(challenger.loss != rival.loss)
@@ -137,7 +170,14 @@ class Regression(Kind):
         too_low, too_high = (found.extra_by_error * weighting.per_stratum[0]).tolist()
         return CostBalance(too_low, too_high, self._cost_ratio())
 
+    @property
+    def _costs(self) -> BandCosts:
+        assert isinstance(self.policy.costs, BandCosts)
+        return self.policy.costs
+
     def _cost_ratio(self) -> float | None:
-        costs = self.policy.costs
-        assert isinstance(costs, BandCosts)
-        return None if costs.columns else ratio(float(costs.over), float(costs.under)) or None
+        """Of a high prediction to a low one, where both are numbers of the same form."""
+        match self._costs.under, self._costs.over:
+            case (PerUnit(under), PerUnit(over)) | (float(under), float(over)):
+                return ratio(over, under) or None
+        return None

@@ -86,7 +86,8 @@ def regions(test: Sample, decision: Decision, policy: Policy) -> tuple[Region, .
             column=column,
             value=value,
             rows=errors.weight,
-            metrics={"cost_total": errors.cost} | errors.metrics,
+            metrics={"cost_total": errors.cost, "cost_per_row": errors.cost / errors.weight}
+            | errors.metrics,
         )
         for value, sums in found.items()
         if (errors := ErrorSums(*sums.tolist())).weight
