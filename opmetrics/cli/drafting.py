@@ -28,6 +28,9 @@ def init(
     events: Annotated[
         str | None, typer.Option(metavar="TABLE", help="The events, one to a row.")
     ] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="TIME", help="How long before an event an alarm counts.")
+    ] = None,
     under: Annotated[str | None, _cost("a regression's prediction that is too low")] = None,
     over: Annotated[str | None, _cost("one that is too high")] = None,
     tolerance: Annotated[
@@ -58,6 +61,7 @@ def init(
         "false_positive": false_positive,
         "false_negative": false_negative,
         "events": events,
+        "before": before,
         "under": under,
         "over": over,
         "tolerance": tolerance,

@@ -30,9 +30,9 @@ from opmetrics.decision.rules import (
 )
 from opmetrics.decision.times import read_times
 from opmetrics.errors import InputError
-from opmetrics.metrics.arrays import Bools, Floats, as_finite, as_floats
+from opmetrics.metrics.arrays import Bools, Floats, Ints, as_finite, as_floats
 from opmetrics.metrics.calibrator import Calibrator, ScoreType, as_scores
-from opmetrics.metrics.episodes import Paging, series_order, series_starts
+from opmetrics.metrics.episodes import Paging, series_order, series_starts, stretch_starts
 from opmetrics.stored import Stored
 
 Scores = Any
@@ -120,10 +120,14 @@ class Decision(Stored, Strict):
         reached = self._reaches(scores)
         if self.persistence == AT_ONCE:
             return reached
-        entity, _ = distinct_codes(column(scores, self.columns["entity"]), "entity")
-        order = series_order(entity, read_times(column(scores, self.columns["time"])))
-        rows = slice(None) if order is None else order
-        reached[rows] = self.persistence.alarms(reached[rows], series_starts(entity[rows]))
+        entity: Ints = np.zeros(len(reached), dtype=np.intp)
+        if "entity" in self.columns:
+            entity, _ = distinct_codes(column(scores, self.columns["entity"]), "entity")
+        time = read_times(column(scores, self.columns["time"]))
+        rows = slice(None) if (order := series_order(entity, time)) is None else order
+        max_gap = None if self.paging is None else self.paging.max_gap
+        starts = stretch_starts(time[rows], series_starts(entity[rows]), max_gap)
+        reached[rows] = self.persistence.alarms(reached[rows], starts)
         return reached
 
     def probability(self, scores: Scores) -> Floats:
@@ -232,6 +236,8 @@ class Decision(Stored, Strict):
         for key, value in handler(self).items():
             keys |= stored_keys(self.decision_rule) if key == "decision_rule" else {key: value}
         # Release 0.1 refuses keys that it does not know, so these are written only where needed.
+        if self.paging is not None and self.paging.max_gap is None and keys.get("paging"):
+            keys["paging"].pop("max_gap", None)
         return {key: value for key, value in keys.items() if value or key not in _LATER_KEYS}
 
 

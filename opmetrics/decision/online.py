@@ -62,7 +62,8 @@ class OnlineDecider:
 
         Args:
             row: A raw score, or a mapping or Series with the columns that the policy named.
-            entity: The device, patient or machine. Events need it, here or in `row`.
+            entity: The device, patient or machine. Events need it, here or in `row`, unless
+                the policy named no entity.
             time: A date or a number, on the policy's clock. Events need it, here or in `row`.
 
         Returns:
@@ -76,10 +77,12 @@ class OnlineDecider:
         reached = bool(self._reaches(row).item())
         if (rules := self._episodes) is None:
             return Step(reached, reached)
+        has_entities = "entity" in rules.columns
         if isinstance(row, Mapping):
-            entity = column(row, rules.columns["entity"]) if entity is None else entity
+            if entity is None and has_entities:
+                entity = column(row, rules.columns["entity"])
             time = column(row, rules.columns["time"]) if time is None else time
-        if is_missing(entity) or time is None:
+        if (has_entities and is_missing(entity)) or time is None:
             raise InputError("A stream of events needs each row's entity and time. Pass both.")
         now = read_time(time)
         state = self._entities.setdefault(entity, _EntityState(deque(maxlen=rules.persistence.n)))
@@ -88,6 +91,9 @@ class OnlineDecider:
                 f'The clock of "{entity}" steps back to {time}. Send its rows in time order, '
                 "or call forget() for it to start afresh."
             )
+        if rules.paging.is_gap(state.time, now):
+            state.recent.clear()
+            state.alarming = False
         state.time = now
         state.recent.append(reached)
         alarm = sum(state.recent) >= rules.persistence.k

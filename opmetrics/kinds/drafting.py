@@ -47,6 +47,7 @@ class Draft(ABC):
     ) -> None:
         self.table, self.given, self.folder, self.ask, self.read = table, given, folder, ask, read
         self.guesser = read(table)
+        self._chosen: dict[str, str] = {}
 
     @classmethod
     def foreign_flags(cls, given: Mapping[str, str | None]) -> list[str]:
@@ -94,7 +95,7 @@ class Draft(ABC):
         return Path(os.path.relpath(table, self.folder)).as_posix()
 
     def _columns(self) -> dict[str, str]:
-        required = {key: self._column(key) for key in self.required_columns()}
+        required = {key: self.column(key) for key in self.required_columns()}
         columns: dict[str, str] = {}
         for key in ("id", "label", "score", "split", "entity", "time", "weight"):
             if key in required:
@@ -111,7 +112,13 @@ class Draft(ABC):
         example = free[0] if free and free[0].isprintable() else _EXAMPLE_COLUMNS.get(key)
         return {key: Example(example)} if example else {}
 
-    def _column(self, key: str) -> str:
+    def column(self, key: str) -> str:
+        """The header for a key of `columns`. A person is asked for it once at most."""
+        if key not in self._chosen:
+            self._chosen[key] = self._choose(key)
+        return self._chosen[key]
+
+    def _choose(self, key: str) -> str:
         likely = self.guesser.candidates(key)
         if len(likely) == 1 and not self.given.get(key):
             return likely[0]

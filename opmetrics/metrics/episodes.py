@@ -30,6 +30,13 @@ def series_starts(entity: Ints) -> Ints:
     return np.flatnonzero(np.diff(entity, prepend=-1))
 
 
+def stretch_starts(time: Floats, starts: Ints, max_gap: float | None) -> Ints:
+    """The first row of each entity, and each row that follows a gap of more than `max_gap`."""
+    if max_gap is None:
+        return starts
+    return np.union1d(starts, np.flatnonzero(elapsed(time[:-1], time[1:])[0] > max_gap) + 1)
+
+
 def persist(score: Floats, starts: Ints, k: int, n: int) -> Floats:
     """The k-th largest of each entity's last n scores. It reaches a threshold if k of them do."""
     if n == 1 or not len(score):
@@ -52,14 +59,21 @@ class Paging:
     merge_within: float = 0.0
     realert_after: float | None = None
     """How often a run pages again. None means never, and 0 at each new time."""
+    max_gap: float | None = None
+    """Rows further apart than this are not neighbours: no run or persistence rule spans them."""
 
     def __post_init__(self) -> None:
-        if self.merge_within < 0 or (self.realert_after or 0) < 0:
+        if min(self.merge_within, self.realert_after or 0, self.max_gap or 0) < 0:
             raise ValueError("durations are not negative")
 
     def joins(self, last_alarm: Time, time: Time) -> Bools:
         """Whether an alarm is near enough to the last to belong to its run."""
         return np.asarray(elapsed(last_alarm, time)[0] <= self.merge_within)
+
+    def is_gap(self, last_row: Time, time: Time) -> Bools:
+        """Whether too long has passed since the entity's last row for the two to be neighbours."""
+        longest = math.inf if self.max_gap is None else self.max_gap
+        return np.asarray(elapsed(last_row, time)[0] > longest)
 
     def repeat(self, run_began: Time, time: Time) -> Floats:
         """A number that changes each time that a run pages again."""
@@ -104,7 +118,10 @@ class Timeline:
         """Group the ascending rows that alarm, and find each event's first alarm."""
         time = self.time[alarms]
         begins = np.ones(len(alarms) + 1, dtype=bool)  # one spare, for series after the last alarm
-        begins[1:-1] = (np.diff(alarms) > 1) & ~paging.joins(time[:-1], time[1:])
+        is_apart = np.diff(alarms) > 1
+        if paging.max_gap is not None:
+            is_apart |= paging.is_gap(time[:-1], time[1:])
+        begins[1:-1] = is_apart & ~paging.joins(time[:-1], time[1:])
         begins[np.searchsorted(alarms, self.starts)] = True
         begins = begins[:-1]
         if paging.realert_after is not None:

@@ -56,7 +56,6 @@ def _foreign_keys(policy: PolicyKeys) -> Iterator[Conflict]:
         ("cascade", policy.cascade, alarms),
         ("base_rate", policy.base_rate, rows),
         ("labelling.probability", policy.labelling.probability, rows),
-        ("gate.worst_miss", policy.gate.worst_miss, ("classification", "regression")),
         ("columns.weight", policy.columns.weight, ("classification", "regression")),
     ):
         if is_set and policy.kind not in kinds:
@@ -77,7 +76,7 @@ def _set_prices(policy: PolicyKeys) -> Iterator[Conflict]:
 
 def _columns(policy: PolicyKeys) -> Iterator[Conflict]:
     columns = policy.columns
-    if policy.unit == "entity" and not columns.entity:
+    if policy.gate.unit == "entity" and not columns.entity:
         yield "gate.unit", "entity needs columns.entity."
     if isinstance(policy.unit, Duration) and not columns.time:
         yield "gate.unit", f"blocks of {policy.unit} need columns.time."
@@ -170,13 +169,21 @@ def _row_budget(policy: PolicyKeys) -> Iterator[Conflict]:
 
 def _event_settings(policy: PolicyKeys, costs: CellCosts) -> Iterator[Conflict]:
     events, threshold = policy.events, policy.threshold
-    if not (policy.columns.entity and policy.columns.time):
-        yield "kind", "events needs columns.entity and columns.time."
-    if costs.columns or costs.true_negative:
+    if not policy.columns.time:
+        yield "kind", "events needs columns.time, and columns.entity if there are several streams."
+    if events.columns.entity and not policy.columns.entity:
+        yield "events.columns.entity", "needs columns.entity, the same column of the predictions."
+    by_event = isinstance(costs.false_negative, str)
+    if len(costs.columns) > by_event or costs.true_negative:
         yield (
             "costs",
-            "episodes and events are priced, not rows. Give numbers, and no true_negative.",
+            "episodes and events are priced, not rows. Give numbers, and no true_negative. Only "
+            "false_negative may name a column, of events.table.",
         )
+    elif by_event and events.table is None:
+        yield "costs.false_negative", "can name a column of events.table only, which is not set."
+    if policy.gate.worst_miss and not by_event:
+        yield "gate.worst_miss", "is for events whose costs differ. Remove it."
     if policy.gate.unit == "row":
         yield "gate.unit", "the rows of a stream are not independent. Use entity, or a duration."
     if isinstance(threshold.alert_budget, float):

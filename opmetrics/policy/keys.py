@@ -125,7 +125,8 @@ class PolicyKeys(Section):
     @property
     def unit(self) -> Literal["row", "entity"] | Duration | TimeBlocks:
         """What the bounds treat as independent."""
-        return self._time_blocks or self.gate.unit or ("entity" if self.columns.entity else "row")
+        has_entities = self.columns.entity or self.kind == "events"  # one stream is one entity
+        return self._time_blocks or self.gate.unit or ("entity" if has_entities else "row")
 
     @property
     def sorts_by_label(self) -> bool:

@@ -89,6 +89,9 @@ def public_policy(policy: Policy) -> dict[str, Any]:
     return {key: hide(value) for key, value in filled.items()}
 
 
+_UNSET_BY_DEFAULT = ("events.before", "events.after", "events.time_unit")
+
+
 def hashed_policy(policy: Policy) -> dict[str, Any]:
     """The same, less each key that came after release 0.1 while it has its default.
 
@@ -100,6 +103,10 @@ def hashed_policy(policy: Policy) -> dict[str, Any]:
             del keys[name]
     if policy.gate.when_unproven == "keep":
         del keys["gate"]["when_unproven"]
+    for *section, name in (path.split(".") for path in _UNSET_BY_DEFAULT):
+        holder = keys[section[0]] if section else keys
+        if holder[name] is None:
+            del holder[name]
     return keys
 
 

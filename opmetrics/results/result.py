@@ -172,7 +172,7 @@ class DataSummary(Data):
     unit: str
     """What the bounds treat as independent."""
     dated: bool = True
-    """Whether delays and leads are in seconds, and not in steps of a numeric time column."""
+    """Whether delays and leads are in seconds, and not in steps of a time of no known unit."""
     batch: str | None = None
     tables: dict[str, TableSummary]
 

@@ -91,7 +91,8 @@ class Layout:
         """Refuse, through `cells`, typed values that make no sense together.
 
         Both mappings are by `Column.key`, and lack the columns that the table lacks. Where a
-        column may have empty cells, this refuses them or fills them in.
+        column may have empty cells, this refuses them or fills them in. It may also add values
+        that follow from the others.
         """
 
     def with_events(self, source: Source) -> Self:

@@ -15,7 +15,8 @@ def units_of(rows: Rows, policy: Policy) -> Units | None:
     unit = policy.unit
     if isinstance(unit, Duration):
         assert rows.time is not None
-        blocks = np.floor(rows.time / length_of(unit, rows.dated, "gate.unit")).astype(np.int64)
+        length = length_of(unit, rows.dated, "gate.unit", policy)
+        blocks = np.floor(rows.time / length).astype(np.int64)
         keys, codes = np.unique(blocks, return_inverse=True)
         return Units(codes, keys)
     if isinstance(unit, TimeBlocks):
@@ -34,11 +35,14 @@ def unit_name(policy: Policy) -> str:
     return "entities" if unit == "entity" else "rows"
 
 
-def length_of(duration: Duration, dated: bool, setting: str) -> float:
+def length_of(duration: Duration, dated: bool, setting: str, policy: Policy) -> float:
     """A duration in the time column's units: seconds if `dated`, and otherwise plain steps."""
+    if duration.dated and not dated and (step := policy.events.time_unit):
+        return float(f"{duration.length / step.length:.14g}")
     if duration.length and duration.dated != dated:
         holds, fix = ("dates", "Give it a unit, as in 8h")
         if not dated:
             holds, fix = ("plain numbers", "Write it as a plain number of the same steps")
+            fix += ", or set events.time_unit" if setting.startswith("events") else ""
         raise InputError(f'{setting} has "{duration}", but the time column holds {holds}. {fix}.')
     return duration.length

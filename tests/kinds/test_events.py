@@ -294,7 +294,7 @@ def test_bad_events_name_their_cause(run, windows, events, message):
         ({"events": {"realert_after": "never"}}, "one endless alarm"),
         ({"events": {"persistence": "4/3"}}, "is not k of the last n rows"),
         ({"base_rate": 0.1}, "Use events.rate"),
-        ({"columns": {"entity": "e"}}, "needs columns.entity and columns.time"),
+        ({"columns": {"entity": "e"}}, "events needs columns.time"),
         ({"kind": "classification", "events": {"min_lead": 3}}, "events: is for kind: events"),
     ],
 )

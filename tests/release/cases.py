@@ -164,7 +164,8 @@ CASES = {
     ),
     "events": events(volume="40 per hour"),
     "events-worse": events(pair(pumps, 1.3, 2.3), gate={"slices": ["site"]}),
-    "events-even": events(pair(pumps, 2.0, 2.0), terms={}),
+    # Release 0.1 took 6h here by default, which paged a perfect model twice for one event.
+    "events-even": events(pair(pumps, 2.0, 2.0), terms={"realert_after": "6h"}),
     "events-lone": events(pair(pumps, 2.3, 1.3)[:1]),
     "events-table": events(
         terms={

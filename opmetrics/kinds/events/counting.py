@@ -23,6 +23,8 @@ class Coverage:
     events: int
     uncatchable: int
     """Events with no row on which an alarm would be in time."""
+    at_stake: float
+    """What missing every event would cost."""
     observed: float
     """The time from each entity's first row to its last, summed."""
 
@@ -45,6 +47,8 @@ class EpisodeCounts:
     false: int
     true: int
     in_time: int
+    missed_cost: float
+    """What the events that were not caught in time cost."""
     delays: Floats
     """Of each detected event."""
     leads: Floats
@@ -54,15 +58,15 @@ class EpisodeCounts:
             self.false + other.false,
             self.true + other.true,
             self.in_time + other.in_time,
+            self.missed_cost + other.missed_cost,
             np.concatenate([self.delays, other.delays]),
             np.concatenate([self.leads, other.leads]),
         )
 
-    def cost(self, coverage: Coverage, policy: Policy, event_factor: float) -> float:
-        costs = policy.fixed_costs
-        of_events = (coverage.events - self.in_time) * costs.false_negative
-        of_events += self.in_time * costs.true_positive
-        return self.false * costs.false_positive + of_events * event_factor
+    def cost(self, policy: Policy, event_factor: float) -> float:
+        costs = policy.cell_costs
+        of_events = self.missed_cost + self.in_time * float(costs.true_positive)
+        return self.false * float(costs.false_positive) + of_events * event_factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,25 +86,31 @@ def event_metrics(
     escalations: float,
     policy: Policy,
     settings: EventSettings,
-    *,
-    dated: bool,
 ) -> Metrics:
     """The metrics of episodes and events. `escalations` is what a cascade's second stage cost."""
-    factor, weeks = coverage.event_factor(settings), coverage.observed / WEEK if dated else 0
-    total = counts.cost(coverage, policy, 1.0) + escalations
-    deployed = counts.cost(coverage, policy, factor) + escalations
+    factor, detected = coverage.event_factor(settings), len(counts.delays)
+    days, weeks = (settings.periods_in(coverage.observed, period) for period in (DAY, WEEK))
+    total = counts.cost(policy, 1.0) + escalations
+    deployed = counts.cost(policy, factor) + escalations
+
+    def median(times: Floats) -> float | None:
+        return settings.reported(float(np.median(times))) if detected else None
+
     metrics = cost_metrics(total, deployed / coverage.rows, policy) | {
         "cost_per_event": ratio(deployed, coverage.events * factor),
         "events": coverage.events,
-        "events_detected": len(counts.delays),
+        "events_detected": detected,
         "events_in_time": counts.in_time,
-        "event_recall": ratio(len(counts.delays), coverage.events),
+        "event_recall": ratio(detected, coverage.events),
+        "event_precision": ratio(detected, detected + counts.false),
+        "event_f1": ratio(2 * detected, detected + counts.false + coverage.events),
         "episodes": counts.false + counts.true,
         "false_episodes": counts.false,
+        "false_episodes_per_entity_day": ratio(counts.false, days),
         "false_episodes_per_entity_week": ratio(counts.false, weeks),
-        "median_delay": float(np.median(counts.delays)) if len(counts.delays) else None,
-        "median_lead": float(np.median(counts.leads)) if len(counts.leads) else None,
-        "observed_time": coverage.observed,
+        "median_delay": median(counts.delays),
+        "median_lead": median(counts.leads),
+        "observed_time": settings.reported(coverage.observed),
     }
     if policy.volume:
         daily = policy.volume.frequency * DAY / coverage.rows

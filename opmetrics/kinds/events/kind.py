@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -19,18 +20,20 @@ from opmetrics.kinds.alarms.description import cheapest_of, describe_alarms, nam
 from opmetrics.kinds.alarms.fitting import AlarmFitter
 from opmetrics.kinds.base import FittedDecision, Kind, Losses, PricedPart, Words
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, costliest
-from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, UnitCounts, event_metrics
+from opmetrics.kinds.events import remarks
+from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, event_metrics
 from opmetrics.kinds.events.doubts import doubt_events_table
 from opmetrics.kinds.events.drafting import EventsDraft
 from opmetrics.kinds.events.episodes import EpisodeCounter
-from opmetrics.kinds.events.layout import EntityStatistics, EventsLayout
-from opmetrics.kinds.events.limits import event_interval, event_limits
+from opmetrics.kinds.events.layout import EventsLayout
+from opmetrics.kinds.events.limits import check_event_limits, event_limits
 from opmetrics.kinds.events.parts import PartPricer
 from opmetrics.kinds.events.search import EpisodeSearch, affordable_costs
 from opmetrics.kinds.events.settings import EventSettings, with_time_blocks
 from opmetrics.kinds.events.skill import event_skill
+from opmetrics.kinds.events.statistics import EntityStatistics
 from opmetrics.kinds.skill import Skill
-from opmetrics.metrics.arrays import Ints
+from opmetrics.metrics.arrays import Ints, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
@@ -41,11 +44,13 @@ from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.thresholds.cascade import Choice
-from opmetrics.thresholds.limits import LimitCheck, check_limit
+from opmetrics.thresholds.limits import LimitCheck
 
 _LEADS_KEPT = 101
 _ROW_METRICS = {"tp", "fp", "fn", "alerts_per_day", "false_alarms_per_day", "deployed_precision"}
 _ROW_METRICS |= {"false_alarms_per_event", "false_alarms_per_entity_week", "average_precision"}
+_DETAIL = {"events_detected", "episodes", "observed_time", "listed_event_recall"}
+_DETAIL |= {"false_episodes_per_entity_day"}
 
 
 class Events(Kind):
@@ -54,14 +59,14 @@ class Events(Kind):
     words = Words(
         strata=("rows", "events"),
         error_metrics=("false_episodes", "events_in_time"),
-        task_metrics=("event_recall", "precision", "median_lead"),
+        task_metrics=("event_recall", "event_precision", "median_lead"),
         false_alarms="false episodes",
         misses="missed events",
         one_miss="a missed event",
         item="event",
         output="lead",
         outputs_are_times=True,
-        detail=frozenset(_ROW_METRICS | {"events_detected", "episodes", "observed_time"}),
+        detail=frozenset(_ROW_METRICS | _DETAIL),
         ranking_note=(
             "The curves count rows, with no persistence rule. The verdict counts episodes and "
             "events, and can go the other way."
@@ -78,13 +83,13 @@ class Events(Kind):
         super().__init__(policy)
         self.settings = EventSettings.of(policy, statistics)
         self._entities = 0 if statistics is None else statistics.entities
-        self.dated = statistics is None or statistics.dated
+        self._statistics, self.dated = statistics, self.settings.seconds is not None
         stated = policy.events.persistence
         self._fitter = AlarmFitter(
             policy,
             AT_ONCE if stated == "auto" else stated,
             self.settings.paging,
-            {"entity": policy.columns.entity, "time": policy.columns.time},
+            {key: name for key in ("entity", "time") if (name := getattr(policy.columns, key))},
         )
 
     def fit(self, calibration: Sample) -> FittedDecision:
@@ -102,8 +107,9 @@ class Events(Kind):
 
         def search(sample: Sample, start: Decision, *, limited: bool) -> Choice:
             coverage = self._coverage(sample)
-            limits = event_limits(policy, coverage, self._entities) if limited else []
-            return EpisodeSearch(sample, coverage, policy, self.settings, limits).best(start)
+            settings = self.settings
+            limits = event_limits(policy, settings, coverage, self._entities) if limited else []
+            return EpisodeSearch(sample, coverage, policy, settings, limits).best(start)
 
         return self._fitter.fit(calibration, search)
 
@@ -114,17 +120,17 @@ class Events(Kind):
         return self._fitter.unsearched(None)
 
     def exposure(self, rows: Rows) -> Exposure:
-        costs, cascade = self.policy.fixed_costs, self.policy.cascade
-        of_row = costs.false_alarm + (cascade.escalation_cost if cascade else 0)
-        return self._counter(rows).exposure(of_row, costs.miss)
+        counter, cascade = self._counter(rows), self.policy.cascade
+        of_row = self._false_episode + (cascade.escalation_cost if cascade else 0)
+        return counter.exposure(of_row, counter.miss_losses)
 
     def losses(self, rows: Rows, exposure: Exposure, decision: Decision) -> Losses:
-        counter, costs = self._counter(rows), self.policy.fixed_costs
+        counter = self._counter(rows)
         alarms = counter.alarms(decision)
         episodes = counter.episodes(np.flatnonzero(alarms), decision.paging)
         of_rows = np.full(len(rows), confusion.escalation_costs(rows, decision, self.policy), float)
-        of_rows[episodes.first_row[episodes.is_false]] += costs.false_alarm
-        loss = np.concatenate([of_rows, np.where(counter.in_time(episodes), 0.0, costs.miss)])
+        of_rows[episodes.first_row[episodes.is_false]] += self._false_episode
+        loss = np.concatenate([of_rows, counter.miss_losses * ~counter.in_time(episodes)])
         choices = confusion.choices(rows, alarms, decision).astype(np.int8)
         choices[episodes.first_row] += 4  # the same alarms may page more often
         return Losses(loss, choices)
@@ -140,10 +146,13 @@ class Events(Kind):
 
     def describe(self, test: Sample, fitted: FittedDecision) -> ModelResult:
         metrics, counts = self._measure(test, fitted.decision)
-        weeks = self._coverage(test).observed / WEEK if self.dated else math.nan
+        weeks = self.settings.periods_in(self._coverage(test).observed, WEEK)
+        if (found := self._statistics) and found.listed_events:
+            scored = len(found.scored_events) / found.listed_events
+            metrics["listed_event_recall"] = (metrics["event_recall"] or 0) * scored
         measure, trivial = partial(self.metrics, test), self._fitter.without_a_model()
         described = describe_alarms(test.curve(), fitted, metrics, measure, trivial, weeks)
-        if not len(leads := counts.leads):
+        if not len(leads := self.settings.reported(counts.leads)):
             return described
         kept = np.quantile(leads, np.linspace(0, 1, min(len(leads), _LEADS_KEPT)))
         return described.model_copy(update={"leads": tuple(kept.tolist())})
@@ -159,20 +168,13 @@ class Events(Kind):
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
         if not self.policy.threshold.has_limits:
             return []
-
-        def count(rows: Rows) -> UnitCounts:
-            counter = self._counter(rows)
-            return counter.by_unit(counter.episodes_of(decision))
-
-        counts, coverage = test.sum(count), self._coverage(test)
-        confidence = self.policy.gate.confidence
-        return [
-            check_limit(limit, event_interval(limit, counts, coverage, self.settings, confidence))
-            for limit in event_limits(self.policy, coverage, self._entities)
-        ]
+        coverage, settings = self._coverage(test), self.settings
+        return check_event_limits(test, decision, self.policy, settings, coverage, self._entities)
 
     def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
-        return self._coverage(test).weighting(self.settings)
+        weighting = self._coverage(test).weighting(self.settings)
+        unseen = self.policy.gate.worst_miss
+        return replace(weighting, worst_case=weighting.per_stratum[1] * unseen if unseen else 0.0)
 
     def skill(self, samples: Sequence[Sample]) -> Skill | None:
         return event_skill(samples)
@@ -187,9 +189,12 @@ class Events(Kind):
         return confusion.reached(rows, decision)
 
     def drivers(self, test: Sample) -> dict[str, float]:
-        costs, coverage = self.policy.fixed_costs, self._coverage(test)
+        coverage = self._coverage(test)
+        miss = ratio(coverage.at_stake, coverage.events) - float(
+            self.policy.cell_costs.true_positive
+        )
         found = {
-            "the cost of a missed event, in false episodes,": costs.miss / costs.false_alarm,
+            "the cost of a missed event, in false episodes,": miss / self._false_episode,
             "the rate of events, as a multiple of the table's,": coverage.event_factor(
                 self.settings
             ),
@@ -197,40 +202,36 @@ class Events(Kind):
         return {name: value for name, value in found.items() if value > 0}
 
     def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
-        coverage, lead = self._coverage(test), self.policy.events.min_lead
-        if not coverage.uncatchable:
-            return []
-        ahead = "" if lead is None else f" at least events.min_lead ({lead}) ahead"
-        found = (
-            f"{coverage.uncatchable:,} of {coverage.events:,} test events have no row in their "
-            f"window{ahead}"
-        )
-        if coverage.uncatchable == coverage.events and lead is not None:
-            raise InputError(
-                f"{found}, so no model could catch one, and never alarming would win. "
-                "Start the windows earlier, or shorten min_lead."
-            )
-        return [f"{found}, so every model misses them."]
+        assert self._statistics is not None
+        return [
+            *remarks.on_unscored(model, self._statistics),
+            *remarks.on_uncatchable(self._coverage(test), model, self.policy, self._statistics),
+            *remarks.on_repeats(test, model, self.policy, self.settings),
+        ]
 
     def disagreements(
         self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]
     ) -> Disagreements:
-        counter, costs = self._counter(rows[0]), self.policy.fixed_costs
+        counter = self._counter(rows[0])
         challenger = counter.episodes_of(decisions[0])
         rival = self._counter(rows[1]).episodes_of(decisions[1])
-        extra = costs.miss * (counter.in_time(rival) * 1.0 - counter.in_time(challenger))
+        extra = counter.miss_losses * (counter.in_time(rival) * 1.0 - counter.in_time(challenger))
         windows, entities = counter.rows.windows, counter.rows.entity
 
         def name(i: int) -> str:
             assert entities is not None
             start, entity = windows.start[i], entities.names[entities.codes[counter.anchors[i]]]
-            if not self.dated:
+            if not counter.rows.dated:
                 return f"{entity}, from {start:.12g}"
             return f"{entity}, from {datetime.fromtimestamp(start, UTC):%Y-%m-%d %H:%M}Z"
 
-        leads = windows.at - challenger.first_alarm, windows.at - rival.first_alarm
+        reported = self.settings.reported
+        leads = (
+            reported(windows.at - challenger.first_alarm),
+            reported(windows.at - rival.first_alarm),
+        )
         found = costliest(name, np.full(len(extra), math.nan), leads, extra, np.fmax(*leads))
-        false = costs.false_alarm * (int(challenger.is_false.sum()) - int(rival.is_false.sum()))
+        false = self._false_episode * (int(challenger.is_false.sum()) - int(rival.is_false.sum()))
         by_error = np.array([false, extra.sum()])
         return Disagreements(int(np.count_nonzero(extra)), list(found), by_error)
 
@@ -238,8 +239,8 @@ class Events(Kind):
         self, found: Disagreements, totals: LossTotals, weighting: Weighting
     ) -> CostBalance:
         false_alarms, misses = (found.extra_by_error * weighting.per_stratum).tolist()
-        costs = self.policy.fixed_costs
-        return CostBalance(false_alarms, misses, costs.miss / costs.false_alarm)
+        costs = None if self.policy.costs.columns else self.policy.fixed_costs
+        return CostBalance(false_alarms, misses, costs.miss / costs.false_alarm if costs else None)
 
     def curves(self, test: Sample, model: ModelResult) -> Curves | None:
         search = EpisodeSearch(test, self._coverage(test), self.policy, self.settings, limits=())
@@ -262,13 +263,16 @@ class Events(Kind):
             return f"A persistence rule, at threshold {threshold_text(new)},"
         return name_new_threshold(old, new)
 
+    @property
+    def _false_episode(self) -> float:
+        return float(self.policy.cell_costs.false_positive)
+
     def _counter(self, rows: Rows) -> EpisodeCounter:
         return EpisodeCounter(rows, self.policy, self.settings)
 
     def _coverage(self, sample: Sample) -> Coverage:
-        return sample.remembered(
-            self.settings, lambda: sample.sum(lambda rows: self._counter(rows).coverage)
-        )
+        key = self.settings, self.policy.cell_costs.false_negative
+        return sample.remembered(key, lambda: sample.sum(lambda rows: self._counter(rows).coverage))
 
     def _measure(self, test: Sample, decision: Decision) -> tuple[Metrics, EpisodeCounts]:
         policy = self.policy
@@ -277,11 +281,9 @@ class Events(Kind):
             counter = self._counter(rows)
             alarms = counter.alarms(decision)
             episodes = counter.counts(counter.episodes(np.flatnonzero(alarms), decision.paging))
-            return ConfusionCosts.of(rows, alarms, decision, policy), episodes
+            return counter.by_row(alarms, decision), episodes
 
         by_row, counts = test.sums(count)
         escalations = float(by_row.escalation_cost.sum())
-        by_event = event_metrics(
-            counts, self._coverage(test), escalations, policy, self.settings, dated=self.dated
-        )
+        by_event = event_metrics(counts, self._coverage(test), escalations, policy, self.settings)
         return confusion.paired_metrics(by_row, policy) | by_event, counts

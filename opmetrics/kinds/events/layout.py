@@ -1,66 +1,29 @@
 """The tables of events: rows in order of entity and time, split so that no event is cut."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from opmetrics.errors import InputError
-from opmetrics.kinds.events.event_table import EventTable, read_events
-from opmetrics.kinds.events.series import SeriesRows, label_windows, series_bounds
-from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.kinds.events.event_table import ONE_STREAM, EventTable, read_events
+from opmetrics.kinds.events.series import Reach, SeriesRows, label_windows, series_bounds
+from opmetrics.kinds.events.statistics import EntityStatistics
+from opmetrics.metrics.arrays import Bools
 from opmetrics.metrics.episodes import series_order
 from opmetrics.policy import Policy
-from opmetrics.tables.columns import Role
+from opmetrics.tables.columns import Column, Role
 from opmetrics.tables.io.reading import Source
 from opmetrics.tables.layout import Layout, Splits
+from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.rows import Rows, seconds
 from opmetrics.tables.splitting import FEW_ENTITIES
 from opmetrics.tables.table import Provenance, Table
+from opmetrics.tables.units import length_of
 
-
-@dataclass(frozen=True, eq=False)
-class EntityStatistics:
-    """What the series of both splits have in common.
-
-    Those of two partitions can be added, as no entity is in both.
-    """
-
-    entities: int
-    test_entities: int
-    longest_test_series: float
-    window_lengths: Floats
-    scored_events: frozenset[int]
-    """The rows of the events table whose window meets a series."""
-    dated: bool
-
-    @classmethod
-    def of(cls, calibration: SeriesRows, test: SeriesRows) -> Self:
-        assert calibration.entity and test.entity and test.time is not None
-        windows = calibration.windows, test.windows
-        codes = calibration.entity.codes[calibration.starts], test.entity.codes[test.starts]
-        return cls(
-            entities=len(np.union1d(*codes)),
-            test_entities=len(test.starts),
-            longest_test_series=(test.time[test.ends - 1] - test.time[test.starts]).max(initial=0),
-            window_lengths=np.concatenate([each.end - each.start for each in windows]),
-            scored_events=frozenset(np.concatenate([each.number for each in windows]).tolist()),
-            dated=test.dated,
-        )
-
-    def __add__(self, other: Self) -> "EntityStatistics":
-        return EntityStatistics(
-            self.entities + other.entities,
-            self.test_entities + other.test_entities,
-            max(self.longest_test_series, other.longest_test_series),
-            np.concatenate([self.window_lengths, other.window_lengths]),
-            self.scored_events | other.scored_events,
-            self.dated,
-        )
-
-    @property
-    def typical_window(self) -> float | None:
-        return float(np.median(self.window_lengths)) if len(self.window_lengths) else None
+_MOST_TIES = 0.1  # of the rows of what is said to be one stream
 
 
 class EventsLayout(Layout):
@@ -74,6 +37,22 @@ class EventsLayout(Layout):
         if self.policy.events.table is not None:
             del roles["label"]
         return roles
+
+    def own_columns(self) -> list[Column]:
+        """A column of costs is one of the events table, and not of the predictions."""
+        return []
+
+    def check_cells(self, values: dict[str, Any], cells: Mapping[str, Cells]) -> None:
+        if "time" not in values:
+            return
+        if not self.policy.columns.entity:
+            codes = np.zeros(len(values["time"]), dtype=np.int8)
+            values["entity"] = pd.Categorical.from_codes(codes, pd.Index([ONE_STREAM], dtype="str"))
+        if self.policy.events.time_unit and values["time"].dtype.kind == "M":
+            cells["time"].problems.append(
+                f'{cells["time"].raw_table.origin.name}, column "{cells["time"].header}": holds '
+                "dates, but events.time_unit is for a time of plain numbers. Remove that key."
+            )
 
     def with_events(self, source: Source) -> Self:
         return type(self)(self.policy, read_events(source, self.policy))
@@ -93,6 +72,12 @@ class EventsLayout(Layout):
                     "steps back. They were sorted by time; a live stream needs them in that order."
                 )
         if len(tied := np.flatnonzero((entity[1:] == entity[:-1]) & (time[1:] == time[:-1]))):
+            if not self.policy.columns.entity and len(tied) > _MOST_TIES * len(time):
+                raise InputError(
+                    f"{table.place(int(tied[0]) + 1)}: another row has the same time "
+                    f"({len(tied):,} in all), so the table seems to hold several streams. Name the "
+                    "column that tells them apart in columns.entity."
+                )
             warnings.append(
                 f"{table.place(int(tied[0]) + 1)}: its entity already has a row at that time "
                 f"({len(tied):,} in all). Such rows are all kept, in the table's order."
@@ -112,7 +97,9 @@ class EventsLayout(Layout):
                 f"as calibration, with {len(moved):,} rows that would have been test rows.",
             )
         calibration, test = self._series(rows.where(~whole)), self._series(rows.where(whole))
-        return Splits(whole, calibration, test, warnings, EntityStatistics.of(calibration, test))
+        listed = 0 if self._events is None else len(self._events.frame)
+        statistics = EntityStatistics.of(calibration, test, listed)
+        return Splits(whole, calibration, test, warnings, statistics)
 
     def side_tables(
         self, statistics: EntityStatistics, table: Table
@@ -124,10 +111,19 @@ class EventsLayout(Layout):
 
     def _series(self, rows: Rows) -> SeriesRows:
         """Some rows with their events, and labelled by them."""
-        starts, ends = series_bounds(rows)
+
+        def length(key: str) -> float | None:
+            stated = getattr(self.policy.events, key)
+            return stated and length_of(stated, rows.dated, f"events.{key}", self.policy)
+
+        starts, reach = series_bounds(rows)[0], Reach(length("before") or 0, length("after") or 0)
         if self._events is None:
-            return SeriesRows.with_windows(rows, starts, label_windows(rows, starts, ends))
-        series = SeriesRows.with_windows(rows, starts, self._events.windows_of(rows, starts, ends))
+            windows = label_windows(rows, reach, length("max_gap"))
+        else:
+            windows = self._events.windows_of(rows, reach)
+        series = SeriesRows.with_windows(rows, starts, windows)
+        if self._events is None and reach == Reach():
+            return series
         return replace(series, label=series.timeline.in_window)
 
     def _with_whole_events(self, table: Table, rows: Rows, is_test: Bools) -> Bools:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from opmetrics.decision.decision import Decision
-from opmetrics.kinds.alarms.confusion import ConfusionCosts, paired_metrics
+from opmetrics.kinds.alarms.confusion import paired_metrics
 from opmetrics.kinds.base import PricedPart
 from opmetrics.kinds.events.counting import Coverage, event_metrics
 from opmetrics.kinds.events.episodes import EpisodeCounter
@@ -26,9 +26,7 @@ class PartPricer:
         self._settings = replace(settings, rate=None)  # events count as they came
         self._alarms = counter.alarms(decision)
         self._episodes = counter.episodes(np.flatnonzero(self._alarms), decision.paging)
-        gaps = np.diff(counter.rows.timeline.time, prepend=0.0)
-        gaps[counter.rows.starts] = 0
-        self._observed = np.minimum(gaps, settings.max_gap)
+        self._observed = counter.gaps
 
     def price(self, part: Ints, exposure: Exposure, loss: Floats) -> PricedPart:
         """One part, from the exposure and the losses of the whole series."""
@@ -36,24 +34,21 @@ class PartPricer:
         inside = np.zeros(len(counter.rows), dtype=bool)
         inside[part] = True
         begun, events = inside[whole.first_row], inside[counter.anchors]
-        first_alarm = np.where(events, whole.first_alarm, np.nan)
-        counts = counter.counts(
-            Episodes(whole.first_row[begun], whole.is_false[begun], first_alarm)
-        )
+        own = Episodes(whole.first_row[begun], whole.is_false[begun], whole.first_alarm)
+        counts = counter.counts(own, events)
         coverage = Coverage(
             rows=len(part),
             events=int(events.sum()),
             uncatchable=int((events & (counter.too_late <= counter.rows.windows.first)).sum()),
+            at_stake=float(counter.prices[events].sum()),
             observed=float(self._observed[part].sum()),
         )
-        by_row = ConfusionCosts.of(
-            counter.rows.take(part), self._alarms[part], self._decision, policy
-        )
-        escalations, dated = float(by_row.escalation_cost.sum()), counter.rows.dated
+        by_row = counter.by_row(self._alarms, self._decision, part)
+        escalations = float(by_row.escalation_cost.sum())
         metrics = paired_metrics(by_row, policy) | event_metrics(
-            counts, coverage, escalations, policy, self._settings, dated=dated
+            counts, coverage, escalations, policy, self._settings
         )
         items = np.concatenate([inside, events])
-        cost = loss[items] + policy.fixed_costs.true_positive * exposure.stratum[items]
+        cost = loss[items] + float(policy.cell_costs.true_positive) * exposure.stratum[items]
         alerts, misses = counts.false + counts.true, coverage.events - counts.in_time
         return PricedPart(metrics, exposure.take(items), cost, alerts, misses)

@@ -96,7 +96,7 @@ class EpisodeSearch:
 
         def peaks(rows: Rows) -> Floats:
             counter = EpisodeCounter(rows, policy, settings)
-            signal = counter.rows.persisted(rule)
+            signal = counter.persisted(rule)
             found = range_maxima(signal, counter.rows.windows.first, counter.too_late)
             if not spends_budget:
                 return found
@@ -116,7 +116,7 @@ class EpisodeSearch:
         self._assured.append(assured)
         if not all(limit.admits(value) for limit, value in zip(self.limits, assured, strict=True)):
             return math.inf
-        return counts.cost(coverage, self.policy, coverage.event_factor(settings)) / coverage.rows
+        return counts.cost(self.policy, coverage.event_factor(settings)) / coverage.rows
 
 
 def affordable_costs(

@@ -10,7 +10,13 @@ import numpy as np
 
 from opmetrics.decision.persistence import Persistence
 from opmetrics.metrics.arrays import Floats, Ints
-from opmetrics.metrics.episodes import Timeline, persist, series_starts
+from opmetrics.metrics.episodes import (
+    Timeline,
+    first_reaching,
+    persist,
+    series_starts,
+    stretch_starts,
+)
 from opmetrics.tables.rows import Rows
 
 
@@ -22,13 +28,38 @@ class Windows:
     """Which entity's series it is on, counting them in order."""
     start: Floats
     end: Floats
+    """These two are the window's, which may reach beyond the event itself."""
     at: Floats
+    price: Floats
+    """What missing it costs, where the events table says so."""
     number: Ints
     """Its row in the events table."""
     first: Ints
     """The first row in its window."""
     beyond: Ints
     """The row after the last in its window."""
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far a window reaches beyond its event, in the units of the time column."""
+
+    before: float = 0.0
+    after: float = 0.0
+
+    def widened(self, start: Floats, end: Floats) -> tuple[Floats, Floats]:
+        return start - self.before, end + self.after
+
+
+def rows_between(
+    time: Floats, low: Ints, high: Ints, start: Floats, end: Floats
+) -> tuple[Ints, Ints]:
+    """In each range of rows, the first from `start` to `end`, and the one after the last."""
+    rounding = np.maximum(np.abs(start), np.abs(end)) * 1e-15
+    return (
+        first_reaching(time, low, high, start - rounding, strictly=False),
+        first_reaching(time, low, high, end + rounding, strictly=True),
+    )
 
 
 def series_bounds(rows: Rows) -> tuple[Ints, Ints]:
@@ -78,25 +109,36 @@ class SeriesRows(Rows):
         assert self.time is not None
         return Timeline(self.time, self.starts, self.windows.first, self.windows.beyond)
 
-    def persisted(self, rule: Persistence) -> Floats:
+    def stretches(self, max_gap: float | None) -> Ints:
+        """The first row of each stretch of an entity's rows that has no longer gap."""
+        return stretch_starts(self.timeline.time, self.starts, max_gap)
+
+    def persisted(self, rule: Persistence, max_gap: float | None) -> Floats:
         """The score under a persistence rule. The last is kept, as a search asks for it often."""
-        if rule not in self._persisted:
+        if (key := (rule, max_gap)) not in self._persisted:
             self._persisted.clear()
-            self._persisted[rule] = persist(self.score, self.starts, *rule)
-        return self._persisted[rule]
+            self._persisted[key] = persist(self.score, self.stretches(max_gap), *rule)
+        return self._persisted[key]
 
     @cached_property
-    def _persisted(self) -> dict[Persistence, Floats]:
+    def _persisted(self) -> dict[tuple[Persistence, float | None], Floats]:
         return {}
 
 
-def label_windows(rows: Rows, starts: Ints, ends: Ints) -> Windows:
-    """Each run of positive rows within an entity, from its first row to its last."""
+def label_windows(rows: Rows, reach: Reach, max_gap: float | None) -> Windows:
+    """Each run of positive rows within an entity, which a gap of more than `max_gap` ends."""
     assert rows.time is not None
+    starts, ends = series_bounds(rows)
+    stretches = stretch_starts(rows.time, starts, max_gap)
+    lasts = np.append(stretches, len(rows))[1:] - 1
     begins = rows.label & ~np.roll(rows.label, 1)
-    begins[starts] = rows.label[starts]
+    begins[stretches] = rows.label[stretches]
     closes = rows.label & ~np.roll(rows.label, -1)
-    closes[ends - 1] = rows.label[ends - 1]
+    closes[lasts] = rows.label[lasts]
     first, last = np.flatnonzero(begins), np.flatnonzero(closes)
-    series, end = np.searchsorted(starts, first, "right") - 1, rows.time[last]
-    return Windows(series, rows.time[first], end, end, first, first, last + 1)
+    series, at = np.searchsorted(starts, first, "right") - 1, rows.time[last]
+    start, end = reach.widened(rows.time[first], at)
+    inside: tuple[Ints, Ints] = first, last + 1
+    if reach != Reach():
+        inside = rows_between(rows.time, starts[series], ends[series], start, end)
+    return Windows(series, start, end, at, np.zeros(len(at)), first, *inside)

@@ -33,7 +33,8 @@ class Side:
         prices: Floats = np.append(0, np.cumsum(self.price[order]))[passed]
         if not self.per_unit:
             return prices
-        return values * prices - np.append(0, np.cumsum((self.price * edges)[order]))[passed]
+        at_edges: Floats = np.append(0, np.cumsum((self.price * edges)[order]))[passed]
+        return values * prices - at_edges
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ def split_problems(table: Table, is_test: Bools, layout: Layout) -> list[str]:
     policy, entities = layout.policy, entity_count(table)
     keys = [GROUP + name for name in policy.leakage.columns]
     may_share = policy.leakage.allow_shared_entities or layout.splits_in_time(table, entities)
-    if entities and not may_share:
+    if policy.columns.entity and entities and not may_share:
         keys.append("entity")
     return [*shared_groups(table, is_test, keys), *empty_splits(table, is_test, policy)]
 

@@ -51,7 +51,7 @@ def type_table(raw_table: RawTable, columns: Sequence[Column], layout: Layout) -
     }
     table = Table(
         pd.DataFrame(frame, copy=False),
-        {key: known[key] for key in frame},
+        {key: known[key] for key in frame if key in known},
         (raw_table.origin,),
         frozenset(negative_labels),
         zoned="time" in cells and cells["time"].names_zone,
