@@ -15,6 +15,7 @@ from opmetrics.scale.out_of_core import read_out_of_core
 from opmetrics.scale.workers import Workers
 from opmetrics.tables import dataset, pulling
 from opmetrics.tables.checks import validation
+from opmetrics.tables.columns import columns_read_by
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
 from opmetrics.tables.io.address import AddressResolvers
 from opmetrics.tables.io.locating import Locator, has_table_per_version
@@ -190,7 +191,7 @@ def load_versions(
     request = Request(
         sources={model: locator.predictions(versions[model], batch) for model in own_table},
         holds_champion=holds_champion,
-        cost_columns=live.decision_rule.cost_columns if live else (),
+        cost_columns=columns_read_by(live),
         training=[locator.locate(training, each, batch) for each in trained] if training else [],
         events=locator.events(versions[CHALLENGER], batch),
         versions=versions,

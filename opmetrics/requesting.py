@@ -12,6 +12,7 @@ from opmetrics.evaluation import fit_decision
 from opmetrics.gate.comparison import RivalDecision
 from opmetrics.gate.disputes import DISPUTED_SHARE, LEAST_BUDGET
 from opmetrics.gate.evidence import MIN_ROWS
+from opmetrics.kinds.alarms.confusion import rule_inputs
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.lookup import KINDS, kind_of, layout_of
 from opmetrics.loading import Resolvers
@@ -19,7 +20,7 @@ from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import number
 from opmetrics.tables.checks.validation import validate
-from opmetrics.tables.columns import CHANCE, column_at
+from opmetrics.tables.columns import CHANCE, column_at, columns_read_by
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset, pair
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.io.reading import Source
@@ -112,7 +113,7 @@ def _pull(
             locator,
             name=f"the {model}'s table",
             champion=len(sources) == 1,
-            numbers=live.decision_rule.cost_columns if live else (),
+            numbers=columns_read_by(live),
             labels_optional=True,
             is_request=True,
         )
@@ -168,7 +169,8 @@ def _require_enough(
     if policy.calibration == "none" or data.test.unlabelled is None:
         return
     known = data.test_sample(CHALLENGER).sum(lambda rows: int(np.count_nonzero(rows.label)))
-    likely = decision.probability(data.test.unlabelled[CHALLENGER].score)
+    waiting = rule_inputs(data.test.unlabelled[CHALLENGER], decision)
+    likely = decision.decision_rule.probabilities(waiting)
     if (expected := known + float(chance @ likely)) < MIN_ROWS:
         fix = "Raise the budget" if known + likely.sum() >= MIN_ROWS else "Score more rows"
         raise InputError(

@@ -40,6 +40,9 @@ def init(
     score: Column = None,
     entity: Column = None,
     time: Column = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A threshold for each of its values.")
+    ] = None,
     positive_label: Annotated[
         str | None, typer.Option(metavar="LABEL", help="The label that an alarm is for.")
     ] = None,
@@ -69,6 +72,7 @@ def init(
         "score": score,
         "entity": entity,
         "time": time,
+        "by": by,
         "positive_label": positive_label,
     }
     keys = _draft(table, kind, given, output.parent)

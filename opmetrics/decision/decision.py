@@ -1,6 +1,7 @@
 """What production applies to a model's scores. The evaluation counts with the same rules."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from pydantic import (
 
 from opmetrics.decision.inputs import are_class_labels, column, distinct_codes, has_columns
 from opmetrics.decision.online import EpisodeRules, OnlineDecider
+from opmetrics.decision.part import Strict
 from opmetrics.decision.persistence import AT_ONCE, Persistence, parse_persistence
 from opmetrics.decision.rules import (
     CascadeRule,
@@ -22,12 +24,13 @@ from opmetrics.decision.rules import (
     DecisionRule,
     RowCostRule,
     RuleInputs,
-    Strict,
+    SegmentRule,
     ThresholdRule,
     rule_at,
     split_off_rule,
     stored_keys,
 )
+from opmetrics.decision.segments import Segments
 from opmetrics.decision.times import read_times
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats, Ints, as_finite, as_floats
@@ -51,7 +54,9 @@ class Decision(Stored, Strict):
         version: The model version that it was fitted for. None outside a registry.
         model_uri: `models:/NAME/VERSION` of that version.
         threshold: A row alarms when its raw score is at least this. None where no one number
-            serves: with costs for each row, a cascade, a regression, or never alarming.
+            serves: with costs for each row, segments, a cascade, a regression, or never alarming.
+        segments: With `threshold.by`, its `column`, each segment's entry in `thresholds`, and the
+            `common` one. Otherwise None.
         cascade: A cascade's `escalate_at` and `alarm_at`, and otherwise None.
         persistence: `k` and `n`, where a row alarms when k of its entity's last n rows reach the
             threshold.
@@ -95,6 +100,11 @@ class Decision(Stored, Strict):
         rule = self.decision_rule
         return rule.cascade if isinstance(rule, CascadeRule) else None
 
+    @property
+    def segments(self) -> Segments | None:
+        rule = self.decision_rule
+        return rule.segments if isinstance(rule, SegmentRule) else None
+
     def decide(self, scores: Scores) -> Bools:
         """Say whether each row alarms.
 
@@ -102,7 +112,8 @@ class Decision(Stored, Strict):
 
         Args:
             scores: The model's raw scores, or a DataFrame or mapping with the columns that the
-                policy named. Costs for each row, a cascade and a persistence rule need columns.
+                policy named. Costs for each row, segments, a cascade and a persistence rule need
+                columns.
 
         Returns:
             One boolean for each row, in the order given.
@@ -134,7 +145,7 @@ class Decision(Stored, Strict):
         """Give the calibrated probability of each row, at the deployed base rate.
 
         Args:
-            scores: As for `decide`. Only the score is read.
+            scores: As for `decide`. Only the score is read, and any segment.
 
         Returns:
             One probability of the positive class for each row.
@@ -156,7 +167,7 @@ class Decision(Stored, Strict):
                 "This decision has no calibrator, so its scores have no probability. "
                 "Derive one with calibration: auto."
             )
-        return self.calibrator.predict(self._score(scores))
+        return self.decision_rule.probabilities(self._inputs(scores))
 
     def escalate(self, scores: Scores) -> Bools:
         """Say which rows need a cascade's second score. `decide` reads it on those alone.
@@ -191,18 +202,34 @@ class Decision(Stored, Strict):
             [False, False, True, False]
         """
         episodes = EpisodeRules(self.persistence, self.paging or Paging(), self.columns)
-        return OnlineDecider(self._reaches, episodes if self.kind == "events" else None)
+        return OnlineDecider(self._row_reaches, episodes if self.kind == "events" else None)
+
+    def _row_reaches(self, row: Any, entity: object) -> Bools:
+        """Where each entity is a segment, a row that comes with its entity needs no such column."""
+        segment = self.decision_rule.segment_column
+        if entity is not None and segment is not None and segment == self.columns.get("entity"):
+            row = {**(row if has_columns(row) else {self.columns["score"]: row}), segment: entity}
+        return self._reaches(row)
 
     def _reaches(self, scores: Scores) -> Bools:
         """Whether each row would alarm if there were no persistence rule."""
-        rule, score, second = self.decision_rule, self._score(scores), None
+        rule, inputs, second = self.decision_rule, self._inputs(scores), None
         numbers = {name: as_finite(column(scores, name), name) for name in rule.cost_columns}
         rule.check(numbers)
-        if (escalated := rule.escalates(score)).any():  # the other rows need no second score
+        if (escalated := rule.escalates(inputs.score)).any():  # the others need no second score
             name = self.columns["second_score"]
             second = np.where(escalated, as_floats(column(scores, name), name), 0.0)
             second = as_scores(as_finite(second, name), self.score_type)
-        return np.asarray(rule.reaches(RuleInputs(score, self.calibrator, second, numbers)))
+        return np.asarray(rule.reaches(replace(inputs, second_score=second, numbers=numbers)))
+
+    def _inputs(self, scores: Scores) -> RuleInputs:
+        score, segments = self._score(scores), None
+        if (name := self.decision_rule.segment_column) is not None:
+            codes, values = distinct_codes(column(scores, name), name)
+            if len(codes) not in (1, score.size):
+                raise InputError(f'"{name}" has {len(codes):,} values for {score.size:,} scores.')
+            segments = codes if len(codes) > 1 else codes.reshape(-1 if score.ndim else ()), values
+        return RuleInputs(score, self.calibrator, segments=segments)
 
     def _score(self, scores: Scores) -> Floats:
         given = column(scores, self.columns["score"]) if has_columns(scores) else scores

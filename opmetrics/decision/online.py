@@ -52,8 +52,10 @@ class OnlineDecider:
     It is not for use by several threads at once.
     """
 
-    def __init__(self, reaches: Callable[[Any], Bools], episodes: EpisodeRules | None) -> None:
-        """With no `episodes`, each row is decided on its own."""
+    def __init__(
+        self, reaches: Callable[[Any, Hashable], Bools], episodes: EpisodeRules | None
+    ) -> None:
+        """`reaches` takes a row and its entity. With no `episodes`, each row stands alone."""
         self._reaches, self._episodes = reaches, episodes
         self._entities: dict[Hashable, _EntityState] = {}
 
@@ -74,7 +76,7 @@ class OnlineDecider:
                 is missing, or the entity's clock steps back.
         """
         row = row.to_dict() if is_pandas(row, "Series") else row
-        reached = bool(self._reaches(row).item())
+        reached = bool(self._reaches(row, entity).item())
         if (rules := self._episodes) is None:
             return Step(reached, reached)
         has_entities = "entity" in rules.columns

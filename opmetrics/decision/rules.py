@@ -2,25 +2,20 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import ConfigDict, model_validator
+from pydantic import model_validator
 
+from opmetrics.decision.part import Strict
 from opmetrics.decision.row_costs import RowCosts
+from opmetrics.decision.segments import Segments, shifted
 from opmetrics.errors import InputError
-from opmetrics.metrics.arrays import Bools, Floats, refuse_where
+from opmetrics.metrics.arrays import Bools, Floats, Ints, refuse_where
 from opmetrics.metrics.calibrator import Calibrator
 from opmetrics.metrics.costs import senseless_costs
-from opmetrics.stored import Data
-
-
-class Strict(Data):
-    """A part of a decision. An unknown key could change what alarms, so it is refused."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +27,8 @@ class RuleInputs:
     second_score: Floats | None = None
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     """The rule's cost columns, by name."""
+    segments: tuple[Ints, Iterable[object]] | None = None
+    """For each row an index into the distinct values of the rule's segment column, and those."""
 
 
 class DecisionRule(Strict):
@@ -54,6 +51,16 @@ class DecisionRule(Strict):
     def cost_columns(self) -> tuple[str, ...]:
         """The columns of costs that the rule reads."""
         return ()
+
+    @property
+    def segment_column(self) -> str | None:
+        """The column of segments that the rule reads."""
+        return None
+
+    def probabilities(self, inputs: RuleInputs) -> Floats:
+        """Each row's calibrated probability of being positive."""
+        assert inputs.calibrator is not None
+        return inputs.calibrator.predict(inputs.score)
 
     def check(self, numbers: Mapping[str, Floats]) -> None:
         """Refuse a caller's cost columns if the rule cannot use them."""
@@ -105,9 +112,7 @@ class RowCostRule(DecisionRule):
 
     def savings(self, inputs: RuleInputs) -> Floats:
         """What an alarm on each row is expected to save."""
-        assert inputs.calibrator is not None
-        probability = inputs.calibrator.predict(inputs.score)
-        return RowCosts.of(self.costs, inputs.numbers).expected_saving(probability)
+        return RowCosts.of(self.costs, inputs.numbers).expected_saving(self.probabilities(inputs))
 
     @property
     def cost_columns(self) -> tuple[str, ...]:
@@ -146,6 +151,28 @@ class CascadeRule(DecisionRule):
         return score >= self.cascade.escalate_at
 
 
+class SegmentRule(DecisionRule):
+    """A row alarms when its raw score reaches the threshold of its segment."""
+
+    code = "by_segment"
+    segments: Segments
+
+    def reaches(self, inputs: RuleInputs) -> Bools:
+        assert inputs.segments is not None
+        codes, values = inputs.segments
+        return inputs.score >= self.segments.thresholds_of(values)[codes]
+
+    def probabilities(self, inputs: RuleInputs) -> Floats:
+        assert inputs.segments is not None and inputs.calibrator is not None
+        (codes, values), calibrator = inputs.segments, inputs.calibrator
+        shifts = self.segments.shifts_of(values)[codes]
+        return calibrator.predict(shifted(inputs.score, shifts, calibrator.score_type))
+
+    @property
+    def segment_column(self) -> str:
+        return self.segments.column
+
+
 class PredictionRule(DecisionRule):
     """A regression's predictions are used as they are, and nothing alarms."""
 
@@ -169,7 +196,9 @@ def rule_at(threshold: float, escalate_at: float | None = None) -> DecisionRule:
     return CascadeRule(cascade=CascadeThresholds(float(escalate_at), float(threshold)))
 
 
-_ALARM_RULES = {rule.code: rule for rule in (ThresholdRule, NeverRule, RowCostRule, CascadeRule)}
+_ALARM_RULES = {
+    rule.code: rule for rule in (ThresholdRule, NeverRule, RowCostRule, CascadeRule, SegmentRule)
+}
 _UNUSED = {"threshold": None, "costs": None, "min_saving": 0.0, "cascade": None, "constant": None}
 """Every stored decision has these keys, with these values where its rule has no use for them."""
 

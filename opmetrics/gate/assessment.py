@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
+from opmetrics.analysis.breakdown import break_down
 from opmetrics.analysis.curves import trace_curves
 from opmetrics.analysis.diagnosis import diagnose
 from opmetrics.analysis.disagreements import with_disagreements
@@ -74,6 +75,9 @@ def measure(
         if model in fitted
     }
     challenger = models[CHALLENGER]
+    if CHAMPION not in models and context.live is None:
+        breakdown = break_down(kind, test, challenger.decision)
+        challenger = challenger.model_copy(update={"breakdown": breakdown})
     checked = [*limits, *check_latency(test, policy, challenger.metrics)]
     warnings = [
         *data.warnings,

@@ -11,7 +11,6 @@ from opmetrics.gate.safeguards.changes import check_new_alarms, check_new_cost, 
 from opmetrics.gate.safeguards.costs import reads_the_label
 from opmetrics.gate.verdict import judge, with_findings
 from opmetrics.kinds.base import FittedDecision, Kind
-from opmetrics.results.phrases import Money, threshold_text
 from opmetrics.results.result import Check, Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.thresholds.limits import breaches
@@ -45,10 +44,7 @@ def assess_rethreshold(
     live_faults, new_breaks = excuses(kind, data, CHALLENGER, live), breaches(limits)
     dearer = rival.outcome == "fail" and not live_faults
     refused = dearer or bool(fitted.unmet) or bool(new_breaks and not live_faults)
-    move = (
-        f"Moving the threshold from {threshold_text(live)} to {threshold_text(fitted.decision)} "
-        f"{sentences.on_new_threshold(rival, Money.of(kind.policy))}."
-    )
+    move = sentences.on_new_decision(live, fitted.decision, rival, kind)
     cost = Check(name="cost", outcome="fail" if dearer else "pass", message=move)
     reason = [cause, move]
     if refused:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from opmetrics.decision.decision import Decision
 from opmetrics.kinds.base import Kind
 from opmetrics.metrics.unit_losses import LossTotals
 from opmetrics.policy import Policy
-from opmetrics.results.phrases import Money, counted, number, percent, rival_title
+from opmetrics.results.phrases import Money, counted, number, percent, rival_title, threshold_text
 from opmetrics.results.result import Advice, Rival
 from opmetrics.tables.units import unit_name
 
@@ -93,7 +94,15 @@ def on_slices(rivals: Sequence[Rival], policy: Policy) -> str:
     return worse[first] + (f" The same holds for {', '.join(named)}." if others else "")
 
 
-def on_new_threshold(rival: Rival, money: Money) -> str:
+def on_new_decision(live: Decision, new: Decision, rival: Rival, kind: Kind) -> str:
+    before, after = threshold_text(live), threshold_text(new)
+    subject = f"Moving the threshold from {before} to {after}"
+    if before == after and new.threshold is None:
+        subject = "The new decision"
+    return f"{subject} {_on_new_cost(rival, Money.of(kind.policy))}."
+
+
+def _on_new_cost(rival: Rival, money: Money) -> str:
     """What a new threshold does to the cost, as the predicate of a sentence."""
     c = rival.comparison
     if rival.alike or not c.difference:

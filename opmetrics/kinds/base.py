@@ -36,6 +36,8 @@ class FittedDecision:
     best_f1: float | None = None
     """The threshold of best F1 on the calibration rows, if there were any."""
     warnings: tuple[str, ...] = ()
+    one_threshold: Decision | None = None
+    """Beside a threshold for each segment, the one for all rows."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """A monotone map from raw score to probability, as plain data."""
 
-import math
-import struct
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -10,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from opmetrics.metrics.arrays import Floats, as_finite, refuse_where
+from opmetrics.metrics.bisection import lowest_float
 
 ScoreType = Literal["probability", "logit", "score"]
 Method = Literal["auto", "none", "platt", "beta", "isotonic", "temperature"]
@@ -18,6 +17,11 @@ LOWEST = float(np.finfo(np.float64).min)
 """The threshold that every score reaches."""
 
 _CLIP = 1e-12  # how near 0 and 1 a probability may come before its logarithm is taken
+
+
+def score_range(score_type: ScoreType) -> tuple[float, float]:
+    """The lowest score that there can be, and the highest."""
+    return (0.0, 1.0) if score_type == "probability" else (LOWEST, -LOWEST)
 
 
 def as_scores(y_score: ArrayLike, score_type: ScoreType) -> Floats:
@@ -106,22 +110,10 @@ class Calibrator:
 
     def threshold_for(self, probability: float) -> float:
         """The lowest raw score that maps to at least `probability`; `inf` if there is none."""
-        low, high = (0.0, 1.0) if self.score_type == "probability" else (LOWEST, -LOWEST)
-
-        def reaches(score: float) -> bool:
-            return bool(self._predict(np.array([score]))[0] >= probability)
-
-        if reaches(low):
-            return low
-        if not reaches(high):
-            return math.inf
-        if self == Calibrator("none", "logit"):
+        low, high = score_range(self.score_type)
+        if self == Calibrator("none", "logit") and 0 < probability <= 1:
             return float(logit(probability))
-        below, above = _ordinal(low), _ordinal(high)
-        while above - below > 1:
-            middle = (below + above) // 2
-            below, above = (below, middle) if reaches(_float(middle)) else (middle, above)
-        return _float(above)
+        return float(lowest_float(lambda score: self._predict(score) >= probability, low, high)[0])
 
     def _predict(self, score: Floats) -> Floats:
         fits: list[Any] = []
@@ -140,13 +132,3 @@ class Calibrator:
             return p
         shifted = p * self.odds_factor
         return shifted / (shifted + (1 - p))
-
-
-def _ordinal(value: float) -> int:
-    """The position of a float among all floats, so that neighbours differ by 1."""
-    magnitude: int = struct.unpack("q", struct.pack("d", abs(value)))[0]
-    return -magnitude if value < 0 else magnitude
-
-
-def _float(ordinal: int) -> float:
-    return math.copysign(struct.unpack("d", struct.pack("q", abs(ordinal)))[0], ordinal)

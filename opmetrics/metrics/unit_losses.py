@@ -32,7 +32,8 @@ class Units:
 class Exposure:
     """The items that a decision can get wrong, with what each could cost.
 
-    The items are usually the rows of a table. Every array has one entry for each item.
+    The items are the rows of a table, and after them any others, such as events. Every array has
+    one entry for each item.
     """
 
     stratum: NDArray[Any]

@@ -20,6 +20,7 @@ from opmetrics.monitoring.promises import Promise
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import Location, varies_by
 from opmetrics.results.phrases import Money
+from opmetrics.tables.columns import columns_read_by
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.rows import Rows
 
@@ -97,7 +98,7 @@ def _price_table(
     periods, warnings, production = list[Period](), list[str](), None
     for promise in promises:
         priced = Locator(promise.pricing(locator.policy), locator.resolvers)
-        numbers = promise.decision.decision_rule.cost_columns
+        numbers = columns_read_by(promise.decision)
         if production is None or not production.serves(priced.policy, numbers):
             production = read_production(priced, recent, version, numbers)
         warnings += production.warnings

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from opmetrics.metrics.calibration import NEED_ODDS
+from opmetrics.names import fold
 from opmetrics.policy.events import EventOptions
 from opmetrics.policy.keys import PolicyKeys
 from opmetrics.policy.quantities import Duration, Rate
@@ -39,6 +40,7 @@ def conflicts(policy: PolicyKeys) -> Iterator[Conflict]:
         )
         return
     yield from _scores(policy)
+    yield from _segments(policy)
     yield from (
         _event_settings(policy, policy.costs) if policy.kind == "events" else _row_budget(policy)
     )
@@ -153,6 +155,24 @@ def _scores(policy: PolicyKeys) -> Iterator[Conflict]:
                 f"{value:g} is not a probability. If the scores are not probabilities "
                 "either, set score_type: logit or score.",
             )
+
+
+def _segments(policy: PolicyKeys) -> Iterator[Conflict]:
+    if (by := policy.threshold.by) is None:
+        return
+    if policy.cascade:
+        yield "threshold.by", "is not supported with a cascade. Remove one of the two."
+    if policy.costs.columns and policy.kind != "events" and policy.threshold.rule == "min_cost":
+        yield (
+            "threshold.by",
+            "is not supported where each row's own costs set its threshold. Set threshold.rule: "
+            "sweep, under which they only price the errors.",
+        )
+    for key in ("id", "label", "score", "champion_score", "split"):
+        if fold(by) == fold(getattr(policy.columns, key) or ""):
+            yield "threshold.by", f"is the same column as columns.{key}. Name another."
+    if fold(by) in map(fold, policy.leakage.columns):
+        yield "threshold.by", "needs each segment in both splits, which leakage.columns forbids."
 
 
 def _row_budget(policy: PolicyKeys) -> Iterator[Conflict]:

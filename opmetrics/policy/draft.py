@@ -34,6 +34,7 @@ _COMMENTS = {
     "cost_unit": "a label only",
     "base_rate": "the share of positives in deployment, if not the table's",
     "volume": "rows scored in deployment",
+    "by": "a threshold for each value of this column",
     "alert_budget": "true and false alerts together, at most",
     "min_recall": "the least share of positives to catch",
     "margin": "how much dearer a challenger may be, at worst",

@@ -15,6 +15,7 @@ from pydantic import (
 
 from opmetrics.metrics.calibrator import Method, ScoreType
 from opmetrics.metrics.costs import Costs
+from opmetrics.names import fold
 from opmetrics.policy.events import EventOptions
 from opmetrics.policy.labelling import Labelling
 from opmetrics.policy.quantities import Duration, Fraction, Frequency
@@ -148,7 +149,15 @@ class PolicyKeys(Section):
     def cuts_probability(self) -> bool:
         """Whether the threshold comes from the costs' cut on the calibrated probability."""
         by_cost = self.threshold.value is None and self.threshold.rule == "min_cost"
+        # A shifted score is no probability until it has been calibrated.
+        by_cost &= self.threshold.by is None or self.calibration != "none"
         return by_cost and self.kind == "classification" and self.cascade is None
+
+    @property
+    def entities_are_segments(self) -> bool:
+        """Whether each entity has a threshold of its own, and so needs rows in both splits."""
+        by, entity = self.threshold.by, self.columns.entity
+        return by is not None and entity is not None and fold(by) == fold(entity)
 
     @property
     def searches(self) -> bool:

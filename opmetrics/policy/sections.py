@@ -78,6 +78,8 @@ class Threshold(Section):
     """From calibrated probabilities, by trying every cut, or as low as the budget allows."""
     value: Number | None = None
     """Instead of a rule: a fixed threshold on the raw score."""
+    by: Name | None = None
+    """A column, such as the site, for each of whose values there is [a threshold](segments.md)."""
     alert_budget: Budget | None = None
     """The most alerts, true and false together: a rate, or a share of the rows."""
     min_recall: Floor | None = None
@@ -91,6 +93,8 @@ class Threshold(Section):
     def _one_way_to_choose(self) -> Self:
         if self.value is not None and self.rule != "min_cost":
             raise ValueError("has both a rule and a fixed value. Remove one")
+        if self.value is not None and self.by is not None:
+            raise ValueError("by derives a threshold for each segment, so it has no fixed value")
         if self.rule == "use_budget" and self.alert_budget is None:
             raise ValueError("the rule use_budget needs an alert_budget, such as 15 per 8h")
         return self

@@ -69,7 +69,7 @@ class LiveModel:
         settings, rule = derivation.settings, self.decision.decision_rule
         output = Output.for_decision(self.decision, settings["positive_label"])
         self._scorer = VersionScorer(live.model, self.version, output, lambda: derivation)
-        named = [*settings["columns"].values(), *settings["costs"].values()]
+        named = [*settings["columns"].values(), *settings["costs"].values(), rule.segment_column]
         self._reserved = {name for name in named if isinstance(name, str)}
         self._never = {settings["columns"].get(key) for key in NEVER_INPUTS}
         self._never |= {*self.decision.columns.values(), *rule.cost_columns}
@@ -93,7 +93,7 @@ class LiveModel:
             features: A DataFrame, or what pandas makes one of, or one row as a mapping or Series.
                 Columns are found by name, and others are ignored. Categories may be text or
                 categoricals with any levels. The rows must also have any columns that the
-                decision reads: costs for each row, a cascade's second score, or entity and time.
+                decision reads: costs for each row, its segment, a second score, or entity and time.
 
         Returns:
             A frame with the index of `features` and the columns `score` (the model's raw score of
@@ -115,10 +115,11 @@ class LiveModel:
             rows, "The rows", reserved=self._reserved, never=self._never
         )
         answer = pd.DataFrame({"score": score}, index=rows.index)
+        scored = rows.assign(**{decision.columns["score"]: score})
         if decision.calibrator is not None:
-            answer["probability"] = decision.probability(score)
+            answer["probability"] = decision.probability(scored)
         if not self._scorer.output.is_number:
-            answer["alarm"] = decision.decide(rows.assign(**{decision.columns["score"]: score}))
+            answer["alarm"] = decision.decide(scored)
         return answer.assign(version=self.version)
 
     def _rows(self, features: Any) -> pd.DataFrame:

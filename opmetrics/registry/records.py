@@ -89,7 +89,7 @@ def public_policy(policy: Policy) -> dict[str, Any]:
     return {key: hide(value) for key, value in filled.items()}
 
 
-_UNSET_BY_DEFAULT = ("events.before", "events.after", "events.time_unit")
+_UNSET_BY_DEFAULT = ("events.before", "events.after", "events.time_unit", "threshold.by")
 
 
 def hashed_policy(policy: Policy) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from opmetrics.decision.persistence import AT_ONCE
 from opmetrics.decision.rules import RowCostRule
 from opmetrics.metrics.reliability import Reliability
-from opmetrics.report import summary
+from opmetrics.report import groups, summary
 from opmetrics.report.chart import BLUE, GREY, ORANGE, Axis, Chart, Series
 from opmetrics.results.catalog import METRICS
 from opmetrics.results.phrases import duration, number
@@ -114,6 +114,11 @@ def _cost_note(result: Result, models: list[_Model]) -> str:
         return (
             "The curves use one threshold for all rows. The dotted levels are what the decisions "
             "cost, which give each row a threshold from its own costs."
+        )
+    if (segments := result.challenger.decision.segments) is not None:
+        return (
+            "The curves use one threshold for all rows. The dotted levels are what the decisions "
+            f"cost, which have a threshold for each {segments.column}."
         )
     if any(model.result.decision.persistence != AT_ONCE for model in models):
         return (
@@ -255,6 +260,6 @@ def own_chart(result: Result, role: str) -> Chart | None:
     """The one chart of a model that MLflow shows beside the other model's."""
     return (
         cost_curve(result, role)
-        or by_region(result, summary.region_key(result), role)
+        or by_region(result, groups.region_key(result), role)
         or reliability(result, role)
     )

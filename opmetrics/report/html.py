@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from opmetrics.errors import InputError
-from opmetrics.report import charts, sensitivity, summary
+from opmetrics.report import charts, groups, sensitivity, summary
 from opmetrics.report.chart import Chart, to_svg
 from opmetrics.report.summary import Grid
 from opmetrics.report.text import printable
@@ -128,18 +128,19 @@ def _sections(result: Result) -> Iterator[_Section]:
     yield _Section(
         "What would another threshold cost?",
         _no_cost_curve(result),
-        [charts.cost_curve(result), summary.alternatives(result)],
+        [charts.cost_curve(result), summary.alternatives(result), groups.segments(result)],
     )
     yield _Section("How early is the warning?", None, [charts.lead_times(result)])
-    regions = [charts.by_region(result, key) for key in (summary.region_key(result), "mae")]
-    yield _Section("Where are the errors?", None, [*regions, summary.regions(result)])
+    regions = [charts.by_region(result, key) for key in (groups.region_key(result), "mae")]
+    costliest = [groups.breakdown(result, entities=each) for each in (False, True)]
+    yield _Section("Where are the errors?", None, [*regions, groups.regions(result), *costliest])
     yield _Section(
         "What if the costs or the rates change?",
         sensitivity.sentences(result),
         [sensitivity.chart(result), charts.net_benefit(result)],
     )
     yield _Section(
-        "Where do they differ?", None, [summary.slices(result), sensitivity.disagreements(result)]
+        "Where do they differ?", None, [groups.slices(result), sensitivity.disagreements(result)]
     )
     if len(result.rivals) > 1:
         lead = (

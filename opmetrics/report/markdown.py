@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.report import actuals as actuals_views
-from opmetrics.report import summary
+from opmetrics.report import groups, summary
 from opmetrics.report.summary import Grid
 from opmetrics.results.result import Result
 
@@ -65,7 +65,14 @@ def _blocks(result: Result) -> Iterator[str]:
     checks = [f"**{outcome}**: {escape(text)}" for outcome, text in summary.other_checks(result)]
     yield from _list("Checks", checks)
     yield from _list("Warnings", [escape(warning) for warning in result.warnings])
-    for grid in (summary.alternatives(result), summary.regions(result), summary.slices(result)):
+    for grid in (
+        summary.alternatives(result),
+        groups.segments(result),
+        groups.regions(result),
+        groups.slices(result),
+        groups.breakdown(result, entities=False),
+        groups.breakdown(result, entities=True),
+    ):
         yield from _table(grid)
     yield from _table(summary.reliability(result.challenger))
 

@@ -12,13 +12,11 @@ from opmetrics.results.phrases import (
     cut_text,
     number,
     percent,
-    rival_title,
     threshold_text,
     versioned,
 )
 from opmetrics.results.result import Finding, Metrics, ModelResult, Result
 
-_SLICES_SHOWN = 10
 _SHORT_TITLES = {"baseline": "pinned baseline"}
 _DETAIL = {"cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day"}
 """These are left out of a brief table, where their neighbours say the same."""
@@ -152,7 +150,7 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
 
     def side(name: str) -> list[list[str]]:
         return [
-            [label(key, result), *(_cell(key, metrics, result) for *_, metrics in columns)]
+            [label(key, result), *(cell(key, metrics, result) for *_, metrics in columns)]
             + ([_change(key, columns[0][2], columns[1][2], result)] if extra else [])
             for key in keys
             if METRICS[key].side == name
@@ -164,7 +162,7 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
     if not words_of(result).has_threshold:
         return Grid("Operation and task", header, groups, f"{note}.")
     if "observed_time" in result.challenger.metrics:
-        observed = _cell("observed_time", result.challenger.metrics, result)
+        observed = cell("observed_time", result.challenger.metrics, result)
         note += f", observed for {observed} (each entity's first row to its last)"
     groups.insert(0, [["Threshold", *(cut for _, cut, _ in columns), *("" for _ in extra)]])
     return Grid("Operation and task, at each one's threshold", header, groups, f"{note}.")
@@ -181,7 +179,7 @@ def label(key: str, result: Result) -> str:
     return f"{metric.label} ({result.cost_unit})" if has_cost_unit else metric.label
 
 
-def _cell(key: str, metrics: Metrics, result: Result) -> str:
+def cell(key: str, metrics: Metrics, result: Result) -> str:
     return METRICS[key].text(metrics[key], dated=result.data.dated) if key in metrics else ""
 
 
@@ -230,61 +228,10 @@ def alternatives(result: Result) -> Grid | None:
         ["", "Threshold", *(METRICS[key].label for key in keys)],
         [
             [
-                [name, cut, *(_cell(key, metrics, result) for key in keys)]
+                [name, cut, *(cell(key, metrics, result) for key in keys)]
                 for name, cut, metrics in options
             ]
         ],
-    )
-
-
-def region_key(result: Result) -> str:
-    """The metric by which a regression's regions are compared, beside the MAE."""
-    regions = result.challenger.regions  # those of release 0.1 have no cost per row
-    has_cost = all("cost_per_row" in region.metrics for region in regions)
-    return "cost_per_row" if has_cost and not result.challenger.has_band else "within_tolerance"
-
-
-def regions(result: Result) -> Grid | None:
-    """A regression's errors by operating region."""
-    if not result.challenger.regions:
-        return None
-    models = [model for model in (result.challenger, result.champion) if model is not None]
-    keys = ("mae", region_key(result))
-    rows = [
-        [
-            same[0].name,
-            number(same[0].rows),
-            *(" / ".join(_cell(key, region.metrics, result) for region in same) for key in keys),
-        ]
-        for same in zip(*(model.regions for model in models), strict=True)
-    ]
-    which = f" ({' / '.join(names(result))})" if len(models) > 1 else ""
-    return Grid(f"By region{which}", ["Region", "Rows", *(METRICS[k].label for k in keys)], [rows])
-
-
-def slices(result: Result, most: int = _SLICES_SHOWN) -> Grid | None:
-    """The slices in which the challenger does worst against the deciding rival."""
-    rival = next(
-        (r for r in result.rivals if any(s.blocks for s in r.slices)), result.deciding_rival
-    )
-    if rival is None or not rival.slices:
-        return None
-    worst = sorted(
-        rival.slices, key=lambda s: (not s.blocks, (s.rival_loss or 0) - (s.challenger_loss or 0))
-    )
-    rows = [
-        [
-            f"{s.column} = {s.value}",
-            *map(number, (s.rows, s.positives, s.challenger_loss, s.rival_loss)),
-            "yes" if s.blocks else "no",
-        ]
-        for s in worst[:most]
-    ]
-    return Grid(
-        f"Cost of errors per row, by slice, against {rival_title(rival)}",
-        ["Slice", "Rows", "Positives", "Challenger", "Rival", "Blocks"],
-        [rows],
-        f"The worst {most} of {len(worst):,}." if len(worst) > most else "",
     )
 
 

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.report import actuals as actuals_views
-from opmetrics.report import summary
+from opmetrics.report import groups, summary
 from opmetrics.report.summary import Grid
 from opmetrics.report.text import WIDTH, plain
 from opmetrics.results.result import Result
@@ -67,8 +67,13 @@ def _parts(result: Result, details: bool) -> Iterator[RenderableType]:
         summary.rivals(result),
         summary.paired(result, brief=not details),
         summary.alternatives(result),
-        summary.regions(result),
-        summary.slices(result) if details else summary.slices(result, most=3),
+        groups.segments(result) if details else groups.segments(result, most=6),
+        groups.regions(result),
+        *(
+            groups.breakdown(result, entities=each, most=10 if details else 3)
+            for each in (False, True)
+        ),
+        groups.slices(result) if details else groups.slices(result, most=3),
         summary.reliability(result.challenger) if details else None,
     ]
     for grid in filter(None, grids):

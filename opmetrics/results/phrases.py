@@ -1,10 +1,11 @@
 """Formatting numbers, durations, thresholds and costs for sentences."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opmetrics.decision.decision import Decision
-from opmetrics.decision.rules import CascadeRule, NeverRule, RowCostRule, ThresholdRule
+from opmetrics.decision.rules import CascadeRule, NeverRule, RowCostRule, SegmentRule, ThresholdRule
 from opmetrics.metrics.calibrator import LOWEST
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import DAY, WEEK
@@ -32,6 +33,19 @@ def counted(count: float, noun: str, plural: str | None = None) -> str:
     return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
 
 
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """The first few names in quotes, and how many more there are.
+
+    >>> listed(["a"]), listed(["a", "b", "c"], most=2)
+    ('"a"', '"a", "b" or 1 more')
+    """
+    *first, last = [
+        *(f'"{name}"' for name in names[:most]),
+        *([f"{len(names) - most:,} more"] * (len(names) > most)),
+    ]
+    return f"{', '.join(first)} or {last}" if first else last
+
+
 def duration(length: float | None, dated: bool = True, digits: int = 3) -> str:
     """Seconds in the largest unit that suits them, or steps of numeric time as they are.
 
@@ -52,6 +66,8 @@ def threshold_text(decision: Decision) -> str:
             text = cut_text(threshold)
         case CascadeRule(cascade=stages):
             text = f"{cut_text(stages.escalate_at)} then {cut_text(stages.alarm_at)}"
+        case SegmentRule(segments=segments):
+            text = f"{cut_text(segments.common)} by {segments.column}"
         case RowCostRule():
             return "per row"
         case NeverRule():

@@ -92,6 +92,7 @@ class Rival(Data):
 ALTERNATIVE_NAMES = {
     "half": "0.5",
     "best_f1": "best F1",
+    "one_threshold": "one for all",
     "never": "never alarm",
     "always": "always alarm",
 }
@@ -139,6 +140,19 @@ class Region(Data):
     metrics: Metrics
 
 
+class GroupCost(Data):
+    """What one model's errors cost in a slice, or on an entity."""
+
+    column: str
+    value: str
+    is_entity: bool
+    rows: int
+    positives: int
+    loss_per_row: Figure
+    share: Figure
+    """Of the cost of all the model's errors."""
+
+
 class ModelResult(Data):
     """One model at the one threshold of its decision."""
 
@@ -151,6 +165,10 @@ class ModelResult(Data):
     regions: tuple[Region, ...] = ()
     leads: tuple[float, ...] = ()
     """The lead time of each detected event, ascending; of more than 101, their percentiles."""
+    unseen_segments: tuple[str, ...] = ()
+    """Those that have test rows and had no calibration rows, up to 1,000."""
+    breakdown: tuple[GroupCost, ...] = ()
+    """For a model with no champion: each slice, and the costliest entities."""
 
     @property
     def has_band(self) -> bool:

@@ -1,5 +1,6 @@
 """One split's paired rows on scratch storage, read a partition at a time."""
 
+import copy
 import uuid
 import weakref
 from collections.abc import Callable, Hashable, Iterator
@@ -43,13 +44,19 @@ class OnScratch:
         self._names = [name for name, size in rows.items() if size] or list(rows)[:1]
         self.memo: dict[Hashable, Any] = {}
         self.unlabelled = None
+        self._read: Callable[[str], Paired] = workspace.scratch.get
 
     def __len__(self) -> int:
         return len(self._names)
 
     def map(self, function: Callable[[Paired], T]) -> Iterator[T]:
-        scratch = self._workspace.scratch
-        return self._workspace.workers.map(lambda name: function(scratch.get(name)), self._names)
+        read = self._read
+        return self._workspace.workers.map(lambda name: function(read(name)), self._names)
+
+    def transformed(self, model: str, function: Callable[[Rows], Rows]) -> "OnScratch":
+        view, read = copy.copy(self), self._read
+        view.memo, view._read = {}, lambda name: {model: function(read(name)[model])}
+        return view
 
     def excerpt(self, model: str) -> Rows:
         return excerpt_of(Sample(self, model))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError, suggestion
 from opmetrics.names import fold
 from opmetrics.tables.io.raw_table import RawTable
@@ -34,6 +35,8 @@ class Column:
     required: bool = True
     may_be_empty: bool = False
     """Whether an empty cell of numbers is read as NaN, and left for the layout to judge."""
+    is_segment: bool = False
+    """Whether a decision reads it, so that rows with no label need it too."""
 
     def header_in(self, raw_table: RawTable) -> str | None:
         """The header that matches exactly, or else the only one that matches in any case."""
@@ -59,3 +62,22 @@ class Column:
 
 def column_at(columns: Iterable[Column], key: str) -> Column:
     return next(column for column in columns if column.key == key)
+
+
+def columns_read_by(decision: Decision | None) -> tuple[str, ...]:
+    """What a decision reads beside its scores: costs by their names, and segments by their key."""
+    if decision is None:
+        return ()
+    rule = decision.decision_rule
+    return (*rule.cost_columns, *([GROUP + rule.segment_column] if rule.segment_column else []))
+
+
+def segment_column(name: str, setting: str) -> Column:
+    return Column(GROUP + name, name, "group", setting, is_segment=True)
+
+
+def live_column(name: str) -> Column:
+    """The column for one entry of `columns_read_by`."""
+    if name.startswith(GROUP):
+        return segment_column(name.removeprefix(GROUP), "the live decision's threshold.by")
+    return Column(NUMBER + name, name, "number", "the live decision's costs")

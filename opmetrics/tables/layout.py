@@ -7,7 +7,15 @@ from typing import Any, Self
 from opmetrics.metrics.arrays import Bools
 from opmetrics.policy import Policy
 from opmetrics.policy.section import Section
-from opmetrics.tables.columns import CHANCE, GROUP, NUMBER, Column, Role
+from opmetrics.tables.columns import (
+    CHANCE,
+    GROUP,
+    NUMBER,
+    Column,
+    Role,
+    live_column,
+    segment_column,
+)
 from opmetrics.tables.io.reading import Source
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.rows import Rows
@@ -57,11 +65,13 @@ class Layout:
         if chance := policy.labelling.probability:
             columns.append(Column(CHANCE, chance, "chance", "labelling.probability"))
         columns += self.own_columns()
+        if by := policy.threshold.by:
+            columns.append(segment_column(by, "threshold.by"))
+        columns += map(live_column, numbers)
         columns += [Column(GROUP + n, n, "group", "gate.slices") for n in policy.gate.slices]
         columns += [
             Column(GROUP + n, n, "group", "leakage.columns") for n in policy.leakage.columns
         ]
-        columns += [Column(NUMBER + n, n, "number", "the live decision's costs") for n in numbers]
         found: dict[str, Column] = {}
         for column in columns:  # one that is named twice may have empty cells only if both allow
             first = found.setdefault(column.key, column)
@@ -108,7 +118,7 @@ class Layout:
 
         Otherwise a hash halves the entities, of which the whole table has `entities`.
         """
-        return False
+        return self.policy.entities_are_segments
 
     def split(self, table: Table, is_test: Bools) -> Splits:
         """The rows of each split. A kind may move rows across the line, with a warning."""

@@ -75,6 +75,10 @@ class Partitions(Protocol):
         """
         ...
 
+    def transformed(self, model: str, function: Callable[[Rows], Rows]) -> "Partitions":
+        """One model's rows alone, each partition as `function` gives it, with an empty cache."""
+        ...
+
 
 @dataclass(frozen=True, eq=False)
 class InMemory:
@@ -95,6 +99,9 @@ class InMemory:
 
     def excerpt(self, model: str) -> Rows:
         return self.paired[model]
+
+    def transformed(self, model: str, function: Callable[[Rows], Rows]) -> "InMemory":
+        return InMemory({model: function(self.paired[model])})
 
 
 @dataclass(frozen=True)
@@ -157,6 +164,10 @@ class Sample:
         """This model's `Partitions.curve`, computed once and then cached."""
         return self.remembered((Curve, self.model), lambda: self.partitions.curve(self.model))
 
+    def transformed(self, function: Callable[[Rows], Rows]) -> "Sample":
+        """These rows as `function` gives them, such as with another score."""
+        return Sample(self.partitions.transformed(self.model, function), self.model)
+
     def with_unlabelled(self) -> "Sample | None":
         """All the rows of which the labelled ones are a sample, for what needs no label.
 
@@ -168,8 +179,9 @@ class Sample:
         is_weighted = not np.allclose(weights, 1)
         if is_weighted and (rest.weight is None or np.isnan(rest.weight).any()):
             return None
+        groups = {name: labelled.groups[name] for name in rest.groups}
         labelled = replace(
-            labelled, weight=weights if is_weighted else None, chance=None, groups={}
+            labelled, weight=weights if is_weighted else None, chance=None, groups=groups
         )
         return Sample.of(Rows.concatenate([replace(labelled, latency=None), rest]))
 

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools
-from opmetrics.metrics.episodes import series_starts
+from opmetrics.metrics.episodes import series_order, series_starts
 from opmetrics.tables.hashing import stable_hash
 from opmetrics.tables.layout import Layout
+from opmetrics.tables.rows import seconds
 from opmetrics.tables.table import Table
 
 FEW_ENTITIES = 20
@@ -24,6 +26,13 @@ def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
     if not layout.policy.fits_anything:
         return np.ones(len(frame), dtype=bool)
     if layout.splits_in_time(table, entities):
+        if not layout.policy.columns.time or layout.policy.labelling.probability:
+            fix = "" if layout.policy.columns.time else "Set columns.time, or "
+            raise InputError(
+                f"{table.name}: threshold.by names the entity, so each one needs its early rows "
+                f"in calibration and its later ones in test. {(fix + 'add').capitalize()} a split "
+                "column that says so."
+            )
         if "time" not in frame:  # only a partition's ids are at hand, so any may be a test row
             return np.ones(len(frame), dtype=bool)
         return _later_halves(table)
@@ -38,7 +47,11 @@ def entity_count(table: Table) -> int | None:
 
 
 def _later_halves(table: Table) -> Bools:
-    """The second half of each entity's rows, in a table that is in order of entity and time."""
-    starts = series_starts(table.frame["entity"].cat.codes.to_numpy())
-    sizes = np.diff(starts, append=len(table.frame))
-    return np.arange(len(table.frame)) >= np.repeat(starts + sizes // 2, sizes)
+    """The second half of each entity's rows in time. Rows of one time stay in the table's order."""
+    entity = table.frame["entity"].cat.codes.to_numpy()
+    order = series_order(entity, seconds(table.frame["time"]))
+    rows = slice(None) if order is None else order
+    starts = series_starts(entity[rows])
+    sizes, is_later = np.diff(starts, append=len(entity)), np.empty(len(entity), dtype=bool)
+    is_later[rows] = np.arange(len(entity)) >= np.repeat(starts + sizes // 2, sizes)
+    return is_later

@@ -18,7 +18,10 @@ from opmetrics.tables.rows import Rows
 
 
 def rule_inputs(rows: Rows, decision: Decision) -> RuleInputs:
-    return RuleInputs(rows.score, decision.calibrator, rows.second, rows.numbers)
+    segments = None
+    if (name := decision.decision_rule.segment_column) is not None:
+        segments = rows.groups[name].codes, rows.groups[name].names.tolist()
+    return RuleInputs(rows.score, decision.calibrator, rows.second, rows.numbers, segments)
 
 
 def reached(rows: Rows, decision: Decision) -> Bools:

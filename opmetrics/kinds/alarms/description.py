@@ -6,6 +6,7 @@ from dataclasses import replace
 from opmetrics.decision.decision import Decision, with_threshold
 from opmetrics.decision.persistence import AT_ONCE
 from opmetrics.decision.rules import RowCostRule
+from opmetrics.kinds.alarms.segments.judging import calibrated_curve, unseen_segments
 from opmetrics.kinds.base import FittedDecision
 from opmetrics.metrics.arrays import ratio
 from opmetrics.metrics.calibrator import Calibrator
@@ -19,21 +20,25 @@ from opmetrics.results.result import (
     Metrics,
     ModelResult,
 )
+from opmetrics.tables.partitions import Sample
 
 Measure = Callable[[Decision], Metrics]
 """Gives a decision's metrics on the test rows."""
 
 
 def describe_alarms(
-    curve: Curve,
+    test: Sample,
     fitted: FittedDecision,
     metrics: Metrics,
     measure: Measure,
     without_a_model: Mapping[str, Decision],
     entity_weeks: float | None,
 ) -> ModelResult:
-    """A model's result, from its test rows' `curve` and its `metrics` at the fitted decision."""
-    decision, calibration = fitted.decision, _calibration(curve, fitted.decision)
+    """A model's result, from its test rows and its `metrics` at the fitted decision."""
+    decision, curve = fitted.decision, test.curve()
+    calibration = describe_calibration(test, decision)
+    one_for_all = {"one_threshold": fitted.one_threshold} if fitted.one_threshold else {}
+    others = {**one_for_all, **_usual_thresholds(curve, fitted), **without_a_model}
     # Ranking uses the raw scores, since a calibrator's output may be full of ties.
     metrics = metrics | {
         "auroc": curve.auroc,
@@ -53,9 +58,10 @@ def describe_alarms(
                 threshold=other.threshold,
                 metrics=measure(other),
             )
-            for code, other in {**_usual_thresholds(curve, fitted), **without_a_model}.items()
+            for code, other in others.items()
         ),
         calibration=calibration,
+        unseen_segments=unseen_segments(test, decision),
     )
 
 
@@ -69,6 +75,8 @@ def name_new_threshold(old: Decision, new: Decision) -> str:
     """The subject of a sentence on moving from one threshold to another."""
     if isinstance(new.decision_rule, RowCostRule):
         return "A threshold for each row's own costs"
+    if new.segments is not None:
+        return f"Another threshold for each {new.segments.column}"
     before, after = old.threshold, new.threshold
     is_lower = before is not None and after is not None and after < before
     return f"A {'lower' if is_lower else 'higher'} threshold, {threshold_text(new)},"
@@ -88,17 +96,19 @@ def _usual_thresholds(curve: Curve, fitted: FittedDecision) -> dict[str, Decisio
     return {code: with_threshold(decision, cut) for code, cut in thresholds.items()}
 
 
-def _calibration(curve: Curve, decision: Decision) -> Calibration:
+def describe_calibration(test: Sample, decision: Decision) -> Calibration:
     """Reliability without the shift to a deployed base rate, which the test rows do not have."""
 
-    def after(calibrator: Calibrator) -> Reliability:
+    def after(curve: Curve, calibrator: Calibrator) -> Reliability:
         return reliability(curve.mapped(replace(calibrator, odds_factor=1.0).predict))
 
     raw = None
     if decision.score_type == "probability":
-        raw = reliability(curve)
+        raw = reliability(test.curve())
     elif decision.score_type == "logit":
-        raw = after(Calibrator("none", "logit"))
+        raw = after(test.curve(), Calibrator("none", "logit"))
     if decision.calibrator is None or decision.calibrator.method == "none":
         return Calibration(before=raw, after=raw)
-    return Calibration(before=raw, after=after(decision.calibrator))
+    return Calibration(
+        before=raw, after=after(calibrated_curve(test, decision), decision.calibrator)
+    )

@@ -4,10 +4,16 @@ from collections.abc import Mapping
 
 from opmetrics.errors import InputError
 from opmetrics.kinds.drafting import Draft
+from opmetrics.names import label_key
 from opmetrics.policy.draft import Example
-from opmetrics.tables.parsing.cells import label_key
 
-EXAMPLE_LIMITS = {"alert_budget": Example("15 per 8h"), "min_recall": Example("70%")}
+_EXAMPLE_LIMITS = {"alert_budget": Example("15 per 8h"), "min_recall": Example("70%")}
+
+
+def threshold_keys(draft: Draft) -> dict[str, str]:
+    """`by` if it was given, and examples of the rest."""
+    by = draft.given["by"]
+    return {"by": draft.guesser.header(by) if by else Example("site"), **_EXAMPLE_LIMITS}
 
 
 def meaning_of_classes(draft: Draft, columns: Mapping[str, str]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Binary classification, behind the contract of a kind."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,13 @@ from opmetrics.kinds.alarms.confusion import ConfusionCosts, error_costs, reache
 from opmetrics.kinds.alarms.curves import alarm_curves
 from opmetrics.kinds.alarms.description import cheapest_of, describe_alarms, name_new_threshold
 from opmetrics.kinds.alarms.fitting import AlarmFitter
-from opmetrics.kinds.base import FittedDecision, Kind, Losses, Words
+from opmetrics.kinds.alarms.segments.fitting import fit_segments
+from opmetrics.kinds.alarms.segments.judging import (
+    calibrated_curve,
+    check_segments,
+    segment_remedies,
+)
+from opmetrics.kinds.base import FittedDecision, Kind, Losses, Remedy, Words
 from opmetrics.kinds.classification.curves import costs_at, net_benefit
 from opmetrics.kinds.classification.drafting import ClassificationDraft
 from opmetrics.kinds.classification.layout import ClassificationLayout
@@ -50,13 +56,7 @@ class Classification(Kind):
     draft = ClassificationDraft
 
     def fit(self, calibration: Sample) -> FittedDecision:
-        policy, fitted = self.policy, _fit(calibration, self.policy)
-        if not (policy.searches and policy.threshold.has_limits and policy.threshold.confidence):
-            return fitted
-        if (blocked := with_blocks_for_alarms(calibration, fitted.decision, policy)) is None:
-            return fitted
-        note = "its alarms come in spells, so its limits were assured over blocks of time."
-        return replace(_fit(calibration, blocked), warnings=(note,))
+        return fit_segments(calibration, self.policy, partial(_fit_within_spells, self.policy))
 
     def fixed_decision(self) -> Decision | None:
         return None if self.policy.fits_anything else AlarmFitter(self.policy).unsearched(None)
@@ -99,9 +99,7 @@ class Classification(Kind):
         columns, measure = self.policy.columns, partial(self.metrics, test)
         weeks = test.sum(_entity_weeks) if columns.entity and columns.time else None
         trivial = AlarmFitter(self.policy).without_a_model()
-        return describe_alarms(
-            test.curve(), fitted, measure(fitted.decision), measure, trivial, weeks
-        )
+        return describe_alarms(test, fitted, measure(fitted.decision), measure, trivial, weeks)
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
         return check_limits(test, decision, self.policy)
@@ -139,6 +137,9 @@ class Classification(Kind):
             found["the cost of a miss, in false alarms,"] = ratio(miss, false_alarm)
         return {name: value for name, value in found.items() if value > 0}
 
+    def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
+        return list(check_segments(test, model))
+
     def disagreements(
         self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]
     ) -> Disagreements:
@@ -170,7 +171,7 @@ class Classification(Kind):
         )
         if found is None or found.cost is None or calibrator is None:
             return found
-        benefit = net_benefit(test.curve(), calibrator, policy.base_rate)
+        benefit = net_benefit(calibrated_curve(test, model.decision), calibrator, policy.base_rate)
         return found.model_copy(update={"net_benefit": benefit})
 
     def freer_policy(self) -> Policy | None:
@@ -189,6 +190,9 @@ class Classification(Kind):
             columns=stated.get("columns", {}) | {"second_score": None},
         )
 
+    def remedies(self, calibration: Sample, test: Sample, model: ModelResult) -> Iterator[Remedy]:
+        return segment_remedies(self, calibration, test, _fit_within_spells)
+
     def name_remedy(self, old: Decision, new: Decision) -> str:
         if self.policy.cascade:
             return f"Dropping the second stage, with threshold {threshold_text(new)},"
@@ -197,6 +201,17 @@ class Classification(Kind):
         return (
             f"Recalibration (calibration: auto), which puts the threshold at {threshold_text(new)},"
         )
+
+
+def _fit_within_spells(policy: Policy, calibration: Sample) -> FittedDecision:
+    """One threshold, whose limits are assured over blocks of time if its alarms come in spells."""
+    fitted = _fit(calibration, policy)
+    if not (policy.searches and policy.threshold.has_limits and policy.threshold.confidence):
+        return fitted
+    if (blocked := with_blocks_for_alarms(calibration, fitted.decision, policy)) is None:
+        return fitted
+    note = "its alarms come in spells, so its limits were assured over blocks of time."
+    return replace(_fit(calibration, blocked), warnings=(note,))
 
 
 def _fit(calibration: Sample, policy: Policy) -> FittedDecision:

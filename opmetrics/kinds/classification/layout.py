@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Bools
 from opmetrics.metrics.costs import ERROR_AND_CORRECT
 from opmetrics.tables.columns import NUMBER, Column
-from opmetrics.tables.layout import Layout
+from opmetrics.tables.layout import Layout, Splits
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.table import Table
 
 
 class ClassificationLayout(Layout):
@@ -37,6 +40,13 @@ class ClassificationLayout(Layout):
                 "An error must cost at least as much as the right decision.",
             )
 
+    def split(self, table: Table, is_test: Bools) -> Splits:
+        policy, splits = self.policy, super().split(table, is_test)
+        is_shared = policy.entities_are_segments and not policy.leakage.allow_shared_entities
+        if is_shared and policy.columns.time:
+            _require_later_test_rows(table, splits)
+        return splits
+
     def _fill_costs_that_cannot_apply(
         self, values: dict[str, Any], cells: Mapping[str, Cells]
     ) -> dict[str, Any]:
@@ -51,3 +61,18 @@ class ClassificationLayout(Layout):
                 cells[key].refuse_empty(empty & rows)
                 values[key] = np.where(empty & ~rows, 0.0, values[key])
         return needed
+
+
+def _require_later_test_rows(table: Table, splits: Splits) -> None:
+    """An entity's threshold that was fitted among its test rows in time would flatter it."""
+    fitted, judged = splits.calibration, splits.test
+    assert fitted.entity and judged.entity and fitted.time is not None and judged.time is not None
+    last_fitted = np.full(len(fitted.entity.names), -np.inf)
+    np.maximum.at(last_fitted, fitted.entity.codes, fitted.time)
+    if len(early := np.flatnonzero(judged.time < last_fitted[judged.entity.codes])):
+        raise InputError(
+            f"{table.place(int(np.flatnonzero(splits.is_test)[early[0]]))}: is a test row that "
+            f"comes before a calibration row of its entity ({len(early):,} in all). With "
+            "threshold.by, give each entity's early rows to calibration and its later ones to "
+            "test, or set leakage.allow_shared_entities."
+        )

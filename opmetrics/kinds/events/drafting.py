@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from opmetrics.errors import InputError, redact
-from opmetrics.kinds.alarms.drafting import EXAMPLE_LIMITS, meaning_of_classes
+from opmetrics.kinds.alarms.drafting import meaning_of_classes, threshold_keys
 from opmetrics.kinds.drafting import Draft
 from opmetrics.names import fold
 from opmetrics.policy.draft import Example, stated
@@ -13,7 +13,7 @@ from opmetrics.tables.parsing.column_guessing import ColumnGuesser
 
 class EventsDraft(Draft):
     costs = {"false_positive": "one false episode", "false_negative": "one missed event"}
-    own_flags = ("positive_label", "events", "before")
+    own_flags = ("positive_label", "events", "before", "by")
     optional_columns = ("id", "split")
 
     def required_columns(self) -> list[str]:
@@ -40,7 +40,7 @@ class EventsDraft(Draft):
             "min_lead": Example("2d" if is_dated else "10"),
         }
         budget = {} if is_dated else {"alert_budget": Example("1 per 500 per entity")}
-        return {"events": events, "threshold": EXAMPLE_LIMITS | budget}
+        return {"events": events, "threshold": threshold_keys(self) | budget}
 
     def _before(self, events: Mapping[str, Any]) -> str | None:
         if "at" not in events.get("columns", ()):

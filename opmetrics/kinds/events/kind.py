@@ -1,7 +1,7 @@
 """Events, behind the contract of a kind. Its row-level metrics are those of a classifier."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -18,7 +18,9 @@ from opmetrics.kinds.alarms.confusion import ConfusionCosts
 from opmetrics.kinds.alarms.curves import alarm_curves
 from opmetrics.kinds.alarms.description import cheapest_of, describe_alarms, name_new_threshold
 from opmetrics.kinds.alarms.fitting import AlarmFitter
-from opmetrics.kinds.base import FittedDecision, Kind, Losses, PricedPart, Words
+from opmetrics.kinds.alarms.segments.fitting import fit_segments
+from opmetrics.kinds.alarms.segments.judging import check_segments, segment_remedies
+from opmetrics.kinds.base import FittedDecision, Kind, Losses, PricedPart, Remedy, Words
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, costliest
 from opmetrics.kinds.events import remarks
 from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, event_metrics
@@ -93,6 +95,9 @@ class Events(Kind):
         )
 
     def fit(self, calibration: Sample) -> FittedDecision:
+        return fit_segments(calibration, self.policy, self._fit_one, self._rows_per_event)
+
+    def _fit_one(self, calibration: Sample) -> FittedDecision:
         policy = self.policy
         if (
             policy.cascade
@@ -151,7 +156,7 @@ class Events(Kind):
             scored = len(found.scored_events) / found.listed_events
             metrics["listed_event_recall"] = (metrics["event_recall"] or 0) * scored
         measure, trivial = partial(self.metrics, test), self._fitter.without_a_model()
-        described = describe_alarms(test.curve(), fitted, metrics, measure, trivial, weeks)
+        described = describe_alarms(test, fitted, metrics, measure, trivial, weeks)
         if not len(leads := self.settings.reported(counts.leads)):
             return described
         kept = np.quantile(leads, np.linspace(0, 1, min(len(leads), _LEADS_KEPT)))
@@ -204,6 +209,7 @@ class Events(Kind):
     def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
         assert self._statistics is not None
         return [
+            *check_segments(test, model),
             *remarks.on_unscored(model, self._statistics),
             *remarks.on_uncatchable(self._coverage(test), model, self.policy, self._statistics),
             *remarks.on_repeats(test, model, self.policy, self.settings),
@@ -258,10 +264,22 @@ class Events(Kind):
         threshold = policy.to_dict().get("threshold", {}) | {"value": None}
         return policy.changed(events=events, threshold=threshold, calibration="none")
 
+    def remedies(self, calibration: Sample, test: Sample, model: ModelResult) -> Iterator[Remedy]:
+        def fit(_: Policy, rows: Sample) -> FittedDecision:
+            return self._fit_one(rows)
+
+        return segment_remedies(self, calibration, test, fit, self._rows_per_event)
+
     def name_remedy(self, old: Decision, new: Decision) -> str:
         if new.persistence != old.persistence:
             return f"A persistence rule, at threshold {threshold_text(new)},"
         return name_new_threshold(old, new)
+
+    @property
+    def _rows_per_event(self) -> float:
+        if (found := self._statistics) is None or not found.step:
+            return 1.0
+        return 1 + (found.typical_window or 0) / found.step
 
     @property
     def _false_episode(self) -> float:

@@ -85,7 +85,8 @@ class EventsLayout(Layout):
         return replace(table, warnings=(*table.warnings, *warnings))
 
     def splits_in_time(self, table: Table, entities: int | None) -> bool:
-        return "split" not in table.frame and (entities or 0) < FEW_ENTITIES
+        are_few = "split" not in table.frame and (entities or 0) < FEW_ENTITIES
+        return are_few or super().splits_in_time(table, entities)
 
     def split(self, table: Table, is_test: Bools) -> Splits:
         rows = Rows.of(table.frame, table.order)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from opmetrics.tables.parsing.cells import label_key
+from opmetrics.names import label_key
 
 
 def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":

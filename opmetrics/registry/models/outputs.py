@@ -12,10 +12,9 @@ from opmetrics.errors import InputError
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.calibrator import ScoreType
-from opmetrics.names import fold
+from opmetrics.names import fold, label_key
 from opmetrics.policy import Policy
 from opmetrics.registry.models.categories import is_number
-from opmetrics.tables.parsing.cells import label_key
 
 PositiveLabel = str | Sequence[str] | None
 

@@ -65,6 +65,7 @@ def _without_labels(
     late = [c for c in columns if c.key == "weight" or c.key.startswith(NUMBER)]
     deciding = [c for c in columns if c.key in ("id", "score", "champion_score", "second_score")]
     deciding += [replace(column, required=False, may_be_empty=True) for column in late]
+    deciding += [c for c in columns if c.is_segment]
     placing = [column for column in columns if column.key in ("split", "entity", "time")]
     parts = [type_table(raw, [*deciding, *placing], layout) for raw in raw_tables]
     if any(part.problems for part in parts) and not layout.policy.labelling.probability:

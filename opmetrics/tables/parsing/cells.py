@@ -1,6 +1,5 @@
 """Giving the cells of one column their type. A cell that fails is reported, never dropped."""
 
-import unicodedata
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -11,12 +10,11 @@ import pandas as pd
 from pandas.api import types
 
 from opmetrics.metrics.arrays import Bools, Floats
-from opmetrics.names import fold
+from opmetrics.names import spelling
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.parsing import dates
 from opmetrics.tables.parsing.numbers import parse_numbers
 
-_TRUTH = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 
 
@@ -123,7 +121,7 @@ class Cells:
     def groups(self) -> pd.Categorical:
         """Text categories, in which 7, 7.0 and "7" are one and "007" is another."""
         codes, distinct = pd.factorize(self.raw)
-        names = np.array([*map(_spelling, distinct), ""], dtype=object)  # code -1 reads the last
+        names = np.array([*map(spelling, distinct), ""], dtype=object)  # code -1 reads the last
         categories, merged = np.unique(names, return_inverse=True)
         codes = (merged - 1).astype(np.min_scalar_type(-len(names) - 1))[codes]  # "" sorts first
         self.refuse_empty(codes < 0)
@@ -180,21 +178,6 @@ class Cells:
 def whole_numbers(text: "pd.Series[str]") -> Bools:
     """Which cells are an integer in its one plain spelling."""
     return np.asarray(text.str.fullmatch(_WHOLE) & (text != "-0"), dtype=bool)
-
-
-def label_key(label: object) -> str:
-    """The form in which labels are compared: any case, and TRUE, yes and 1.0 all as "1"."""
-    text = fold(label)
-    try:
-        return _spelling(float(text.replace(",", ".")))
-    except ValueError:
-        return _TRUTH.get(text, text)
-
-
-def _spelling(value: object) -> str:
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def _shown(value: object) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from opmetrics.errors import InputError, suggestion
-from opmetrics.names import fold
+from opmetrics.names import fold, label_key
 from opmetrics.tables.io.raw_table import Origin, RawTable, joint_name
 from opmetrics.tables.io.reading import Source, read_raw_tables
-from opmetrics.tables.parsing.cells import Cells, label_key
+from opmetrics.tables.parsing.cells import Cells
 
 _USUAL_NAMES = {
     "id": r"id|uuid|(row|record|sample)_?id",

@@ -3,8 +3,8 @@
 import numpy as np
 
 from opmetrics.metrics.arrays import Bools
-from opmetrics.names import fold
-from opmetrics.tables.parsing.cells import Cells, label_key
+from opmetrics.names import fold, label_key
+from opmetrics.tables.parsing.cells import Cells
 
 _NO_LABEL = ("nan", "na", "n/a", "#n/a", "null", "?")
 

@@ -1,0 +1,79 @@
+"""A threshold for each segment, such as each site or device."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from opmetrics.decision.part import Strict
+from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.calibrator import ScoreType
+from opmetrics.names import label_key, spelling
+
+_LARGEST_SHIFT = 200.0  # of a logit, so that its exponential stays far from overflow
+
+
+def shifted(score: Floats, shift: Floats, score_type: ScoreType) -> Floats:
+    """Scores less a shift: on the logit of a probability, and on any other score as it is."""
+    if score_type != "probability":
+        return score - shift
+    with np.errstate(divide="ignore", over="ignore"):
+        # Every step is monotone, even as it rounds, so a raw threshold can match this exactly.
+        odds_against = (1 / score - 1) * np.exp(np.clip(shift, -_LARGEST_SHIFT, _LARGEST_SHIFT))
+    return np.where(shift == 0, score, 1 / (1 + odds_against))
+
+
+class Segments(Strict):
+    """A row alarms when its raw score is at least the threshold of its segment.
+
+    Attributes:
+        column: The column that names each row's segment.
+        common: The threshold of any segment that is not listed. None for never alarming.
+        thresholds: That of each segment that had calibration rows, or None likewise.
+        thin: Those of them that had too few rows, and so have the common one.
+        shifts: What is taken from each one's score, or its logit, before it is calibrated.
+    """
+
+    column: str
+    common: float | None
+    thresholds: dict[str, float | None]
+    thin: tuple[str, ...] = ()
+    shifts: dict[str, float]
+
+    def known_as(self, value: object) -> str | None:
+        """The listed segment that a cell names. `7` finds "007", unless that is ambiguous."""
+        if (name := spelling(value)) in self.thresholds:
+            return name
+        return self._loose_names.get(_loosely(name))
+
+    def thresholds_of(self, values: Iterable[object]) -> Floats:
+        return self._each(values, self.thresholds, self.common)
+
+    def shifts_of(self, values: Iterable[object]) -> Floats:
+        return self._each(values, self.shifts, 0.0)
+
+    def _each(
+        self, values: Iterable[object], listed: Mapping[str, float | None], otherwise: float | None
+    ) -> Floats:
+        found = (otherwise if n is None else listed[n] for n in map(self.known_as, values))
+        return np.array([math.inf if number is None else number for number in found])
+
+    @cached_property
+    def _loose_names(self) -> dict[str, str]:
+        counts = Counter(map(_loosely, self.thresholds))
+        return {key: name for name in self.thresholds if counts[key := _loosely(name)] == 1}
+
+    @model_validator(mode="after")
+    def _each_has_a_shift(self) -> Self:
+        if self.thresholds.keys() != self.shifts.keys():
+            raise ValueError("thresholds and shifts must name the same segments")
+        return self
+
+
+def _loosely(name: str) -> str:
+    """Readers of a CSV file drop leading zeros, and spell true and false in their own ways."""
+    return name.lstrip("0") or "0" if name.isdigit() else label_key(name)
