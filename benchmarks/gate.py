@@ -1,9 +1,9 @@
-"""How often the gate and its peers promote: `uv run python -m benchmarks.gate [TRIALS]`."""
+"""How often each gate promotes: `uv run python -m benchmarks.gate [TRIALS [WORLD ...]]`."""
 
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from zlib import crc32
 
 import numpy as np
@@ -13,12 +13,16 @@ from mlflow.models.evaluation.validation import ModelValidationFailedException
 
 import opmetrics
 from benchmarks.measuring import print_machine, print_table
-from benchmarks.worlds import HARD_WORLDS, MARGIN, WORLDS, Sample
+from benchmarks.worlds import HARD_WORLDS, WORLDS
+from benchmarks.worlds.sample import MARGIN, Sample
+from opmetrics.results.catalog import METRICS
 
 POSITIVES = (20, 100, 500, 2000)
 PEERS = ("bootstrap", "cost", "f1", "auroc")
 
 _RESAMPLES = 1000
+_TASK_METRICS = {"regression": ("mae", "rmse"), "actions": ("macro_recall", "likeliest_accuracy")}
+"""What stands in for F1 and AUROC."""
 
 
 def mlflow_passes(ours: float | None, theirs: float | None, *, greater_is_better: bool) -> bool:
@@ -63,18 +67,14 @@ def promotions(world: str, positives: int, challenger: str, trials: int) -> dict
         passed["bootstrap"] += bootstrap_passes(sample, rng)
         allowed = (1 + MARGIN) * (theirs["cost_per_row"] or 0)
         passed["cost"] += mlflow_passes(ours["cost_per_row"], allowed, greater_is_better=False)
-        tasks = (
-            {"f1": "mae", "auroc": "rmse"}
-            if result.kind == "regression"
-            else {"f1": "f1", "auroc": "auroc"}
-        )
-        for rule, key in tasks.items():
-            passed[rule] += mlflow_passes(ours[key], theirs[key], greater_is_better=rule == key)
+        for rule, key in zip(PEERS[2:], _TASK_METRICS.get(result.kind, PEERS[2:]), strict=True):
+            is_gain = METRICS[key].better == "higher"
+            passed[rule] += mlflow_passes(ours[key], theirs[key], greater_is_better=is_gain)
     return {rule: count / trials for rule, count in passed.items()}
 
 
-def too_costly(trials: int) -> Iterator[list[str]]:
-    for world in WORLDS | HARD_WORLDS:
+def too_costly(trials: int, worlds: Iterable[str]) -> Iterator[list[str]]:
+    for world in worlds:
         cells = [
             [promotions(world, n, c, trials) for c in ("noisier", "riskier")] for n in POSITIVES
         ]
@@ -83,8 +83,8 @@ def too_costly(trials: int) -> Iterator[list[str]]:
         yield [world, *(f"{100 * share:.1f}" for share in ours), *(f"{100 * s:.0f}" for s in peers)]
 
 
-def deserving(trials: int) -> Iterator[list[str]]:
-    for world in WORLDS:
+def deserving(trials: int, worlds: Iterable[str]) -> Iterator[list[str]]:
+    for world in filter(WORLDS.__contains__, worlds):
         for challenger in ("equal", "cheaper"):
             cells = [promotions(world, n, challenger, trials) for n in POSITIVES]
             shares = [*(cell["opmetrics"] for cell in cells), *(cells[2][rule] for rule in PEERS)]
@@ -93,11 +93,12 @@ def deserving(trials: int) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 400
+    chosen = sys.argv[2:] or [*WORLDS, *HARD_WORLDS]
     print_machine("mlflow")
     header = ["Positives:", *(f"{n:,}" for n in POSITIVES), "Bootstrap", "Cost", "F1", "AUROC"]
     title = f"Too costly, yet promoted, % of {count} trials (peers: the worst of all sizes)"
-    print_table(title, header, too_costly(count))
+    print_table(title, header, too_costly(count, chosen))
     title = (
         f"Equal or 20% cheaper, and promoted, % of {count // 4} trials (peers: at 500 positives)"
     )
-    print_table(title, header, deserving(count // 4))
+    print_table(title, header, deserving(count // 4, chosen))

@@ -12,15 +12,8 @@ import pandas as pd
 
 import opmetrics
 from benchmarks.measuring import print_machine, print_table
-from benchmarks.worlds import (
-    CHALLENGERS,
-    MARGIN,
-    MISS,
-    RATE,
-    classifier,
-    correlated_noise,
-    true_cost,
-)
+from benchmarks.worlds.alarms import MISS, RATE, classifier, true_cost
+from benchmarks.worlds.sample import CHALLENGERS, MARGIN, correlated_noise
 
 TEST_ROWS, CALIBRATION_ROWS, BUDGET = 80_000, 20_000, 1_000
 

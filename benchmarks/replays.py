@@ -19,10 +19,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
 import opmetrics
-from benchmarks import worlds
 from benchmarks.gate import mlflow_passes
 from benchmarks.measuring import print_machine, print_table
-from benchmarks.worlds import MARGIN, MISS, RATE, SEPARATION, classifier, true_cost
+from benchmarks.worlds import alarms
+from benchmarks.worlds.alarms import MISS, RATE, SEPARATION, classifier, true_cost
+from benchmarks.worlds.sample import MARGIN
 
 RETRAINS, BATCH_ROWS = 20, 10_000
 """Half of a batch calibrates, and half is the test set."""
@@ -155,7 +156,7 @@ def shipped_on_the_estimate(challenger: str, positives: int, trials: int) -> flo
     """The share of the `rows` world's challengers that `ship` promotes."""
     rng, count = np.random.default_rng(positives), 0
     for _ in range(trials):
-        sample = worlds.rows(rng, positives, challenger)
+        sample = alarms.rows(rng, positives, challenger)
         policy = sample.policy | {"gate": {"when_unproven": "ship"}}
         result = opmetrics.evaluate(policy, sample.challenger, sample.champion, validate=False)
         count += result.verdict == "promote"

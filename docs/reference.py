@@ -34,8 +34,8 @@ def policy() -> str:
     schema = Policy.model_json_schema()
     definitions, shown = (
         schema["$defs"],
-        {"StoredTable", "SplitLocations"},
-    )  # those are in tables.md
+        {"StoredTable", "SplitLocations", "ActionCosts"},
+    )  # those are in tables.md and actions.md
 
     def sections(key: dict[str, Any]) -> list[str]:
         return [form["$ref"].rpartition("/")[2] for form in _forms(key) if "$ref" in form]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 
 def _scores(label: NDArray[np.bool_], separation: float, seed: int) -> NDArray[np.float64]:
@@ -63,6 +63,37 @@ def life(version: int) -> pd.DataFrame:
     return pd.DataFrame({"id": range(len(truth)), "days_left": truth, "predicted": truth + error})
 
 
+def grades(version: int) -> pd.DataFrame:
+    """Parts that are sound, scratched or dented. v7 is better on scratches, and worse on dents."""
+    rng, shares = np.random.default_rng(0), np.array([0.9, 0.07, 0.03])
+    label = rng.choice(3, 20_000, p=shares)
+    apart = np.array([0, *{6: (2.4, 3.6), 7: (3.2, 2.2)}[version]])
+    reading = np.random.default_rng(version).normal(apart * (label[:, None] == np.arange(3)))
+    scores = softmax(1.5 * (apart * reading - apart**2 / 2 + np.log(shares)), axis=1)
+    frame = pd.DataFrame(scores, columns=["p_ok", "p_scratch", "p_dent"])
+    return frame.assign(id=range(len(label)), label=np.array(["ok", "scratch", "dent"])[label])
+
+
+def sites(version: int) -> pd.DataFrame:
+    """The parts of five sites, whose cameras read higher or lower than each other."""
+    frame, separation = parts(version), {6: 2.2, 7: 2.8}[version]
+    site = np.random.default_rng(3).integers(0, 5, len(frame))
+    score = expit(logit(frame["score"]) + separation * np.array([-2, -0.5, 0, 0.5, 2])[site])
+    return frame.assign(site=np.array(["Ayr", "Bern", "Cork", "Dijon", "Essen"])[site], score=score)
+
+
+def visits() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Monthly checks of 300 turbines, by day of service, and the day on which some failed."""
+    rng, count = np.random.default_rng(0), 300
+    fails = rng.integers(200, 1500, count)
+    turbine, day = np.repeat(np.arange(count), 34), np.tile(np.arange(34) * 30, count)
+    wear = np.exp(-(fails[turbine] - day).clip(min=0) / 90)
+    rows = pd.DataFrame({"turbine": turbine, "day": day, "score": expit(rng.normal(5 * wear) - 3)})
+    repair = rng.lognormal(9, 0.5, count).round()
+    failures = pd.DataFrame({"turbine": range(count), "failed": fails, "repair": repair})
+    return rows[day < fails[turbine]], failures[fails < 1020]
+
+
 def features(seed: int) -> pd.DataFrame:
     """Two measurements of each part, for a model to be trained on or to score."""
     rng = np.random.default_rng(seed)
@@ -72,10 +103,14 @@ def features(seed: int) -> pd.DataFrame:
 
 
 def write(folder: Path) -> None:
-    for name, make in {"preds": parts, "stages": stages, "pumps": pumps, "life": life}.items():
+    makers = {"preds": parts, "stages": stages, "pumps": pumps, "life": life}
+    for name, make in (makers | {"grades": grades, "sites": sites}).items():
         (folder / name).mkdir(parents=True, exist_ok=True)
         for version in (6, 7):
             make(version).to_csv(folder / name / f"v{version}.csv", index=False)
+    (folder / "turbines").mkdir(exist_ok=True)
+    for name, table in zip(("checks", "failures"), visits(), strict=True):
+        table.to_csv(folder / "turbines" / f"{name}.csv", index=False)
     (folder / "features").mkdir(exist_ok=True)
     for seed, name in enumerate(("train", "held-out")):
         features(seed).to_csv(folder / "features" / f"{name}.csv", index=False)

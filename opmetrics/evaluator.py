@@ -35,6 +35,7 @@ class Evaluator(ModelEvaluator):
     ) -> EvaluationResult:
         from opmetrics.api import evaluate
         from opmetrics.policy import as_policy
+        from opmetrics.registry.names import legal_key
         from opmetrics.report.html import to_html
 
         policy = as_policy(evaluator_config["policy"])
@@ -43,20 +44,22 @@ class Evaluator(ModelEvaluator):
         if dataset.has_targets:
             table[policy.columns.label] = dataset.labels_data
         if model is not None:
-            table[policy.columns.score] = _scores(model, features, policy, predictions)
+            table = table.assign(**_scores(model, features, policy, predictions))
         elif dataset.has_predictions:
             table[policy.columns.score] = dataset.predictions_data
         result = evaluate(policy, table)
 
         metrics = {k: math.nan if v is None else v for k, v in result.challenger.metrics.items()}
         client, now = MlflowClient(), int(time.time() * 1000)
-        client.log_batch(run_id, [Metric(key, value, now, 0) for key, value in metrics.items()])
+        client.log_batch(run_id, [Metric(legal_key(k), v, now, 0) for k, v in metrics.items()])
         client.log_text(run_id, result.to_json(), "result.json")
         client.log_text(run_id, to_html(result), "report.html")
         return EvaluationResult(metrics, {}, run_id)
 
 
-def _scores(model: Any, features: pd.DataFrame, policy: "Policy", output: str | None) -> Any:
+def _scores(
+    model: Any, features: pd.DataFrame, policy: "Policy", output: str | None
+) -> dict[str, Any]:
     """The model is given the columns that it names, or else all but the policy's own."""
     from opmetrics.kinds.lookup import layout_of
     from opmetrics.registry.models.inputs import NEVER_INPUTS
@@ -64,9 +67,10 @@ def _scores(model: Any, features: pd.DataFrame, policy: "Policy", output: str | 
     from opmetrics.registry.models.scorer import Scorer
 
     wanted = replace(Output.of(policy), column=output or policy.columns.score)
-    return Scorer(model, "The model", wanted).score_rows(
+    scores = Scorer(model, "The model", wanted).score_rows(
         features,
         "data",
         reserved=[column.name for column in layout_of(policy).columns(champion=True)],
         never=[getattr(policy.columns, key) for key in NEVER_INPUTS],
     )
+    return wanted.as_columns(scores, policy.columns.score)

@@ -4,7 +4,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from opmetrics import InputError, evaluate
-from tests.support.data import COSTS, simulated
+from tests.support.data import COSTS, GRADING, graded, simulated
 
 POLICY = {"costs": COSTS, "volume": "1000 per week"}
 
@@ -61,3 +61,15 @@ def test_it_stays_out_of_other_calls():
     }
     plain = mlflow.models.evaluate(model_type="regressor", **arguments)
     assert "mean_absolute_error" in plain.metrics and "cost_per_row" not in plain.metrics
+
+
+def test_a_classifier_of_several_classes_gives_each_its_own_column():
+    frame = graded(2).set_axis(["a", "b", "c", "id", "label", "split"], axis="columns")
+    model = LogisticRegression().fit(frame[["a", "b"]], frame.label)
+    logged = mlflow.sklearn.log_model(
+        model, name="m", pip_requirements=[], serialization_format="cloudpickle"
+    )
+    mlflow.end_run()
+    found = through_mlflow(GRADING, model=logged.model_uri, data=frame, targets="label")
+    frame[[f"p_{name}" for name in model.classes_]] = model.predict_proba(frame[["a", "b"]])
+    assert found.metrics == evaluate(GRADING, frame, validate=False).challenger.metrics

@@ -5,7 +5,8 @@ import pytest
 
 from benchmarks import gate, labels, replays, safeguards, thresholds
 from benchmarks.mistakes import LOOK_ALIKES, MISTAKES, ORDINARY
-from benchmarks.worlds import CHALLENGERS, HARD_WORLDS, WORLDS
+from benchmarks.worlds import HARD_WORLDS, WORLDS
+from benchmarks.worlds.sample import CHALLENGERS
 from opmetrics import evaluate
 
 

@@ -14,7 +14,7 @@ WORTH_SAYING = 0.05
 """A difference is mentioned only if it exceeds this share of the cost."""
 
 _HINDSIGHT = " It was chosen on these same rows, so expect less."
-_TASK = ("auroc", "f1", "average_precision", "mae", "rmse")
+_TASK = ("auroc", "f1", "average_precision", "mae", "rmse", "likeliest_accuracy")
 
 
 def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tuple[str, ...]:
@@ -34,7 +34,9 @@ def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tu
         cheaper = models[by_cost[0]] if sentences else None
         return (*sentences, *_region(name, model, cheaper), *others)
     remedy = _remedy(kind, data, subject, model)
-    if remedy and not sentences:
+    if remedy and not sentences and not kind.words.has_threshold:
+        sentences.append(f"{name.capitalize()} costs {money(_cost(model.metrics))}.")
+    elif remedy and not sentences:
         auroc = METRICS["auroc"].text(model.metrics["auroc"])
         sentences.append(
             f"At threshold {threshold_text(model.decision)} {name} costs "
@@ -62,7 +64,7 @@ def _against(key: str, one: Metrics, other: Metrics) -> str:
 def _flattering(dear: Metrics, cheap: Metrics) -> str | None:
     """The task metrics by which the dearer model looks the better one."""
     better = [
-        f"{METRICS[key].label} ({_against(key, dear, cheap)})"
+        f"{METRICS[key].name} ({_against(key, dear, cheap)})"
         for key in _TASK
         if (of_dear := dear.get(key)) is not None
         and (of_cheap := cheap.get(key)) is not None
@@ -75,7 +77,7 @@ def _flattering(dear: Metrics, cheap: Metrics) -> str | None:
 def _why(kind: Kind, one: Metrics, other: Metrics) -> str:
     """The error metrics that explain two costs, worded as the end of a sentence."""
     keys = kind.words.error_metrics
-    errors = ", ".join(f"{METRICS[key].label.lower()} {_against(key, one, other)}" for key in keys)
+    errors = ", ".join(f"{METRICS[key].name} {_against(key, one, other)}" for key in keys)
     return f": {errors}" if errors else ""
 
 

@@ -22,7 +22,7 @@ def init(
     false_positive: Annotated[str | None, _cost("a false alarm")] = None,
     false_negative: Annotated[str | None, _cost("a miss")] = None,
     kind: Annotated[
-        Literal["classification", "events", "regression"] | None,
+        Literal["classification", "events", "regression", "actions"] | None,
         typer.Option(case_sensitive=False, help="Default: what the other options imply."),
     ] = None,
     events: Annotated[
@@ -36,6 +36,10 @@ def init(
     tolerance: Annotated[
         str | None, typer.Option(metavar="WIDTH", help="How far one may be off, such as 5 or 10%.")
     ] = None,
+    costs: Annotated[
+        str | None,
+        typer.Option(metavar="YAML", help="For actions, as in 'pass: {ok: 0, bad: 90}, scrap: 9'."),
+    ] = None,
     label: Column = None,
     score: Column = None,
     entity: Column = None,
@@ -44,7 +48,8 @@ def init(
         str | None, typer.Option(metavar="COLUMN", help="A threshold for each of its values.")
     ] = None,
     positive_label: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="The label that an alarm is for.")
+        str | None,
+        typer.Option(metavar="LABEL", help="The label to alarm on, or several with commas."),
     ] = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The policy to write.")
@@ -68,6 +73,7 @@ def init(
         "under": under,
         "over": over,
         "tolerance": tolerance,
+        "costs": costs,
         "label": label,
         "score": score,
         "entity": entity,
@@ -81,7 +87,9 @@ def init(
     except OSError as error:
         raise InputError(f"{output}: cannot write the policy ({error.strerror}).") from None
     policy = Policy.load(output)
-    found = [f"{key}: {name}" for key, name in policy.to_dict()["columns"].items() if name]
+    named = policy.to_dict()["columns"]
+    named |= {f"score of {key}": name for key, name in named.pop("scores", {}).items()}
+    found = [f"{key}: {name}" for key, name in named.items() if name]
     say(f"Wrote {output}. Check its columns ({', '.join(found)}).")
     for doubt in doubts_about_table(policy, table, RESOLVERS):
         say(f"Warning: {doubt}", "yellow")

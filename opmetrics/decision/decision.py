@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import (
     InstanceOf,
     PlainSerializer,
@@ -14,11 +15,13 @@ from pydantic import (
     model_validator,
 )
 
+from opmetrics.decision.actions import ActionPlan
 from opmetrics.decision.inputs import are_class_labels, column, distinct_codes, has_columns
-from opmetrics.decision.online import EpisodeRules, OnlineDecider
+from opmetrics.decision.online import EpisodeRules, OnlineDecider, Step
 from opmetrics.decision.part import Strict
 from opmetrics.decision.persistence import AT_ONCE, Persistence, parse_persistence
 from opmetrics.decision.rules import (
+    ActionRule,
     CascadeRule,
     CascadeThresholds,
     DecisionRule,
@@ -41,11 +44,16 @@ from opmetrics.stored import Stored
 Scores = Any
 """Raw scores, or a DataFrame or mapping with the columns that the policy named."""
 
+KindName = Literal["classification", "events", "regression", "actions"]
+
+CLASS_COLUMN = "scores."
+"""In a decision's `columns`, the prefix of a class that has a score of its own."""
+
 _LATER_KEYS = ("graded", "features")
 
 
 class Decision(Stored, Strict):
-    """How one model version's scores become alarms: a calibrator and a decision rule.
+    """How one model version's scores become alarms or actions: a calibrator and a rule.
 
     Get one from `load_decision`, or from a result's `challenger.decision`. It is immutable, and
     `to_json` gives all of it.
@@ -54,7 +62,10 @@ class Decision(Stored, Strict):
         version: The model version that it was fitted for. None outside a registry.
         model_uri: `models:/NAME/VERSION` of that version.
         threshold: A row alarms when its raw score is at least this. None where no one number
-            serves: with costs for each row, segments, a cascade, a regression, or never alarming.
+            serves: with costs for each row, segments, a cascade, actions, a regression, or never
+            alarming.
+        actions: For `kind: actions`, their `names` and `surcharges`, and the `classes` in the order
+            of the scores. Otherwise None.
         segments: With `threshold.by`, its `column`, each segment's entry in `thresholds`, and the
             `common` one. Otherwise None.
         cascade: A cascade's `escalate_at` and `alarm_at`, and otherwise None.
@@ -66,7 +77,7 @@ class Decision(Stored, Strict):
         array([ True, False])
     """
 
-    kind: Literal["classification", "events", "regression"] = "classification"
+    kind: KindName = "classification"
     model: str | None = None
     version: int | None = None
     rule: str
@@ -105,18 +116,24 @@ class Decision(Stored, Strict):
         rule = self.decision_rule
         return rule.segments if isinstance(rule, SegmentRule) else None
 
-    def decide(self, scores: Scores) -> Bools:
-        """Say whether each row alarms.
+    @property
+    def actions(self) -> ActionPlan | None:
+        rule = self.decision_rule
+        return rule.actions if isinstance(rule, ActionRule) else None
+
+    def decide(self, scores: Scores) -> NDArray[Any]:
+        """Say whether each row alarms or, for `kind: actions`, which action it gets.
 
         A persistence rule sees only these rows. For rows that arrive over time, use `stream`.
 
         Args:
             scores: The model's raw scores, or a DataFrame or mapping with the columns that the
                 policy named. Costs for each row, segments, a cascade and a persistence rule need
-                columns.
+                columns. An array with a score for each class has them in the order of
+                `actions.classes`.
 
         Returns:
-            One boolean for each row, in the order given.
+            One boolean, or one action's name, for each row, in the order given.
 
         Raises:
             InputError: A score is missing or impossible, a column is absent, or the decision is
@@ -128,6 +145,8 @@ class Decision(Stored, Strict):
             >>> decision.decide({"p_defect": [0.2, 0.9]}).tolist()
             [False, True]
         """
+        if isinstance(rule := self.decision_rule, ActionRule):
+            return np.array(rule.actions.names)[rule.choices(self._inputs(scores))]
         reached = self._reaches(scores)
         if self.persistence == AT_ONCE:
             return reached
@@ -148,7 +167,8 @@ class Decision(Stored, Strict):
             scores: As for `decide`. Only the score is read, and any segment.
 
         Returns:
-            One probability of the positive class for each row.
+            One probability of the positive class for each row. With a score for each class, a
+            column of them for each of `actions.classes`.
 
         Raises:
             InputError: A score is missing, impossible or a class label, or the decision has no
@@ -162,7 +182,7 @@ class Decision(Stored, Strict):
             >>> decision.probability([0.0]).tolist()
             [0.5]
         """
-        if self.calibrator is None:
+        if self.calibrator is None and not class_columns(self):
             raise InputError(
                 "This decision has no calibrator, so its scores have no probability. "
                 "Derive one with calibration: auto."
@@ -202,14 +222,19 @@ class Decision(Stored, Strict):
             [False, False, True, False]
         """
         episodes = EpisodeRules(self.persistence, self.paging or Paging(), self.columns)
-        return OnlineDecider(self._row_reaches, episodes if self.kind == "events" else None)
+        return OnlineDecider(self._step, episodes if self.kind == "events" else None)
 
-    def _row_reaches(self, row: Any, entity: object) -> Bools:
-        """Where each entity is a segment, a row that comes with its entity needs no such column."""
+    def _step(self, row: Any, entity: object) -> Step:
+        """What one row would do by itself."""
+        if (plan := self.actions) is not None:
+            action = str(self.decide(row).item())
+            return Step(action != plan.names[0], action != plan.names[0], action)
+        # Where each entity is a segment, a row that comes with its entity needs no such column.
         segment = self.decision_rule.segment_column
         if entity is not None and segment is not None and segment == self.columns.get("entity"):
             row = {**(row if has_columns(row) else {self.columns["score"]: row}), segment: entity}
-        return self._reaches(row)
+        reached = bool(self._reaches(row).item())
+        return Step(reached, reached)
 
     def _reaches(self, scores: Scores) -> Bools:
         """Whether each row would alarm if there were no persistence rule."""
@@ -223,7 +248,13 @@ class Decision(Stored, Strict):
         return np.asarray(rule.reaches(replace(inputs, second_score=second, numbers=numbers)))
 
     def _inputs(self, scores: Scores) -> RuleInputs:
+        if (plan := self.actions) is not None and (columns := class_columns(self)):
+            self._refuse_class_labels(scores)
+            by_class = plan.read(scores, columns)
+            return RuleInputs(by_class[0], class_scores=list(by_class))
         score, segments = self._score(scores), None
+        if plan is not None and score.ndim > 1:
+            raise InputError(f'Pass one score for each row: that of "{plan.classes[1]}".')
         if (name := self.decision_rule.segment_column) is not None:
             codes, values = distinct_codes(column(scores, name), name)
             if len(codes) not in (1, score.size):
@@ -233,6 +264,10 @@ class Decision(Stored, Strict):
 
     def _score(self, scores: Scores) -> Floats:
         given = column(scores, self.columns["score"]) if has_columns(scores) else scores
+        self._refuse_class_labels(given)
+        return as_scores(given, self.score_type)
+
+    def _refuse_class_labels(self, given: Any) -> None:
         if are_class_labels(given) and is_graded(self):
             raise InputError(
                 "The scores are booleans or integers that are all 0 or 1, like the class labels of "
@@ -241,7 +276,6 @@ class Decision(Stored, Strict):
                 "class's score, such as its column of predict_proba. If these really are scores, "
                 "pass them as floats."
             )
-        return as_scores(given, self.score_type)
 
     @model_validator(mode="before")
     @classmethod
@@ -252,9 +286,13 @@ class Decision(Stored, Strict):
         return {"decision_rule": rule} | others
 
     @model_validator(mode="after")
-    def _row_costs_have_a_calibrator(self) -> Self:
+    def _rule_has_its_calibrator(self) -> Self:
         if isinstance(self.decision_rule, RowCostRule) and self.calibrator is None:
             raise ValueError("alarm by_row_costs needs a calibrator")
+        if (plan := self.actions) is not None:
+            named = set(class_columns(self)) == set(plan.classes)
+            if not (named if plan.calibrator else self.calibrator and not class_columns(self)):
+                raise ValueError("alarm by_actions needs a calibrator, and its columns of scores")
         return self
 
     @model_serializer(mode="wrap")
@@ -266,6 +304,13 @@ class Decision(Stored, Strict):
         if self.paging is not None and self.paging.max_gap is None and keys.get("paging"):
             keys["paging"].pop("max_gap", None)
         return {key: value for key, value in keys.items() if value or key not in _LATER_KEYS}
+
+
+def class_columns(decision: Decision) -> dict[str, str]:
+    """Each class's column, for a decision that reads a score for each. Otherwise empty."""
+    classes = decision.actions.classes if decision.actions else ()
+    named = decision.columns
+    return {name: named[key] for name in classes if (key := CLASS_COLUMN + name) in named}
 
 
 def is_graded(decision: Decision) -> bool:

@@ -26,7 +26,7 @@ def column(frame: Any, name: str) -> Any:
     if has_columns(frame):
         if name in frame:
             return frame[name]
-        if len(alike := [key for key in map(str, frame) if fold(key) == fold(name)]) == 1:
+        if len(alike := [key for key in frame if fold(key) == fold(name)]) == 1:
             return frame[alike[0]]
     if is_pandas(frame, "DataFrame") and name in frame.index.names:
         return frame.index.get_level_values(name)

@@ -10,7 +10,6 @@ from opmetrics.decision.inputs import column, is_missing, is_pandas
 from opmetrics.decision.persistence import Persistence
 from opmetrics.decision.times import read_time
 from opmetrics.errors import InputError
-from opmetrics.metrics.arrays import Bools
 from opmetrics.metrics.episodes import Paging
 
 
@@ -21,6 +20,8 @@ class Step:
     alarm: bool
     page: bool
     """Whether the row begins an episode, which is when to notify someone."""
+    action: str | None = None
+    """For `kind: actions`, the one to take. Any but the first that is listed counts as an alarm."""
 
     def __bool__(self) -> bool:
         return self.alarm
@@ -53,10 +54,10 @@ class OnlineDecider:
     """
 
     def __init__(
-        self, reaches: Callable[[Any, Hashable], Bools], episodes: EpisodeRules | None
+        self, alone: Callable[[Any, Hashable], Step], episodes: EpisodeRules | None
     ) -> None:
-        """`reaches` takes a row and its entity. With no `episodes`, each row stands alone."""
-        self._reaches, self._episodes = reaches, episodes
+        """`alone` decides a row, given its entity. With no `episodes`, that is all."""
+        self._alone, self._episodes = alone, episodes
         self._entities: dict[Hashable, _EntityState] = {}
 
     def update(self, row: Any, *, entity: Hashable = None, time: Any = None) -> Step:
@@ -70,15 +71,16 @@ class OnlineDecider:
 
         Returns:
             A step with `alarm`, and with `page`, which is true on the first row of an episode.
+            For `kind: actions` it also has the `action`.
 
         Raises:
             InputError: The score is missing, impossible or a class label, the entity or the time
                 is missing, or the entity's clock steps back.
         """
         row = row.to_dict() if is_pandas(row, "Series") else row
-        reached = bool(self._reaches(row, entity).item())
+        step = self._alone(row, entity)
         if (rules := self._episodes) is None:
-            return Step(reached, reached)
+            return step
         has_entities = "entity" in rules.columns
         if isinstance(row, Mapping):
             if entity is None and has_entities:
@@ -97,7 +99,7 @@ class OnlineDecider:
             state.recent.clear()
             state.alarming = False
         state.time = now
-        state.recent.append(reached)
+        state.recent.append(step.alarm)
         alarm = sum(state.recent) >= rules.persistence.k
         page = alarm and _begins_episode(state, rules.paging)
         state.alarming = alarm

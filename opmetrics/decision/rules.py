@@ -2,13 +2,14 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import model_validator
 
+from opmetrics.decision.actions import ActionPlan
 from opmetrics.decision.part import Strict
 from opmetrics.decision.row_costs import RowCosts
 from opmetrics.decision.segments import Segments, shifted
@@ -16,6 +17,8 @@ from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats, Ints, refuse_where
 from opmetrics.metrics.calibrator import Calibrator
 from opmetrics.metrics.costs import senseless_costs
+
+_ROWS_AT_ONCE = 1 << 14  # keeps the working arrays in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class RuleInputs:
     """The rule's cost columns, by name."""
     segments: tuple[Ints, Iterable[object]] | None = None
     """For each row an index into the distinct values of the rule's segment column, and those."""
+    class_scores: Sequence[Floats] = ()
+    """Where there is a score for each class, those, in the order of the rule's classes."""
 
 
 class DecisionRule(Strict):
@@ -173,6 +178,39 @@ class SegmentRule(DecisionRule):
         return self.segments.column
 
 
+class ActionRule(DecisionRule):
+    """A row gets the action whose expected cost is least, under the calibrated probabilities."""
+
+    code = "by_actions"
+    actions: ActionPlan
+
+    def reaches(self, inputs: RuleInputs) -> Bools:
+        raise InputError("This decision takes actions, and has no alarms. Use its decide.")
+
+    def choices(self, inputs: RuleInputs) -> Ints:
+        """For each row, an index into the actions."""
+        if len(self.actions.names) == 1:
+            return np.zeros(inputs.score.size, dtype=np.int8)
+        return np.concatenate([*map(self.actions.cheapest, self.by_class(inputs))])
+
+    def probabilities(self, inputs: RuleInputs) -> Floats:
+        """With a score for each class, a column for each."""
+        if self.actions.calibrator is None:
+            return super().probabilities(inputs)
+        return np.hstack([*self.by_class(inputs)]).T
+
+    def by_class(self, inputs: RuleInputs) -> Iterator[Floats]:
+        """The probabilities with a row for each class, for some thousands of rows at a time."""
+        for start in range(0, inputs.score.size or 1, _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            if (calibrator := self.actions.calibrator) is not None:
+                yield calibrator.predict(np.array([each[rows] for each in inputs.class_scores]))
+            else:
+                assert inputs.calibrator is not None
+                positive = inputs.calibrator.predict(inputs.score.reshape(-1)[rows])
+                yield np.array([1 - positive, positive])
+
+
 class PredictionRule(DecisionRule):
     """A regression's predictions are used as they are, and nothing alarms."""
 
@@ -196,9 +234,8 @@ def rule_at(threshold: float, escalate_at: float | None = None) -> DecisionRule:
     return CascadeRule(cascade=CascadeThresholds(float(escalate_at), float(threshold)))
 
 
-_ALARM_RULES = {
-    rule.code: rule for rule in (ThresholdRule, NeverRule, RowCostRule, CascadeRule, SegmentRule)
-}
+_RULES = (ThresholdRule, NeverRule, RowCostRule, CascadeRule, SegmentRule, ActionRule)
+_ALARM_RULES = {rule.code: rule for rule in _RULES}
 _UNUSED = {"threshold": None, "costs": None, "min_saving": 0.0, "cascade": None, "constant": None}
 """Every stored decision has these keys, with these values where its rule has no use for them."""
 

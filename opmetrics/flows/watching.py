@@ -112,7 +112,7 @@ def _measure(live: Live, state: State, policy: Policy) -> RateReading | None:
     source = Locator(policy, RESOLVERS).locate(policy.watch.recent, state.version)
     recent, (data, _) = pull_recent(policy, source), load_champion(live, state, policy)
     fitted_on = data.calibration_sample if data.calibration_rows else data.test_sample
-    return read_base_rate(fitted_on(CHALLENGER).curve(), recent, policy.base_rate)
+    return read_base_rate(fitted_on(CHALLENGER).curve(), recent, policy.positive_rate)
 
 
 def _announce(policy: Policy, reading: RateReading, proposal: Result | None, dry_run: bool) -> None:

@@ -71,7 +71,7 @@ def judge(
         if not rows:
             raise InputError(
                 f"{data.name}: the test rows have no {name}, so no cost can be compared. "
-                "Add rows of both classes, and check positive_label."
+                "Add rows of every class, and check how the policy names them."
             )
     warnings = []
     if by_block := _by_blocks_of_time(kind, data, decision, comparisons):

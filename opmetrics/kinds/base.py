@@ -1,5 +1,6 @@
 """The contract between a kind of problem and the rest of the package."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.sections import CellCosts
+from opmetrics.results.phrases import number
 from opmetrics.results.report_data import Curves
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.layout import Layout
@@ -75,6 +77,16 @@ class Remedy:
 
 
 @dataclass(frozen=True)
+class InputChange:
+    """How far the inputs that decide most have moved between two policies."""
+
+    factor: float
+    """At least 1."""
+    moves: Sequence[str]
+    """Each such as `the cost of a miss from 9 to 900`."""
+
+
+@dataclass(frozen=True)
 class Words:
     """What sentences and reports call things in one kind of problem."""
 
@@ -128,7 +140,8 @@ class Kind(ABC):
         [9.0, 1.0, 0.0]
     """
 
-    words: ClassVar[Words]
+    words: Words
+    """Reports read the class's, and the gate an instance's."""
     layout: ClassVar[type[Layout]] = Layout
     """How its tables are read, ordered and split."""
     draft: ClassVar[type[Draft] | None] = None
@@ -144,6 +157,8 @@ class Kind(ABC):
 
     notes: tuple[str, ...] = ()
     """What a reader should know about how the policy was applied to this dataset."""
+    class_names: tuple[str, ...] = ("negatives", "positives")
+    """What sentences call the rows of each value of `Rows.label`."""
     dated: bool = True
     """Whether its metrics of time are in seconds, and not in steps of a numeric time column."""
 
@@ -245,6 +260,18 @@ class Kind(ABC):
     def drivers(self, test: Sample) -> dict[str, float]:
         """The positive inputs that decide most, such as the ratio of the costs, by their names."""
         return {}
+
+    def change_since(self, previous: "Kind", test: Sample) -> InputChange:
+        """How far the inputs have moved. This default compares the `drivers`."""
+        before, now = previous.drivers(test), self.drivers(test)
+        factors = {name: now[name] / before[name] for name in now if name in before}
+        moved = [name for name, factor in factors.items() if factor != 1]
+        # The threshold follows their product, so two moves that are each plausible can add up.
+        candidates = (*factors.values(), math.prod(factors.values()))
+        return InputChange(
+            max(max(each, 1 / each) for each in candidates),
+            [f"{name} from {number(before[name])} to {number(now[name])}" for name in moved],
+        )
 
     def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
         """Warnings about the test rows, and about how the challenger was measured on them.

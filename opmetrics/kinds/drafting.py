@@ -57,14 +57,14 @@ class Draft(ABC):
 
     def keys(self, kind: str) -> dict[str, Any]:
         """The keys of the policy, in the order in which they are written."""
-        columns = self._columns()
+        columns = self.column_keys()
         return {
             "model": Example("my-model"),
             "predictions": self._template(),
             "kind": kind,
             "columns": columns,
             **self.meaning(columns),
-            "costs": self._costs(),
+            "costs": self.cost_keys(),
             "cost_unit": Example("USD"),
             **self.operation(columns),
             "gate": {"margin": "5%", "when_unproven": "ship", "slices": Example("[site]")},
@@ -94,7 +94,7 @@ class Draft(ABC):
             return table
         return Path(os.path.relpath(table, self.folder)).as_posix()
 
-    def _columns(self) -> dict[str, str]:
+    def column_keys(self) -> dict[str, Any]:
         required = {key: self.column(key) for key in self.required_columns()}
         columns: dict[str, str] = {}
         for key in ("id", "label", "score", "split", "entity", "time", "weight"):
@@ -125,9 +125,13 @@ class Draft(ABC):
         listed = ", ".join((likely or self.guesser.headers)[:20])
         return self.guesser.header(self.answer(key, f"Which column is the {key} ({listed})?"))
 
-    def _costs(self) -> dict[str, str]:
+    def cost_keys(self) -> dict[str, Any]:
         costs = {key: self.answer(key, f"What does {of} cost?") for key, of in self.costs.items()}
-        return {key: self.guesser.header(c) if c[0].isalpha() else c for key, c in costs.items()}
+        return {key: self.cost_column(key, c) if c[0].isalpha() else c for key, c in costs.items()}
+
+    def cost_column(self, key: str, name: str) -> str:
+        """The header of the column that was named for a key of `costs`."""
+        return self.guesser.header(name)
 
     def _template(self) -> str:
         """The table's own place, if a version such as v7 is in its name."""

@@ -1,5 +1,6 @@
 """The kinds of problem, by the name that a policy gives them."""
 
+from opmetrics.kinds.actions.kind import Actions
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.classification.kind import Classification
 from opmetrics.kinds.events.kind import Events
@@ -12,6 +13,7 @@ KINDS: dict[str, type[Kind]] = {
     "classification": Classification,
     "events": Events,
     "regression": Regression,
+    "actions": Actions,
 }
 
 

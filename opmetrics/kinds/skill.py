@@ -12,6 +12,8 @@ from opmetrics.results.phrases import number
 PROOF = 0.999
 """The confidence at which a safeguard takes something as proven."""
 PROOF_Z = float(ndtri(PROOF))
+INVERTED = 0.45
+"""An AUROC that is proven under this is of another class's scores."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Skill:
     """The measure on which that rests, with its value."""
     other_scale: str | None = None
     """Why the predictions seem to be in other units than the truth, as a predicate."""
+    wrong_order: str = "positives below negatives"
+    """What the model ranks, if the value is far under 0.5."""
 
     def is_proven_under(self, level: float) -> bool:
         return self.value + PROOF_Z * self.error < level

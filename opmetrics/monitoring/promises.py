@@ -10,7 +10,7 @@ from opmetrics.monitoring.actuals import LiveEntry
 from opmetrics.policy import Policy
 
 _PRICES = ("costs", "tolerance", "cascade")
-_DECIDING = ("events", "threshold", "calibration", "score_type")
+_DECIDING = ("events", "threshold", "capacity", "calibration", "score_type")
 
 
 @dataclass(frozen=True)

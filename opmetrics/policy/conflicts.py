@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 from opmetrics.metrics.calibration import NEED_ODDS
 from opmetrics.names import fold
+from opmetrics.policy.action_conflicts import Conflict, action_conflicts
+from opmetrics.policy.actions import ActionCosts
 from opmetrics.policy.events import EventOptions
 from opmetrics.policy.keys import PolicyKeys
 from opmetrics.policy.quantities import Duration, Rate
 from opmetrics.policy.regression import BandCosts, Regions
 from opmetrics.policy.sections import CellCosts, Threshold
 from opmetrics.policy.sources import varies_by
-
-Conflict = tuple[str, str]
-"""The key to look at, and a sentence on what is wrong with it."""
 
 
 class ConflictError(ValueError):
@@ -27,6 +26,15 @@ def conflicts(policy: PolicyKeys) -> Iterator[Conflict]:
     yield from _columns(policy)
     yield from _sources(policy)
     yield from _serving(policy)
+    if policy.kind == "actions":
+        yield from action_conflicts(policy)
+        yield from _scores(policy)
+        return
+    if isinstance(policy.costs, ActionCosts):
+        yield "costs", "a cost for each action and class needs kind: actions."
+        return
+    if isinstance(policy.base_rate, dict):
+        yield "base_rate", "each class's share needs kind: actions. Give that of the positives."
     if policy.kind == "regression":
         if not isinstance(policy.costs, BandCosts):
             yield "costs", "regression prices a prediction outside the band. Give under and over."
@@ -48,17 +56,22 @@ def conflicts(policy: PolicyKeys) -> Iterator[Conflict]:
 
 def _foreign_keys(policy: PolicyKeys) -> Iterator[Conflict]:
     alarms, rows = ("classification", "events"), ("classification",)
+    scored, unlimited = (*alarms, "actions"), Threshold(confidence=policy.threshold.confidence)
+    usual = unlimited if policy.capacity else Threshold()  # a capacity is assured as a budget is
     for key, is_set, kinds in (
+        ("columns.scores", policy.columns.scores, ("actions",)),
+        ("capacity", policy.capacity, ("actions",)),
         ("events", policy.events.model_dump() != EventOptions().model_dump(), ("events",)),
         ("tolerance", policy.tolerance, ("regression",)),
         ("regions", policy.regions.model_dump() != Regions().model_dump(), ("regression",)),
-        ("threshold", policy.threshold.model_dump() != Threshold().model_dump(), alarms),
-        ("calibration", policy.calibration not in ("auto", "none"), alarms),
-        ("positive_label", policy.positive_label, alarms),
+        ("threshold", policy.threshold.model_dump() != usual.model_dump(), alarms),
+        ("calibration", policy.calibration not in ("auto", "none"), scored),
+        ("positive_label", policy.positive_label, scored),
         ("cascade", policy.cascade, alarms),
-        ("base_rate", policy.base_rate, rows),
+        ("base_rate", policy.base_rate, (*rows, "actions")),
         ("labelling.probability", policy.labelling.probability, rows),
-        ("columns.weight", policy.columns.weight, ("classification", "regression")),
+        ("gate.worst_miss", policy.gate.worst_miss, (*alarms, "regression")),
+        ("columns.weight", policy.columns.weight, (*rows, "regression", "actions")),
     ):
         if is_set and policy.kind not in kinds:
             instead = " Use events.rate." if (key, policy.kind) == ("base_rate", "events") else ""
@@ -84,7 +97,7 @@ def _columns(policy: PolicyKeys) -> Iterator[Conflict]:
         yield "gate.unit", f"blocks of {policy.unit} need columns.time."
     if policy.leakage.training and not columns.id:
         yield "leakage.training", "needs columns.id."
-    named = [(key, name.casefold()) for key, name in columns if name]
+    named = [(key, name.casefold()) for key, name in columns if isinstance(name, str)]
     for key in (
         key for key, name in named if name == (policy.labelling.probability or "").casefold()
     ):
@@ -135,12 +148,14 @@ def _serving(policy: PolicyKeys) -> Iterator[Conflict]:
 
 
 def _scores(policy: PolicyKeys) -> Iterator[Conflict]:
-    ranks_only = policy.calibration == "none" and not policy.cuts_probability
+    needs_probabilities = policy.cuts_probability or policy.kind == "actions"
+    ranks_only = policy.calibration == "none" and not needs_probabilities
     if policy.score_type == "score" and policy.calibration in NEED_ODDS and not ranks_only:
         yield (
             "calibration",
             f"{policy.calibration} reads scores as probabilities or logits, but "
-            "score_type is score. Use calibration: auto, or threshold: {rule: sweep}.",
+            "score_type is score. Use calibration: auto"
+            + ("." if policy.kind == "actions" else ", or threshold: {rule: sweep}."),
         )
     if policy.calibrated_at and not (policy.calibration == "none" and policy.base_rate):
         yield "calibrated_at", "applies only with calibration: none and a base_rate."

@@ -101,6 +101,14 @@ def _too_large(document: Document) -> InputError:
     )
 
 
+def _key(typed: str, above: Keys) -> str:
+    """One of our keys may be typed in any case. The name of a class or an action stays as it is."""
+    ours = re.sub(r"[ -]", "_", typed.lower())
+    is_cost = above == ("costs",) and re.fullmatch(r"(false|true)_\w+|under|over", ours)
+    is_name = above[:1] in (("costs",), ("capacity",), ("base_rate",)) or above[-1:] == ("scores",)
+    return typed if is_name and not is_cost else ours
+
+
 def _plain(node: yaml.Node, keys: Keys, document: Document) -> Any:
     if len(keys) > MAX_DEPTH or len(document.lines) > MAX_VALUES:
         raise _too_large(document)
@@ -115,7 +123,7 @@ def _plain(node: yaml.Node, keys: Keys, document: Document) -> Any:
         line = key_node.start_mark.line + 1
         if not isinstance(key_node, yaml.ScalarNode):
             raise InputError(f"{document.at(line)}: a key must be a plain word.")
-        if (key := re.sub(r"[ -]", "_", key_node.value.strip().lower())) in mapping:
+        if (key := _key(key_node.value.strip(), keys)) in mapping:
             raise InputError(
                 f'{document.at(line)}: "{key}" is repeated from line '
                 f"{document.lines[*keys, key]}. Keep one of them."

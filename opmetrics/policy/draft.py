@@ -11,6 +11,7 @@ _COMMENTS = {
     "id": "pairs the two models' rows",
     "label": "what really happened",
     "score": "the model's raw output",
+    "scores": "each class, and the column of its score",
     "split": "calibration or test",
     "entity": "the unit of splits and bounds",
     "time": "dates, or numbers such as a cycle count",
@@ -48,6 +49,10 @@ class Example(str):
     """A value that is written as a comment, since only the user can know the real one."""
 
 
+class OnOneLine(dict[str, str]):
+    """A mapping that is written between braces."""
+
+
 def stated(keys: Mapping[str, Any]) -> dict[str, Any]:
     """The keys that are not examples."""
     inner = {k: stated(v) if isinstance(v, Mapping) else v for k, v in keys.items()}
@@ -64,16 +69,27 @@ def draft_text(keys: Mapping[str, Any]) -> str:
 
 def _lines(keys: Mapping[str, Any], indent: str) -> Iterator[str]:
     for key, value in keys.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and not isinstance(value, OnOneLine):
             inside = indent if stated(value) else f"{indent}# "
-            yield f"{inside}{key}:"
+            yield f"{inside}{_scalar(key)}:"
             yield from _lines(value, f"{inside}  ")
             continue
         if isinstance(value, Example):
             line = f"{indent}{'' if '#' in indent else '# '}{key}: {value}"
         else:
-            line = f"{indent}{key}: {_scalar(value)}"
+            line = f"{indent}{_scalar(key)}: {_inline(value)}"
         yield f"{line:<36} # {_COMMENTS[key]}" if key in _COMMENTS else line
+
+
+def _inline(value: OnOneLine | list[str] | str) -> str:
+    def inner(text: str) -> str:
+        return json.dumps(text) if set(text) & set("{}") else _scalar(text)
+
+    if isinstance(value, list):
+        return f"[{', '.join(map(inner, value))}]"
+    if isinstance(value, OnOneLine):
+        return f"{{{', '.join(f'{inner(key)}: {inner(each)}' for key, each in value.items())}}}"
+    return _scalar(value)
 
 
 def _scalar(value: str) -> str:

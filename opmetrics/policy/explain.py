@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from opmetrics.errors import suggestion
 from opmetrics.policy.conflicts import ConflictError
 from opmetrics.policy.document import Document, Keys
+from opmetrics.policy.section import Section
 
 
 def explain(error: ValidationError, root: type[BaseModel], document: Document) -> Iterator[str]:
@@ -16,7 +17,7 @@ def explain(error: ValidationError, root: type[BaseModel], document: Document) -
     known = list(key_paths(root))
     for detail in error.errors():
         # Parts in angle brackets name the member of a union, not a key.
-        keys = tuple(key for key in detail["loc"] if not str(key).startswith("<"))
+        keys = tuple(key for key in detail["loc"] if not str(key).startswith(("<", "[key]")))
         cause = detail.get("ctx", {}).get("error")
         if isinstance(cause, ConflictError):
             for key, message in cause.conflicts:
@@ -37,7 +38,7 @@ def key_paths(model: type[BaseModel], above: tuple[str, ...] = ()) -> Iterator[t
 
 
 def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    if isinstance(annotation, type) and issubclass(annotation, Section):
         yield annotation
     for member in get_args(annotation):
         yield from _sections(member)

@@ -6,30 +6,36 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Discriminator,
+    Field,
     PrivateAttr,
     Tag,
-    WithJsonSchema,
+    ValidationInfo,
+    field_validator,
 )
 
+from opmetrics.decision.decision import KindName
 from opmetrics.metrics.calibrator import Method, ScoreType
 from opmetrics.metrics.costs import Costs
 from opmetrics.names import fold
+from opmetrics.policy.actions import (
+    ActionCosts,
+    Capacities,
+    ClassShares,
+    find_name,
+    in_order,
+    one_or_each,
+)
 from opmetrics.policy.events import EventOptions
 from opmetrics.policy.labelling import Labelling
 from opmetrics.policy.quantities import Duration, Fraction, Frequency
 from opmetrics.policy.regression import BandCosts, Regions, Tolerance
 from opmetrics.policy.safeguards import Safeguards
 from opmetrics.policy.scale import Scale
-from opmetrics.policy.section import ANY_CASE, Name, Section
+from opmetrics.policy.section import ANY_CASE, Label, Name, Section
 from opmetrics.policy.sections import CellCosts, Columns, Gate, Leakage, Threshold, WatchOptions
 from opmetrics.policy.serving import Cascade, Latency
 from opmetrics.policy.sources import Location, Predictions, Reading, Uri
-
-Label = Annotated[
-    Name, BeforeValidator(str), WithJsonSchema({"type": ["boolean", "number", "string"]})
-]
 
 
 def _model_name(name: str) -> str:
@@ -44,14 +50,31 @@ def _alias(alias: str) -> str:
     return alias
 
 
+class _KeyedByAction(dict[Any, Any]):
+    """Costs whose keys are the user's own names."""
+
+
 def _form_of_costs(costs: Any) -> str:
+    if isinstance(costs, _KeyedByAction | ActionCosts):
+        return "<actions>"
     banded = isinstance(costs, dict) and {"under", "over"} & set(costs)
     return "<band>" if banded or isinstance(costs, BandCosts) else "<cells>"
 
 
 AnyCosts = Annotated[
-    Annotated[CellCosts, Tag("<cells>")] | Annotated[BandCosts, Tag("<band>")],
+    Annotated[CellCosts, Tag("<cells>")]
+    | Annotated[BandCosts, Tag("<band>")]
+    | Annotated[ActionCosts, Tag("<actions>")],
     Discriminator(_form_of_costs),
+]
+BaseRate = Annotated[
+    Annotated[Fraction, Tag("<one>")] | Annotated[ClassShares, Tag("<each>")],
+    Discriminator(one_or_each),
+]
+Labels = Annotated[
+    Annotated[Label, Tag("<one>")]
+    | Annotated[tuple[Label, ...], Field(min_length=1), Tag("<several>")],
+    Discriminator(lambda labels: "<several>" if isinstance(labels, list | tuple) else "<one>"),
 ]
 ModelName = Annotated[Name, AfterValidator(_model_name)]
 Alias = Annotated[Name, AfterValidator(_alias)]
@@ -79,20 +102,23 @@ class PolicyKeys(Section):
     """A table of ids and labels, if those arrive apart. Rows with no label yet are left out."""
     labelling: Labelling = Labelling()
     reading: Reading = Reading()
-    kind: Annotated[Literal["classification", "events", "regression"], ANY_CASE] = "classification"
+    kind: Annotated[KindName, ANY_CASE] = "classification"
     """The kind of problem."""
     columns: Columns = Columns()
-    positive_label: Label | None = None
-    """The label that an alarm is for. Needed unless labels are 0/1, true/false or yes/no."""
+    positive_label: Labels | None = None
+    """The label that an alarm is for, or a list. All others are then negative.
+    Needed unless labels are 0/1, true/false or yes/no."""
     score_type: Annotated[ScoreType, ANY_CASE] = "probability"
     """What the scores are. Higher always means more likely positive."""
     costs: AnyCosts
     costs_variable: Name | None = None
     """A Prefect Variable whose costs replace those above, so that others can edit them."""
+    capacity: Capacities | None = None
+    """For actions: the most rows that each may take, as a rate or a share."""
     cost_unit: Name | None = None
     """A label for costs, such as USD or hours."""
-    base_rate: Fraction | None = None
-    """The share of positives in deployment. Default: the sample's."""
+    base_rate: BaseRate | None = None
+    """The share of positives in deployment or, for actions, each class's. Default: the sample's."""
     volume: Frequency | None = None
     """How many rows are scored in deployment, such as `10000 per week`."""
     calibration: Annotated[Method, ANY_CASE] = "auto"
@@ -116,6 +142,14 @@ class PolicyKeys(Section):
     """Your own Great Expectations suite, as JSON."""
 
     _time_blocks: TimeBlocks | None = PrivateAttr(default=None)
+
+    @field_validator("costs", mode="before")
+    @classmethod
+    def _mark_actions(cls, costs: Any, info: ValidationInfo) -> Any:
+        if not isinstance(costs, dict):
+            return costs
+        is_table = any(isinstance(cost, dict) for cost in costs.values())
+        return _KeyedByAction(costs) if is_table or info.data.get("kind") == "actions" else costs
 
     def with_time_blocks(self, blocks: TimeBlocks) -> Self:
         """This policy with blocks as its units. They are no key, and so are never stored."""
@@ -141,6 +175,37 @@ class PolicyKeys(Section):
         return self.costs
 
     @property
+    def action_costs(self) -> ActionCosts:
+        assert isinstance(self.costs, ActionCosts)
+        return self.costs
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The true classes of `kind: actions`. With one score, the class that it is for is last."""
+        if self.columns.scores is not None:
+            return tuple(self.columns.scores)
+        names = self.action_costs.named_classes
+        positive = find_name(self.positive_label or "1", names)
+        return tuple(sorted(names, key=lambda name: name == positive))
+
+    @property
+    def class_shares(self) -> tuple[float, ...] | None:
+        """Each class's stated share in deployment."""
+        if not isinstance(stated := self.base_rate, dict):
+            return None if stated is None else (1 - stated, stated)
+        return tuple(share / sum(stated.values()) for share in in_order(stated, self.classes))
+
+    @property
+    def positive_rate(self) -> float | None:
+        """The stated share of positives in deployment, where there are two classes."""
+        shares = self.class_shares
+        return shares[1] if shares is not None and len(shares) == 2 else None
+
+    @property
+    def has_limits(self) -> bool:
+        return self.threshold.has_limits or bool(self.capacity)
+
+    @property
     def fixed_costs(self) -> Costs:
         """The costs as numbers. Only for a policy in which no cost is a column."""
         return Costs(**dict(self.cell_costs))
@@ -162,6 +227,8 @@ class PolicyKeys(Section):
     @property
     def searches(self) -> bool:
         """Whether thresholds or rules are tried on the calibration rows."""
+        if self.kind == "actions":
+            return bool(self.capacity)
         if self.threshold.value is not None or self.kind == "regression":
             return self.events.persistence == "auto"
         return self.threshold.has_limits or not self.cuts_probability

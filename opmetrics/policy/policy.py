@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import PrivateAttr, ValidationError, model_validator
 
 from opmetrics.errors import InputError
+from opmetrics.policy.actions import ActionCosts
 from opmetrics.policy.conflicts import ConflictError, conflicts
 from opmetrics.policy.document import Document, read_document
 from opmetrics.policy.explain import explain
@@ -92,6 +93,16 @@ class Policy(PolicyKeys):
         policy = self._from_document(Document(place, self.to_dict() | dict(keys)))
         policy._path = self._path
         return policy
+
+    def with_costs(self, place: str, costs: Mapping[str, Any]) -> Self:
+        """This policy with some of its costs replaced by those from a `place`."""
+        if not isinstance(self.costs, ActionCosts):
+            return self.changed_by(place, {"costs": self.to_dict()["costs"] | dict(costs)})
+        try:
+            merged = self.costs.merged(costs, self.classes)
+        except ValueError as error:
+            raise InputError(f"{place}: {error}. Correct it, or add it to {self.name}.") from None
+        return self.changed_by(place, {"costs": merged})
 
     def to_dict(self) -> dict[str, Any]:
         """Give the keys that were set, without the defaults.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, WithJsonSchema
 
 
 class Section(BaseModel):
@@ -34,3 +34,6 @@ def keyword_or(keyword: str, parse: Callable[[object], Any]) -> Callable[[object
 ANY_CASE = BeforeValidator(_folded)
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
+Label = Annotated[
+    Name, BeforeValidator(str), WithJsonSchema({"type": ["boolean", "number", "string"]})
+]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import PlainValidator, PositiveInt, model_validator
 
 from opmetrics.metrics.costs import senseless_costs
+from opmetrics.policy.actions import ClassColumns
 from opmetrics.policy.quantities import (
     NUMBER_OR_TEXT,
     WRITTEN,
@@ -32,6 +33,8 @@ class Columns(Section):
     """What really happened: the class or, for regression, the true value."""
     score: Name = "score"
     """The model's raw output."""
+    scores: ClassColumns | None = None
+    """For [actions](actions.md), in place of `score`: each true class, and its column."""
     champion_score: Name | None = None
     """The champion's output, where one table holds both models."""
     split: Name | None = "split"

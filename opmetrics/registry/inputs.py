@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import BaseModel
+
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import Duration
-from opmetrics.policy.section import Section
 from opmetrics.results.result import Result
 from opmetrics.stored import Data
 
 DECIDING_KEYS = (
     "kind",
     "costs",
+    "capacity",
     "base_rate",
     "volume",
     "threshold",
@@ -66,7 +68,7 @@ class Inputs(Data):
 
     def measured_for(self, policy: Policy) -> MeasuredRate | None:
         """The measured rate, unless the policy's own `base_rate` has been edited since."""
-        holds = self.measured is not None and self.measured.in_place_of == policy.base_rate
+        holds = self.measured is not None and self.measured.in_place_of == policy.positive_rate
         return self.measured if holds else None
 
     def changes(self, policy: Policy) -> list[str]:
@@ -95,17 +97,18 @@ class Inputs(Data):
 
 
 def _unit_of_limits(policy: Policy) -> str | None:
-    if not policy.threshold.has_limits:
+    if not policy.has_limits:
         return None
     unit = policy.gate.unit
     return repr(unit.length) if isinstance(unit, Duration) else unit or "default"
 
 
 def _differences(key: str, old: Any, new: Any) -> Iterator[str]:
-    if isinstance(old, Section) and type(old) is type(new):
-        for name, value in old:
-            yield from _differences(f"{key}.{name}", value, getattr(new, name))
-    elif isinstance(old, Section) or isinstance(new, Section):
+    if isinstance(old, BaseModel | dict) and type(old) is type(new):
+        old, new = dict(old), dict(new)
+        for name in old | new:
+            yield from _differences(f"{key}.{name}", old.get(name), new.get(name))
+    elif isinstance(old, BaseModel | dict) or isinstance(new, BaseModel | dict):
         yield key
     elif old != new:
         yield f"{key} from {_written(old)} to {_written(new)}"

@@ -98,7 +98,9 @@ class LiveModel:
         Returns:
             A frame with the index of `features` and the columns `score` (the model's raw score of
             the positive class, or a regression's prediction), `probability` (if the decision has
-            a calibrator), `alarm` (except in regression) and `version`.
+            a calibrator), `alarm` (except in regression) and `version`. For `kind: actions`,
+            `action` stands in place of `alarm`. A score for each class has the policy's name for
+            it, and its `probability_CLASS`.
 
         Raises:
             InputError: A column is absent, the model fails on the rows, or it gives class labels
@@ -114,12 +116,17 @@ class LiveModel:
         score = self._scorer.score_rows(
             rows, "The rows", reserved=self._reserved, never=self._never
         )
-        answer = pd.DataFrame({"score": score}, index=rows.index)
-        scored = rows.assign(**{decision.columns["score"]: score})
-        if decision.calibrator is not None:
+        output = self._scorer.output
+        answer = pd.DataFrame(output.as_columns(score, "score"), index=rows.index)
+        scored = rows.assign(**output.as_columns(score, output.column))
+        if output.classes:
+            answer[[f"probability_{name}" for name in output.classes]] = decision.probability(
+                scored
+            )
+        elif decision.calibrator is not None:
             answer["probability"] = decision.probability(scored)
-        if not self._scorer.output.is_number:
-            answer["alarm"] = decision.decide(scored)
+        if not output.is_number:
+            answer["alarm" if decision.actions is None else "action"] = decision.decide(scored)
         return answer.assign(version=self.version)
 
     def _rows(self, features: Any) -> pd.DataFrame:

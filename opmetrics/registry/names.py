@@ -16,6 +16,7 @@ _LEADING = (
     *("cost_per_week", "cost_per_row"),
     *("within_tolerance", "under_tolerance", "over_tolerance", "mae", "rmse"),
     *("false_episodes", "events_in_time", "median_lead"),
+    *("wrong_actions", "macro_recall", "best_action_share", "likeliest_accuracy"),
     *("false_alarms_per_event", "recall", "precision", "f1", "auroc", "average_precision"),
 )
 """MLflow's compare page sorts by name, so the first of these are logged again under a number."""
@@ -31,9 +32,15 @@ def legal(name: str) -> str:
     return name if safe == name else f"{safe}.{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
+def legal_key(key: str) -> str:
+    """A metric's key, of which the part after a slash is the user's name for a class or action."""
+    family, slash, member = key.partition("/")
+    return family + slash + legal(member) if member else key
+
+
 def model_metrics(result: Result, model: ModelResult) -> dict[str, float]:
     """The same keys for either model of a result, with NaN where a value is undefined."""
-    values = dict(model.metrics)
+    values = {legal_key(key): value for key, value in model.metrics.items()}
     values["threshold"] = None if model.threshold == LOWEST else model.threshold
     leading = [key for key in _LEADING if key in model.metrics][:_FIRST_SCREEN]
     values |= {f"{place}_{key}": values[key] for place, key in enumerate(leading, start=1)}
@@ -45,7 +52,8 @@ def model_metrics(result: Result, model: ModelResult) -> dict[str, float]:
 
 def parameters(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Nested keys joined by dots, without those that have no value."""
-    for key, value in content.items():
+    for name, value in content.items():
+        key = legal(name)
         if isinstance(value, Mapping):
             yield from parameters(value, f"{prefix}{key}.")
         elif value not in (None, []):

@@ -49,7 +49,8 @@ def log_serving_model(policy: PolicyLike, *, name: str = "serving") -> str:
         [False, True]
     """
     policy = as_policy(policy)
-    pointer = Pointer(uri=f"models:/{Live.of(policy)}", positive_label=policy.positive_label)
+    label = policy.positive_label if isinstance(policy.positive_label, str) else None
+    pointer = Pointer(uri=f"models:/{Live.of(policy)}", positive_label=label)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "serving.json")
         path.write_text(pointer.to_json(), encoding="utf-8")

@@ -89,7 +89,10 @@ def public_policy(policy: Policy) -> dict[str, Any]:
     return {key: hide(value) for key, value in filled.items()}
 
 
-_UNSET_BY_DEFAULT = ("events.before", "events.after", "events.time_unit", "threshold.by")
+_UNSET_BY_DEFAULT = (
+    *("capacity", "columns.scores", "threshold.by"),
+    *("events.before", "events.after", "events.time_unit"),
+)
 
 
 def hashed_policy(policy: Policy) -> dict[str, Any]:

@@ -81,9 +81,9 @@ def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> Pulle
     frame = pd.DataFrame({name: _feature(unscored, name, scorer.inputs) for name in inputs})
     scores, start, raw_tables = scorer.score(frame), 0, []
     for raw_table in unscored:
-        its = raw_table.with_column(
-            policy.columns.score, scores[start : start + raw_table.origin.rows]
-        )
+        its, own = raw_table, scores[start : start + raw_table.origin.rows]
+        for name, column in scorer.output.as_columns(own, policy.columns.score).items():
+            its = its.with_column(name, column)
         origin = replace(
             raw_table.origin, name=f"{raw_table.origin.name} scored by v{scorer.version}"
         )

@@ -1,4 +1,4 @@
-"""The tables that break a result down: by region, slice, entity or segment."""
+"""The tables that break a result down: by region, slice, entity, segment or action."""
 
 from opmetrics.report.summary import Grid, cell, label, names
 from opmetrics.results.phrases import counted, cut_text, listed, number, percent, rival_title
@@ -112,3 +112,38 @@ def segments(result: Result, most: int = 2 * _SHOWN) -> Grid | None:
         notes += [f"With {why} calibration rows: {listed(without, most)}."] if without else []
     header = [found.column, *names(result)[: len(shown)]]
     return Grid(f"The threshold for each {found.column}", header, groups, " ".join(notes))
+
+
+def actions(result: Result, *, of_champion: bool = False) -> Grid | None:
+    """The test rows by action and true class, with what each cell cost."""
+    model = result.champion if of_champion else result.challenger
+    if (
+        model is None
+        or (table := model.actions) is None
+        or (plan := model.decision.actions) is None
+    ):
+        return None
+    rows = [
+        [
+            action,
+            *(f"{number(n)} ({number(cost)})" for n, cost in zip(counts, costs, strict=True)),
+            number(sum(costs)),
+        ]
+        for action, counts, costs in zip(table.actions, table.rows, table.costs, strict=True)
+    ]
+    notes = ["Test rows by their true class, and in brackets what they cost."]
+    if len(table.bands) > 1:
+        first, *others = table.bands
+        edges = ", ".join(f"{band.action} from {cut_text(band.lowest)}" for band in others)
+        notes.append(f"By the raw score: {first.action} at the lowest, {edges}.")
+    notes += [
+        f'To stay within its capacity, "{name}" is chosen as if it cost {number(extra)} more.'
+        for name, extra in zip(plan.names, plan.surcharges, strict=True)
+        if extra
+    ]
+    header = [
+        "Action",
+        *table.classes,
+        f"Cost ({result.cost_unit})" if result.cost_unit else "Cost",
+    ]
+    return Grid(f"{names(result)[of_champion]}: actions by class", header, [rows], " ".join(notes))

@@ -125,8 +125,11 @@ def _difference(result: Result) -> dict[str, object] | None:
 
 
 def _sections(result: Result) -> Iterator[_Section]:
+    tables = [groups.actions(result, of_champion=each) for each in (False, True)]
+    yield _Section("What was done with each class?", None, tables)
+    other = "threshold" if summary.words_of(result).has_threshold else "rule"
     yield _Section(
-        "What would another threshold cost?",
+        f"What would another {other} cost?",
         _no_cost_curve(result),
         [charts.cost_curve(result), summary.alternatives(result), groups.segments(result)],
     )

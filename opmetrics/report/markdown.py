@@ -66,6 +66,7 @@ def _blocks(result: Result) -> Iterator[str]:
     yield from _list("Checks", checks)
     yield from _list("Warnings", [escape(warning) for warning in result.warnings])
     for grid in (
+        groups.actions(result),
         summary.alternatives(result),
         groups.segments(result),
         groups.regions(result),

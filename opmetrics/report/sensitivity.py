@@ -98,9 +98,10 @@ def disagreements(result: Result) -> Grid | None:
         [
             [
                 d.name,
-                *([number(d.truth, 4)] if has_truth else []),
-                said(d.challenger),
-                said(d.rival),
+                *(
+                    d.words
+                    or [*[number(d.truth, 4)] * has_truth, said(d.challenger), said(d.rival)]
+                ),
                 money.signed(d.extra_cost),
             ]
             for d in result.exhibits.disputes

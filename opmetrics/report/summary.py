@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from opmetrics.kinds.base import Words
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.metrics.reliability import Bin, Reliability
-from opmetrics.results.catalog import METRICS
+from opmetrics.results.catalog import in_catalogue_order, metric_of
 from opmetrics.results.phrases import (
     Money,
     cut_text,
@@ -141,9 +141,11 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
             (champion, threshold_text(result.champion.decision), result.champion.metrics)
         )
 
-    keys = [key for key in METRICS if key in result.challenger.metrics]
+    keys = in_catalogue_order(result.challenger.metrics)
     detail = _DETAIL | words_of(result).detail
     keys = [key for key in keys if not brief or key not in detail or key == cost_key(result)]
+    if brief and result.rows_per_week:  # each action's volume says what its share does
+        keys = [key for key in keys if not key.startswith("action_share/")]
     keys = [key for key in keys if any(metrics.get(key) is not None for *_, metrics in columns)]
 
     extra = ["Change"] if changes and len(columns) > 1 else []
@@ -153,7 +155,7 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
             [label(key, result), *(cell(key, metrics, result) for *_, metrics in columns)]
             + ([_change(key, columns[0][2], columns[1][2], result)] if extra else [])
             for key in keys
-            if METRICS[key].side == name
+            if metric_of(key).side == name
         ]
 
     groups = [side("operation"), side("task")]
@@ -174,19 +176,19 @@ def cost_key(result: Result) -> str:
 
 
 def label(key: str, result: Result) -> str:
-    metric = METRICS[key]
+    metric = metric_of(key)
     has_cost_unit = metric.unit == "cost" and result.cost_unit
     return f"{metric.label} ({result.cost_unit})" if has_cost_unit else metric.label
 
 
 def cell(key: str, metrics: Metrics, result: Result) -> str:
-    return METRICS[key].text(metrics[key], dated=result.data.dated) if key in metrics else ""
+    return metric_of(key).text(metrics[key], dated=result.data.dated) if key in metrics else ""
 
 
 def _change(key: str, challenger: Metrics, champion: Metrics, result: Result) -> str:
     if (new := challenger.get(key)) is None or (old := champion.get(key)) is None or new == old:
         return ""
-    text = METRICS[key].text(new - old, dated=result.data.dated).replace("%", " pt")
+    text = metric_of(key).text(new - old, dated=result.data.dated).replace("%", " pt")
     return f"+{text}" if new > old else text
 
 
@@ -218,20 +220,21 @@ def alternatives(result: Result) -> Grid | None:
     model = result.challenger
     if not model.alternatives:
         return None
-    keys = [cost_key(result), "f1", *words_of(result).error_metrics]
+    words = words_of(result)
+    task = next(key for key in ("event_f1", "f1", *words.task_metrics) if key in model.metrics)
+    keys = [cost_key(result), task, *words.error_metrics]
     options = [(f"chosen ({model.decision.rule})", threshold_text(model.decision), model.metrics)]
     options += [
         (other.name, cut_text(other.threshold), other.metrics) for other in model.alternatives
     ]
+    rows = [
+        [name, *[cut] * words.has_threshold, *(cell(key, metrics, result) for key in keys)]
+        for name, cut, metrics in options
+    ]
     return Grid(
-        "The same scores at other thresholds",
-        ["", "Threshold", *(METRICS[key].label for key in keys)],
-        [
-            [
-                [name, cut, *(cell(key, metrics, result) for key in keys)]
-                for name, cut, metrics in options
-            ]
-        ],
+        "The same scores at other thresholds" if words.has_threshold else "Other ways to decide",
+        ["", *["Threshold"] * words.has_threshold, *(metric_of(key).label for key in keys)],
+        [rows],
     )
 
 

@@ -66,6 +66,7 @@ def _parts(result: Result, details: bool) -> Iterator[RenderableType]:
     grids = [
         summary.rivals(result),
         summary.paired(result, brief=not details),
+        groups.actions(result),
         summary.alternatives(result),
         groups.segments(result) if details else groups.segments(result, most=6),
         groups.regions(result),

@@ -1,6 +1,6 @@
 """Each metric's label, side, direction and definition, declared once for all views and docs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from opmetrics.policy import Policy
@@ -16,6 +16,11 @@ class Metric:
     better: Literal["lower", "higher", "neither"]
     unit: Literal["cost", "count", "share", "number", "time", "seconds"]
     definition: str
+
+    @property
+    def name(self) -> str:
+        """The label as it stands inside a sentence. An abbreviation keeps its capitals."""
+        return self.label[0].lower() + self.label[1:] if self.label[1].islower() else self.label
 
     def text(self, value: float | None, *, dated: bool = True) -> str:
         if self.unit in ("time", "seconds"):
@@ -75,6 +80,12 @@ METRICS = {
         "The constant that, added to every prediction, makes the test rows cost least."),
     "shift_saving": Metric("Saved by that shift", "operation", "neither", "share",
         "The share of the test rows' cost that `best_shift` would save."),
+    "wrong_actions": Metric("Wrong actions", "operation", "lower", "count",
+        "Test rows whose action costs more than the best one for their true class."),
+    "actions_per_day/*": Metric("* per day", "operation", "neither", "number",
+        "For each action, how often it is taken, at `volume` and the deployed class shares."),
+    "action_share/*": Metric("Share of *", "operation", "neither", "share",
+        "For each action, the share of deployed rows that get it."),
     "escalated_share": Metric("Escalated", "operation", "lower", "share",
         "Rows that a cascade sends to its second stage, at the deployed base rate."),
     "alerts_per_day": Metric("Alerts per day", "operation", "neither", "number",
@@ -102,6 +113,16 @@ METRICS = {
     "mae": Metric("MAE", "task", "lower", "number", "The mean absolute error."),
     "rmse": Metric("RMSE", "task", "lower", "number", "The root of the mean squared error."),
     "bias": Metric("Bias", "task", "neither", "number", "The mean of prediction minus truth."),
+    "class_recall/*": Metric("Recall of *", "task", "higher", "share",
+        "For each class, the share of its test rows that get its best action."),
+    "class_precision/*": Metric("Precision of *", "task", "higher", "share",
+        "For each class, its share of the test rows that get its best action."),
+    "macro_recall": Metric("Mean recall", "task", "higher", "share",
+        "The mean of `class_recall` over the classes that have test rows."),
+    "best_action_share": Metric("Right actions", "task", "higher", "share",
+        "Test rows that get the best action for their true class."),
+    "likeliest_accuracy": Metric("Accuracy of the likeliest class", "task", "higher", "share",
+        "Test rows whose true class has the highest raw score."),
     "recall": Metric("Recall", "task", "higher", "share", "`tp / (tp + fn)`."),
     "precision": Metric("Precision", "task", "higher", "share", "`tp / (tp + fp)`."),
     "f1": Metric("F1", "task", "higher", "number", "`2 tp / (2 tp + fp + fn)`."),
@@ -119,6 +140,22 @@ METRICS = {
     "tn": Metric("Rightly quiet", "task", "higher", "count", "Negative test rows that do not."),
 }
 # fmt: on
+
+
+def metric_of(key: str) -> Metric:
+    """A metric by its key. One such as `class_recall/dent` is of the family `class_recall/*`."""
+    family, _, member = key.partition("/")
+    if not member:
+        return METRICS[key]
+    metric = METRICS[f"{family}/*"]
+    return replace(metric, label=metric.label.replace("*", f'"{member}"'))
+
+
+def in_catalogue_order(metrics: Metrics) -> list[str]:
+    """The keys that the catalogue knows. A family's members keep their own order."""
+    places = {key.removesuffix("/*"): place for place, key in enumerate(METRICS)}
+    known = (key for key in metrics if key.partition("/")[0] in places)
+    return sorted(known, key=lambda key: places[key.partition("/")[0]])
 
 
 def cost_metrics(total: float, per_row: float, policy: Policy) -> Metrics:

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opmetrics.decision.decision import Decision
-from opmetrics.decision.rules import CascadeRule, NeverRule, RowCostRule, SegmentRule, ThresholdRule
+from opmetrics.decision.rules import (
+    ActionRule,
+    CascadeRule,
+    NeverRule,
+    RowCostRule,
+    SegmentRule,
+    ThresholdRule,
+)
 from opmetrics.metrics.calibrator import LOWEST
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import DAY, WEEK
@@ -70,6 +77,8 @@ def threshold_text(decision: Decision) -> str:
             text = f"{cut_text(segments.common)} by {segments.column}"
         case RowCostRule():
             return "per row"
+        case ActionRule():
+            return "by expected cost"
         case NeverRule():
             return "never"
         case _:

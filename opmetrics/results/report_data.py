@@ -70,6 +70,8 @@ class Disagreement(Data):
     """Their scores or, for an event, their lead times."""
     extra_cost: float
     """The challenger's minus the rival's, times the row's weight."""
+    words: tuple[str, str, str] | None = None
+    """Where those three numbers stand for a class and two actions, their names."""
 
 
 class ReportData(Data):

@@ -140,6 +140,26 @@ class Region(Data):
     metrics: Metrics
 
 
+class ScoreBand(Data):
+    """The raw scores that get one action: from `lowest` up to the next band's."""
+
+    action: str
+    lowest: Figure
+    """None for the first band."""
+
+
+class ActionTable(Data):
+    """What was done with the test rows, by action (first index) and true class (second)."""
+
+    actions: tuple[str, ...]
+    classes: tuple[str, ...]
+    rows: tuple[tuple[float, ...], ...]
+    costs: tuple[tuple[float, ...], ...]
+    """Of all the rows in each cell."""
+    bands: tuple[ScoreBand, ...] = ()
+    """With two classes, the actions in order of the second class's score."""
+
+
 class GroupCost(Data):
     """What one model's errors cost in a slice, or on an entity."""
 
@@ -165,6 +185,7 @@ class ModelResult(Data):
     regions: tuple[Region, ...] = ()
     leads: tuple[float, ...] = ()
     """The lead time of each detected event, ascending; of more than 101, their percentiles."""
+    actions: ActionTable | None = None
     unseen_segments: tuple[str, ...] = ()
     """Those that have test rows and had no calibration rows, up to 1,000."""
     breakdown: tuple[GroupCost, ...] = ()

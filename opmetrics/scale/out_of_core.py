@@ -24,6 +24,7 @@ from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.io.memory import available_bytes
 from opmetrics.tables.io.reading import Source
 from opmetrics.tables.layout import Layout
+from opmetrics.tables.parsing.labels import absent_labels
 from opmetrics.tables.pulling import PulledTable
 from opmetrics.tables.table import concatenate, require_same_columns
 
@@ -134,7 +135,8 @@ def _dataset(
     challenger = tables[CHALLENGER]
     witness = concatenate([gathered.witness for gathered in found.values()])
     is_test = np.concatenate([gathered.witness_is_test for gathered in found.values()])
-    if problems := split_problems(replace(witness, shown=challenger.blank.name), is_test, layout):
+    witness = replace(witness, shown=challenger.blank.name)
+    if problems := [*absent_labels(witness, layout), *split_problems(witness, is_test, layout)]:
         raise InputError(*problems)
     provenance = {model: table.provenance for model, table in tables.items()}
     if "champion_score" in challenger.blank.columns:

@@ -9,18 +9,27 @@ from opmetrics.errors import InputError, suggestion
 from opmetrics.names import fold
 from opmetrics.tables.io.raw_table import RawTable
 
-Role = Literal["id", "label", "score", "split", "group", "time", "amount", "number", "chance"]
+Role = Literal[
+    "id", "label", "class", "score", "split", "group", "time", "amount", "number", "chance"
+]
 """How cells are read. An amount is a number that may not be negative, and a chance is in (0, 1]."""
 
 NUMBER = "number:"
 GROUP = "group:"
 """Prefixes for the user's own column names, in a typed table."""
 
+CLASS_SCORE = "score:"
+"""The prefix for a class that has a score of its own."""
+
 CHANCE = "chance"
 """The key of `labelling.probability`, in a typed table."""
 
 MODEL_KEYS = ("score", "champion_score", "second_score", "latency")
 """The columns that differ by model. All others must agree between two models' tables."""
+
+
+def is_models_own(key: str) -> bool:
+    return key in MODEL_KEYS or key.startswith(CLASS_SCORE)
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from opmetrics.tables.checks.pairing import align
 from opmetrics.tables.ids import positions
 from opmetrics.tables.io.reading import Source
 from opmetrics.tables.layout import Layout, Splits
+from opmetrics.tables.parsing.labels import absent_labels
 from opmetrics.tables.partitions import InMemory, Paired, Partitions, Sample
-from opmetrics.tables.rows import Rows, selection
+from opmetrics.tables.rows import Rows, class_scores_in, selection
 from opmetrics.tables.splitting import entity_count, mark_test_rows
 from opmetrics.tables.table import Provenance, Table
 
@@ -80,7 +81,7 @@ def pair(
     provenance = {model: table.provenance for model, table in tables.items()}
     reference, own = paired_columns(tables, layout)
     is_test = mark_test_rows(reference, layout, entity_count(reference))
-    problems = split_problems(reference, is_test, layout)
+    problems = [*absent_labels(reference, layout), *split_problems(reference, is_test, layout)]
     is_waiting = bool(reference.immature or reference.unlabelled)
     if is_waiting and (empty := list(empty_splits(reference, is_test, layout.policy))):
         if not may_lack_labels:
@@ -143,6 +144,7 @@ def _scored(shared: Rows, own: Mapping[str, pd.DataFrame], chosen: Bools) -> Pai
         model: replace(
             shared,
             score=part(frame, "score"),
+            class_scores={name: each[rows] for name, each in class_scores_in(frame).items()},
             second=part(frame, "second_score"),
             latency=part(frame, "latency"),
         )

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from opmetrics.metrics.arrays import Bools
 from opmetrics.policy import Policy
-from opmetrics.policy.section import Section
 from opmetrics.tables.columns import (
     CHANCE,
     GROUP,
@@ -130,7 +129,9 @@ class Layout:
         return {}, []
 
 
-def named_columns(section: Section | None, name: str, role: Role) -> list[Column]:
+def named_columns(
+    section: Iterable[tuple[str, object]] | None, name: str, role: Role
+) -> list[Column]:
     """A column for each key of a policy's section whose value is a column's name."""
     return [
         Column(NUMBER + value, value, role, f"{name}.{key}")

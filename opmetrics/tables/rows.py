@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.unit_losses import Units
-from opmetrics.tables.columns import CHANCE, GROUP, NUMBER
+from opmetrics.tables.columns import CHANCE, CLASS_SCORE, GROUP, NUMBER
 from opmetrics.tables.hashing import Hashes, stable_hash
 
 _PLAIN_KEYS = ("label", "score", "second_score", "latency", "weight", CHANCE)
@@ -95,6 +95,9 @@ class Rows:
     label: NDArray[Any]
     """The true class: booleans for two classes, or else an index. All false for a number."""
     score: Floats
+    """With a score for each class, the raw probability of any but the first."""
+    class_scores: Mapping[str, Floats] = field(default_factory=dict)
+    """Those scores, by class."""
     weight: Floats | None = None
     """The weight column, divided by the chance."""
     chance: Floats | None = None
@@ -126,6 +129,7 @@ class Rows:
             label=arrays["label"] if is_class else np.zeros(len(frame), dtype=bool),
             truth=None if is_class else label,
             score=arrays["score"],
+            class_scores=class_scores_in(frame),
             second=arrays.get("second_score"),
             latency=arrays.get("latency"),
             weight=weight,
@@ -155,6 +159,11 @@ class Rows:
 
     def where(self, chosen: Bools) -> "Rows":
         return self.take(selection(chosen))
+
+    @property
+    def outputs(self) -> list[Floats]:
+        """What the model gave: its score, or one for each class."""
+        return [*self.class_scores.values()] or [self.score]
 
     @property
     def weights(self) -> Floats:
@@ -199,6 +208,10 @@ def seconds(time: "pd.Series[Any]") -> Floats:
     if time.dtype.kind == "M":
         return time.astype(np.int64).to_numpy() / 1e6
     return time.to_numpy(np.float64)
+
+
+def class_scores_in(frame: pd.DataFrame) -> dict[str, Floats]:
+    return {name: frame[key].to_numpy() for name, key in _prefixed(frame, CLASS_SCORE)}
 
 
 def _prefixed(frame: pd.DataFrame, prefix: str) -> list[tuple[str, str]]:

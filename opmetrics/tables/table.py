@@ -55,6 +55,8 @@ class Table:
     """Its name in messages, if that is not the name of its files."""
     features: tuple[str, ...] | None = None
     """The columns that a model was scored on, where its decision is to record them."""
+    labels: frozenset[str] = frozenset()
+    """Where `positive_label` is a list, every label that occurs, in the form that is compared."""
 
     @property
     def name(self) -> str:
@@ -125,6 +127,7 @@ def concatenate(parts: Sequence[Table]) -> Table:
         tuple(entry for part in parts for entry in part.validation),
         tuple(warning for part in parts for warning in part.warnings),
         zoned=first.zoned,
+        labels=frozenset().union(*(part.labels for part in parts)),
     )
 
 

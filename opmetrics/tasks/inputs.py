@@ -35,7 +35,7 @@ class InForce:
         return (note,)
 
     def with_measured(self, base_rate: float) -> "InForce":
-        measured = MeasuredRate(base_rate=base_rate, in_place_of=self.written.base_rate)
+        measured = MeasuredRate(base_rate=base_rate, in_place_of=self.written.positive_rate)
         return InForce(self.written, measured)
 
 
@@ -64,7 +64,11 @@ def with_variable_costs(policy: Policy) -> Policy:
         raise InputError(
             f'{place} holds {costs!r}. Give it costs, as in {{"false_negative": 450}}.'
         )
-    for cell, cost in costs.items():
+    cells = [(key, cost) for key, cost in costs.items() if not isinstance(cost, dict)]
+    cells += [
+        (f"{k}.{c}", x) for k, by in costs.items() if isinstance(by, dict) for c, x in by.items()
+    ]
+    for cell, cost in cells:
         if isinstance(cost, str) and (doubt := ambiguity(cost)):
             raise InputError(f"{place}: costs.{cell}: {doubt}, as a number and not as text.")
-    return policy.changed_by(place, {"costs": policy.to_dict()["costs"] | costs})
+    return policy.with_costs(place, costs)

@@ -35,7 +35,7 @@ def choose_cascade(rows: Rows, policy: Policy, search: Callable[[Rows], Choice])
     assert cascade is not None and second is not None
     weight = rows.weights
     w0, w1 = class_weights(
-        float(weight @ ~rows.label), float(weight @ rows.label), policy.base_rate
+        float(weight @ ~rows.label), float(weight @ rows.label), policy.positive_rate
     )
     escalation_costs = cascade.escalation_cost * weight * np.where(rows.label, w1, w0)
     found: dict[float, Decision] = {}

@@ -52,15 +52,18 @@ class Limit:
 
 
 def limits_of(policy: Policy) -> list[Limit]:
-    threshold, limits = policy.threshold, []
-    if isinstance(budget := threshold.alert_budget, Rate):
-        assert policy.volume is not None
-        rows = policy.volume.frequency * budget.period.length
-        share = min(budget.frequency / policy.volume.frequency, 1.0)
-        limits.append(Limit("alert_budget", "alert_share", share, rows, f" per {budget.period}"))
-    elif budget is not None:
-        limits.append(Limit("alert_budget", "alert_share", budget, per=" of rows"))
-    return limits + floors_of(policy)
+    budget = policy.threshold.alert_budget
+    return [*([ceiling_of("alert_budget", budget, policy)] if budget else []), *floors_of(policy)]
+
+
+def ceiling_of(name: str, budget: Rate | float, policy: Policy) -> Limit:
+    """A limit on the share of rows, from a rate or a share."""
+    if not isinstance(budget, Rate):
+        return Limit(name, "alert_share", budget, per=" of rows")
+    assert policy.volume is not None
+    rows = policy.volume.frequency * budget.period.length
+    share = min(budget.frequency / policy.volume.frequency, 1.0)
+    return Limit(name, "alert_share", share, rows, f" per {budget.period}")
 
 
 def floors_of(policy: Policy) -> list[Limit]:

@@ -179,7 +179,7 @@ def _too_few_rows(budget: Limit, evidence: Evidence) -> str:
         needed = rows * float(evidence.interval("alert_share", math.inf).upper) / budget.value
     amount = f"about {needed:,.0f} rows" if math.isfinite(needed) else "more entities"
     return (
-        f"threshold.{budget}: {rows:,} calibration rows cannot assure it with "
+        f"{budget}: {rows:,} calibration rows cannot assure it with "
         f"{percent(evidence.confidence)} confidence; that takes {amount}. Add rows, or set "
         "threshold.confidence: null to meet it on the sample only."
     )

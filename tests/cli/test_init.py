@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from opmetrics import InputError, Policy
 from opmetrics.cli.app import app
-from tests.support.data import simulated
+from tests.support.data import GRADING, graded, on_sites, simulated
 
 COSTS = ["--false-positive", "1", "--false-negative", "9"]
 
@@ -119,3 +119,50 @@ def test_a_columns_name_stays_text(name):
     init(simulated(2).rename(columns={"score": name}), *COSTS)
     policy = Policy.load("policy.yaml")
     assert (policy.columns.score, policy.gate.margin) == (name, 0.05)
+
+
+def test_actions_find_each_classs_column_and_ask_for_each_cost():
+    answers = "pass, scrap\n" + "".join(f"{cost}\n" for cost in range(6))
+    init(graded(2), "--kind", "actions", answers=answers.replace("0\n", "9\n"))
+    policy = Policy.load("policy.yaml")
+    assert policy.columns.scores == GRADING["columns"]["scores"]
+    assert sorted(policy.action_costs.root["pass"].values()) == [1, 2, 9]
+
+
+@pytest.mark.parametrize(
+    ("rows", "arguments", "key", "expected"),
+    [
+        (
+            simulated(2),
+            ["--costs", "pass: {0: 0, 1: 200}, review: 6"],
+            "costs",
+            {"pass": {"0": 0, "1": 200}, "review": 6},
+        ),
+        (
+            graded(2).rename(columns={"p_dent": "score"}),
+            [*COSTS, "--positive-label", "dent, scratch", "--score", "score"],
+            "positive_label",
+            ["dent", "scratch"],
+        ),
+        (on_sites(simulated(2), [0, 1]), [*COSTS, "--by", "Site"], "threshold", {"by": "site"}),
+        (
+            pd.DataFrame({"actual": np.arange(99.0), "predicted": np.arange(99.0) + 3}),
+            ["--under", "2 per unit", "--over", "5/unit"],
+            "costs",
+            {"under": "2 per unit", "over": "5 per unit"},
+        ),
+    ],
+)
+def test_a_flag_becomes_its_key(rows, arguments, key, expected):
+    init(rows, *arguments)
+    assert Policy.load("policy.yaml").to_dict()[key] == expected
+
+
+def test_events_that_are_moments_with_costs_of_their_own():
+    rows = pd.DataFrame({"engine": np.repeat(range(24), 50), "cycle": [*range(50)] * 24})
+    pd.DataFrame({"engine": range(24), "failed": 52, "Repair": 90}).to_csv("events.csv")
+    arguments = ["--events", "events.csv", *COSTS[:3], "repair"]
+    init(rows.assign(score=rows["cycle"] / 50), *arguments, answers="10\n")
+    keys = Policy.load("policy.yaml").to_dict()
+    assert keys["events"]["columns"] == {"entity": "engine", "at": "failed"}
+    assert (keys["events"]["before"], keys["costs"]["false_negative"]) == (10, "Repair")

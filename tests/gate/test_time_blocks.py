@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 from scipy.stats import chi2
 
-from benchmarks.worlds import regression
+from benchmarks.worlds.regression import regression
 from opmetrics import evaluate
 from tests.support.data import fixed, table
 

@@ -183,7 +183,7 @@ def test_a_table_of_moments_gives_windows_before_each(visits):
     assert (metrics["event_recall"], metrics["listed_event_recall"]) == pytest.approx(
         (1 / 2, 1 / 3)
     )
-    assert "recall is 50% without the 1 events that were not scored, and 33.3%" in str(
+    assert "recall is 50% without the 1 event that was not scored, and 33.3%" in str(
         result.warnings
     )
 

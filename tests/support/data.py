@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit, softmax
 
 ROOT = Path(__file__).parents[2]
 COSTS = {"false_positive": 1, "false_negative": 4}
@@ -78,3 +78,34 @@ def cmapss_policy(real_data, score="score"):
         "columns": {"entity": "unit", "time": "cycle", "score": score},
         "events": {"table": str(real_data / "cmapss_fd001" / "events.csv"), "columns": window},
     }
+
+
+GRADES = ("ok", "scratch", "dent")
+GRADE_COLUMNS = [f"p_{name}" for name in GRADES]
+GRADING = {
+    "kind": "actions",
+    "columns": {"scores": dict(zip(GRADES, GRADE_COLUMNS, strict=True))},
+    "costs": {
+        "pass": {"ok": 0, "scratch": 40, "dent": 300},
+        "review": 6,
+        "scrap": {"ok": 30, "scratch": 30, "dent": 1},
+    },
+    "calibration": "none",
+}
+
+
+def graded(separation, rows=6000, noise_seed=0):
+    """Calibrated probabilities of three classes. Tables of one size share ids and labels."""
+    shares = np.array([0.85, 0.1, 0.05])
+    label = np.random.default_rng(1).choice(3, rows, p=shares)
+    z = np.random.default_rng([2, noise_seed]).normal(separation * np.eye(3)[label])
+    scores = pd.DataFrame(softmax(separation * z + np.log(shares), axis=1), columns=GRADE_COLUMNS)
+    split = np.where(scores.index % 2, "test", "calibration")
+    return scores.assign(id=scores.index, label=np.array(GRADES)[label], split=split)
+
+
+def on_sites(rows, offsets):
+    """The rows, spread over sites that each add their offset to the logit of a score."""
+    site = np.random.default_rng(3).integers(0, len(offsets), len(rows))
+    score = expit(logit(rows.score) + np.array(offsets)[site])
+    return rows.assign(site=[f"s{each}" for each in site], score=score)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opmetrics import evaluate
-from tests.support.data import COSTS, fleet, simulated
+from tests.support.data import COSTS, GRADING, fleet, graded, on_sites, simulated
 
 
 def write_parts(rows, folder, parts, seed=None):
@@ -82,6 +82,14 @@ CASES = {
         },
     ),
     "per unit": (_truths, {"kind": "regression", "costs": {"under": "3 per unit", "over": 2}}),
+    "actions": (
+        lambda separation: graded(separation).assign(site=_rows(separation).site),
+        GRADING | {"gate": {"slices": "site"}},
+    ),
+    "segments": (
+        lambda separation: on_sites(simulated(separation), [-2, 0, 2]),
+        _RAW | {"threshold": {"by": "site", "rule": "sweep"}},
+    ),
 }
 
 _APPROXIMATE = ("brier", "latency_p50", "latency_p95", "latency_p99")

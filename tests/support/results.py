@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from opmetrics import evaluate
-from tests.support.data import fleet, simulated
+from tests.support.data import GRADING, fleet, graded, on_sites, simulated
 
 PRICED = {
     "costs": {"false_positive": 50, "false_negative": 450},
@@ -51,6 +51,15 @@ CASES = {
         STREAMS | {"events": {"persistence": "2/3", "rate": "1 per 30d"}},
         fleet(2.5, hours=400),
         fleet(1.5, hours=400),
+    ),
+    "segments": lambda: (
+        PRICED | {"threshold": {"by": "site"}},
+        *(on_sites(rows, [-3, 0, 3]) for rows in (parts(2.5), parts(2, 1))),
+    ),
+    "actions": lambda: (
+        PRICED | GRADING | {"capacity": {"review": "150 per day"}},
+        graded(2),
+        graded(2.5, noise_seed=1),
     ),
     "regression": lambda: (
         PRICED | {"kind": "regression", "tolerance": 5, "costs": {"under": 40, "over": 100}},

@@ -10,7 +10,7 @@ from scipy.special import logit
 from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.safeguards.codes import Observation
 from opmetrics.gate.safeguards.identity import KnownRows, ScoreSample
-from opmetrics.gate.safeguards.sampling import CLASSES, ClassScores, both_splits, positive_share
+from opmetrics.gate.safeguards.sampling import ClassScores, both_splits, positive_share
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.skill import PROOF_Z
 from opmetrics.policy import Policy
@@ -26,21 +26,12 @@ ODDS_MOVED = 3.0
 
 def check_inputs(kind: Kind, data: Dataset, previous: Policy) -> Iterator[Observation]:
     """Compare what sets the threshold today with what a person last confirmed."""
-    rows = data.test_sample(CHALLENGER)
-    before, now = type(kind)(previous, data.statistics).drivers(rows), kind.drivers(rows)
-    factors = {name: now[name] / before[name] for name in now if name in before}
-    moves = [
-        f"{name} from {number(before[name])} to {number(now[name])}"
-        for name, factor in factors.items()
-        if factor != 1
-    ]
-    # The threshold follows their product, so two moves that are each plausible can add up.
-    largest = max(max(each, 1 / each) for each in (*factors.values(), math.prod(factors.values())))
-    if largest > LARGE_CHANGE * (1 + 1e-9):
+    change = kind.change_since(type(kind)(previous, data.statistics), data.test_sample(CHALLENGER))
+    if change.factor > LARGE_CHANGE * (1 + 1e-9):
         yield Observation(
             "large_change",
-            f"Since a person last confirmed them, the inputs have moved {number(largest)}-fold: "
-            f"{' and '.join(moves)}.",
+            f"Since a person last confirmed them, the inputs have moved {number(change.factor)}-"
+            f"fold: {' and '.join(change.moves)}.",
         )
 
 
@@ -65,15 +56,16 @@ def check_new_rows(kind: Kind, data: Dataset, context: RegistryContext) -> Itera
     if then is None or kind.predicts_numbers:
         return
     # The record's sample has no weights.
-    now = list(ClassScores.of_each_class(replace(both_splits(data, CHALLENGER), weight=None)))
+    rows = replace(both_splits(data, CHALLENGER), weight=None)
+    now = ClassScores.of_each_class(rows, kind.class_names)
     are_known = KnownRows(data, context.batch, [then]).own_match(CHALLENGER, version) is not None
     if not are_known and not data.provenance[CHALLENGER].scored_here:
         yield from _check_moved_scores(then, now)
     share, policy = positive_share(data), kind.policy
     is_stated = policy.base_rate is not None or policy.events.rate is not None
-    if is_stated or not then.positive_share or not all(each.size for each in now):
+    if is_stated or not then.positive_share or not all(each.size for each in now.values()):
         return
-    noise = PROOF_Z * math.sqrt(2 * sum(1 / each.size for each in now))
+    noise = PROOF_Z * math.sqrt(2 * sum(1 / each.size for each in now.values()))
     if abs(logit(share) - logit(then.positive_share)) > max(math.log(ODDS_MOVED), noise):
         yield Observation(
             "new_rows_differ",
@@ -82,14 +74,14 @@ def check_new_rows(kind: Kind, data: Dataset, context: RegistryContext) -> Itera
         )
 
 
-def _check_moved_scores(then: ScoreSample, now: list[ClassScores]) -> Iterator[Observation]:
+def _check_moved_scores(then: ScoreSample, now: dict[str, ClassScores]) -> Iterator[Observation]:
     scores, truth = np.array(then.scores), np.array(then.truth)
-    for k, today in enumerate(now):
+    for k, (name, today) in enumerate(now.items()):
         recorded = ClassScores.of(scores[truth == k], None, units=today.size)
         if today.proven_distance(recorded) > SCORES_MOVED:
             yield Observation(
                 "new_rows_differ",
-                f"The median score of the {CLASSES[k]} was about {number(recorded.median)} on the "
+                f"The median score of the {name} was about {number(recorded.median)} on the "
                 f"rows on record, and is {number(today.median)} on today's.",
             )
             return

@@ -18,9 +18,10 @@ class Safeguard:
 # fmt: off
 SAFEGUARDS: dict[Code, Safeguard] = {
     "inverted_scores": Safeguard("always",
-        "A classifier's AUROC is proven under 0.45, in either split. Not for events",
-        "The table probably has the other class's probability, or positive_label names the wrong "
-        "class. Write the positive class's score, or correct positive_label."),
+        "A classifier's AUROC, between any two classes, is proven under 0.45 in either split. Not "
+        "for events",
+        "The table probably has the other class's probability, or the policy names the wrong "
+        "class. Write each class's own score, or correct positive_label or columns.scores."),
     "same_scores": Safeguard("always",
         "The challenger's table has a rival's scores, but for rounding. Not where the gate scored "
         "both models itself",
@@ -32,8 +33,9 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "A table was probably overwritten, copied or swapped, or positive_label was changed. Write "
         "each version's own predictions again, under the same labels."),
     "uninformative": Safeguard("always",
-        "The challenger alarms on every test row or on none. For regression, under 1% of its "
-        "predictions are in the band, or no more are than a rival's and its errors are far larger",
+        "The challenger alarms on every test row or on none, or takes one action on all. For "
+        "regression, 99% of its predictions pay a set price, or it is in the band no more often "
+        "than a rival and its unpriced errors are far larger",
         "Its cost then says little of the model. Check its predictions, and the policy's costs, "
         "limits and tolerance."),
     "unlabelled_disagreements": Safeguard("always",
@@ -46,8 +48,8 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "Rows that are hard to label may differ from the rest, so the others cannot stand for "
         "them. Label them too."),
     "alarms_on_all_or_none": Safeguard("always",
-        "Unattended, a new threshold would alarm on every test row or on none, and the live one "
-        "does not",
+        "Unattended, a new threshold would alarm on every test row or on none, or take one action "
+        "on all, and the live one does not",
         "A cost, a limit or the base rate is probably wrong. Check what was changed."),
     "labels_contradict_scores": Safeguard("always",
         "The watch's recent labels give a new base rate, but their scores rule it out or drifted",

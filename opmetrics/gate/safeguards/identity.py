@@ -45,6 +45,8 @@ class ScoreSample(Data):
     scores: tuple[float, ...]
     second_scores: tuple[float, ...] | None = None
     times: tuple[float, ...] | None = None
+    class_scores: tuple[tuple[float, ...], ...] = ()
+    """Where each class has a score, a tuple for each class."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,10 @@ class KnownRows:
         if not (swapped or _labels_agree(truth, rows.truth[now])):
             return None
         pairs = [(rows.scores[now], np.array(sample.scores)[then])]
+        if sample.class_scores and len(sample.class_scores) == len(rows.class_scores):
+            pairs = [
+                *zip(rows.class_scores[:, now], np.array(sample.class_scores)[:, then], strict=True)
+            ]
         if rows.second_scores is not None and sample.second_scores is not None:
             pairs.append((rows.second_scores[now], np.array(sample.second_scores)[then]))
         changed = ~np.all([agree(*pair, _RESCORING) for pair in pairs], axis=0)
@@ -127,8 +133,8 @@ def sample_scores(
     found = _gather(data, lambda rows, keys: lowest(rows.label, keys))
     kept = np.sort(lowest(found[CHALLENGER].label, found[CHALLENGER].hashes))
 
-    def part(values: Floats | Ints | None) -> tuple[float, ...] | None:
-        return None if values is None else tuple(values[kept].tolist())
+    def part(values: Floats | Ints | None) -> object:
+        return None if values is None else values[..., kept].tolist()
 
     return tuple(
         ScoreSample.model_validate(
@@ -172,6 +178,8 @@ class _Columns:
     scores: Floats
     second_scores: Floats | None
     times: Floats | None
+    class_scores: Floats
+    """It has a row for each class that has a score."""
 
 
 def _gather(data: Dataset, choose: Callable[[Rows, Ints], Ints]) -> dict[str, _Columns]:
@@ -188,7 +196,13 @@ def _gather(data: Dataset, choose: Callable[[Rows, Ints], Ints]) -> dict[str, _C
     found = {m: Rows.concatenate([rows[m] for _, rows in parts]).take(first) for m in models}
     return {
         model: _Columns(
-            keys, rows.label, rows.outcomes(slice(None)), rows.score, rows.second, rows.time
+            keys,
+            rows.label,
+            rows.outcomes(slice(None)),
+            rows.score,
+            rows.second,
+            rows.time,
+            np.array([*rows.class_scores.values()]).reshape(len(rows.class_scores), len(rows)),
         )
         for model, rows in found.items()
     }

@@ -19,7 +19,7 @@ from opmetrics.tables.rows import Rows
 
 _OUTNUMBER = 1.5
 _BIAS = 1.25
-_BALANCED, _UNBALANCED = 0.04, 0.15  # how far the share of positives is from a half
+_BALANCED, _UNBALANCED = 0.04, 0.15  # how far the share of positives is from an even one
 _SCORE_CUTS = (0.1, 0.5, 0.8, 0.95, 0.99)
 
 
@@ -138,7 +138,8 @@ def check_weights(kind: Kind, data: Dataset) -> Iterator[Observation]:
         return
     positives = data.test_sample(CHALLENGER).sum(lambda rows: int(np.count_nonzero(rows.label)))
     plain, weighted = positives / data.test_rows, positive_share(data)
-    if abs(weighted - 0.5) < _BALANCED < _UNBALANCED < abs(plain - 0.5):
+    even = 1 - 1 / len(kind.class_names)  # all classes but the first count as positive
+    if abs(weighted - even) < _BALANCED < _UNBALANCED < abs(plain - even):
         seen = f"The weights move the base rate from {percent(plain)} to {percent(weighted)}."
         yield Observation("balanced_weights", seen)
 

@@ -1,7 +1,7 @@
 """A small sample of each class, on which the safeguards compare distributions."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,8 +13,6 @@ from opmetrics.metrics.ranked import Ranked
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.partitions import Paired, Sample
 from opmetrics.tables.rows import Rows
-
-CLASSES = ("negatives", "positives")
 
 _ROWS_OF_A_CLASS = 20_000
 _LEAST_ROWS_OF_A_PARTITION = 200
@@ -63,10 +61,13 @@ class ClassScores:
         return cls(ranked, min(ranked.total**2 / ranked.squares, units) if ranked.total else 0)
 
     @classmethod
-    def of_each_class(cls, rows: Rows) -> Iterator[Self]:
-        for each in (rows.where(rows.label == k) for k in range(len(CLASSES))):
+    def of_each_class(cls, rows: Rows, names: Sequence[str]) -> dict[str, Self]:
+        found = {}
+        for k, name in enumerate(names):
+            each = rows.where(rows.label == k)
             units = math.inf if each.entity is None else len(np.unique(each.entity.codes))
-            yield cls.of(each.score, each.weight, units)
+            found[name] = cls.of(each.score, each.weight, units)
+        return found
 
     @property
     def median(self) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from opmetrics.gate.safeguards.codes import Observation
-from opmetrics.gate.safeguards.sampling import CLASSES, ClassScores, even_sample
+from opmetrics.gate.safeguards.sampling import ClassScores, even_sample
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.skill import Skill
 from opmetrics.results.phrases import number
@@ -30,8 +30,11 @@ def check_scales(
 def _splits_differ(kind: Kind, data: Dataset, model: str) -> str | None:
     if not data.calibration_rows or kind.predicts_numbers:
         return None
-    test, calibration = (ClassScores.of_each_class(even_sample(s)) for s in data.samples(model))
-    for name, judged, fitted in zip(CLASSES, test, calibration, strict=True):
+    test, calibration = (
+        ClassScores.of_each_class(even_sample(each), kind.class_names)
+        for each in data.samples(model)
+    )
+    for (name, judged), fitted in zip(test.items(), calibration.values(), strict=True):
         if judged.proven_distance(fitted) > SPLITS_APART:
             return (
                 f"scores the {name} of its two splits differently: their median is "

@@ -11,7 +11,7 @@ from opmetrics.gate.safeguards.codes import Observation
 from opmetrics.gate.safeguards.rounding import agree
 from opmetrics.gate.safeguards.sampling import both_splits
 from opmetrics.kinds.base import Kind
-from opmetrics.kinds.skill import Skill, ranking_skill
+from opmetrics.kinds.skill import INVERTED, Skill, ranking_skill
 from opmetrics.metrics.arrays import Floats
 from opmetrics.results.phrases import number, percent
 from opmetrics.tables.dataset import CHALLENGER, Dataset
@@ -21,7 +21,7 @@ from opmetrics.tables.rows import Rows
 Form = Literal["constant", "classes", "top_class", "graded"]
 """One value; two; probabilities of which none is under 0.5; or any other scores."""
 
-INVERTED, NO_SIGNAL, WEAK = 0.45, 0.55, 0.6
+NO_SIGNAL, WEAK = 0.55, 0.6
 """On the scale of an AUROC."""
 NEARLY_PERFECT, ORDINARY = 0.001, 0.02
 """On the scale of 1 minus an AUROC."""
@@ -44,7 +44,7 @@ def form_of(kind: Kind, data: Dataset, model: str) -> Form:
         return "graded"
     if len(values) == 2:
         return "classes"
-    if kind.policy.score_type != "probability" or values[0] < 0.5:
+    if kind.policy.score_type != "probability" or kind.policy.columns.scores or values[0] < 0.5:
         return "graded"
     skill = kind.skill(samples)
     if skill and not skill.has_direction and skill.is_proven_over(NO_SIGNAL):
@@ -122,7 +122,7 @@ def _check_ranking(
         name, each = names[model].capitalize(), filter(None, [skill, *by_split.get(model, ())])
         inverted = [part for part in each if part.has_direction and part.is_proven_under(INVERTED)]
         if inverted:
-            seen = f"{name} ranks positives below negatives: {inverted[0].text}."
+            seen = f"{name} ranks {inverted[0].wrong_order}: {inverted[0].text}."
             yield Observation("inverted_scores", seen)
         elif _has_no_signal(skill, [each for other, each in skills.items() if other != model]):
             has_decayed = model != CHALLENGER and data.provenance[model].scored_here
@@ -204,7 +204,7 @@ def _have_same_scores(rival: Sample) -> bool:
 
     def same(paired: Paired) -> bool:
         one, other = paired[CHALLENGER], paired[model]
-        pairs = [(one.score, other.score)]
+        pairs = [*zip(one.outputs, other.outputs, strict=True)]
         if one.second is not None and other.second is not None:
             pairs.append((one.second, other.second))
         # Different models part on the first few rows, which spares a pass over the rest.

@@ -102,8 +102,8 @@ def _weight_and_cost(rows: Rows, chosen: Bools, each: Cost) -> tuple[float, floa
 def paired_metrics(confusion: ConfusionCosts, policy: Policy) -> Metrics:
     """The task metrics at a threshold, with what that threshold does to the operation."""
     counts, sizes = confusion.counts, confusion.weight.sum(axis=1)
-    weights = class_weights(float(sizes[0]), float(sizes[1]), policy.base_rate)
-    deployed = counts.per_row(policy.base_rate)
+    weights = class_weights(float(sizes[0]), float(sizes[1]), policy.positive_rate)
+    deployed = counts.per_row(policy.positive_rate)
     costs = confusion.cost.sum(axis=1) + confusion.escalation_cost
     metrics = cost_metrics(float(costs.sum()), float(costs @ weights), policy)
     if policy.cascade:

@@ -40,7 +40,7 @@ class AlarmFitter:
     def fit(self, calibration: Sample, search: SearchThreshold) -> FittedDecision:
         """The policy's decision for these rows, which knows whether their scores were graded."""
         fitted = self._fit(calibration, search)
-        if is_graded(fitted.decision) or not any(calibration.map(_has_graded_scores)):
+        if is_graded(fitted.decision) or not any(calibration.map(has_graded_scores)):
             return fitted
         return replace(fitted, decision=fitted.decision.model_copy(update={"graded": True}))
 
@@ -93,7 +93,7 @@ class AlarmFitter:
             rule=policy.threshold.rule if policy.threshold.value is None else "fixed",
             decision_rule=NeverRule(),
             score_type=policy.score_type,
-            calibrator=_calibrator(policy, curve),
+            calibrator=calibrator_for(policy, curve),
             persistence=self.persistence,
             paging=self.paging,
             columns=scores | dict(self.columns),
@@ -110,11 +110,11 @@ def _has_weight(rows: Rows) -> bool:
     return bool(len(rows) and (rows.weight is None or rows.weight.any()))
 
 
-def _has_graded_scores(rows: Rows) -> bool:
+def has_graded_scores(rows: Rows) -> bool:
     return bool((rows.score % 1).any())
 
 
-def _calibrator(policy: Policy, curve: Curve | None) -> Calibrator | None:
+def calibrator_for(policy: Policy, curve: Curve | None) -> Calibrator | None:
     if policy.calibration == "none":
         if policy.score_type == "score":
             return None
@@ -124,9 +124,9 @@ def _calibrator(policy: Policy, curve: Curve | None) -> Calibrator | None:
     else:
         calibrator = calibrate(curve, policy.calibration, policy.score_type)
         fitted_at = curve.base_rate
-    if policy.base_rate is None or fitted_at is None:
+    if policy.positive_rate is None or fitted_at is None:
         return calibrator
-    return calibrator.at_base_rate(policy.base_rate, fitted_at)
+    return calibrator.at_base_rate(policy.positive_rate, fitted_at)
 
 
 def _one_class(curve: Curve | None, policy: Policy) -> InputError:

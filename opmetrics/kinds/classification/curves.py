@@ -18,7 +18,7 @@ _PROBABILITIES = np.array([1, 2, 5, 10, 20, 30, 50, 70, 100, 150, *range(200, 10
 def costs_at(test: Sample, thresholds: Floats, policy: Policy, never_alarming: float) -> Floats:
     """The cost per row at each threshold, given that of never alarming."""
     curve = test.curve()
-    w0, w1 = class_weights(curve.negatives.total, curve.positives.total, policy.base_rate)
+    w0, w1 = class_weights(curve.negatives.total, curve.positives.total, policy.positive_rate)
     spent, saved = alarmed_error_costs(test, policy, thresholds)
     return np.asarray(never_alarming + w0 * spent - w1 * saved)
 

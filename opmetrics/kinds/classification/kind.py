@@ -85,7 +85,7 @@ class Classification(Kind):
             return confusion.paired_metrics(summed, policy)
 
         metrics = measured(test)
-        if policy.base_rate is None and (everyone := test.with_unlabelled()):
+        if policy.positive_rate is None and (everyone := test.with_unlabelled()):
             metrics |= {k: v for k, v in measured(everyone).items() if k in _NEED_NO_LABELS}
             alerts, precision = metrics.get("alerts_per_day"), metrics["precision"]
             if alerts is not None and precision is not None:
@@ -105,7 +105,7 @@ class Classification(Kind):
         return check_limits(test, decision, self.policy)
 
     def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
-        weighting = Weighting.at_base_rate(totals.size, self.policy.base_rate)
+        weighting = Weighting.at_base_rate(totals.size, self.policy.positive_rate)
         # The miss that was not seen would have had a positive's usual weight.
         unseen = (self.policy.gate.worst_miss or 0) * totals.size[1] / max(totals.rows[1], 1)
         return replace(weighting, worst_case=weighting.per_stratum[1] * unseen)
@@ -124,7 +124,7 @@ class Classification(Kind):
 
     def drivers(self, test: Sample) -> dict[str, float]:
         policy, rows = self.policy, test.excerpt() if self.policy.costs.columns else None
-        rate = policy.base_rate or test.curve().base_rate
+        rate = policy.positive_rate or test.curve().base_rate
         found = {"the number of positives for each negative": ratio(rate, 1 - rate)}
         means = (
             {}
@@ -159,7 +159,7 @@ class Classification(Kind):
         cost_ratio = None
         if not policy.costs.columns:
             cost_ratio = policy.fixed_costs.miss / policy.fixed_costs.false_alarm
-        base_rate = policy.base_rate or float(ratio(totals.size[1], totals.size.sum()))
+        base_rate = policy.positive_rate or float(ratio(totals.size[1], totals.size.sum()))
         # A cascade's escalations would move with the base rate too.
         return CostBalance(false_alarms, misses, cost_ratio, None if policy.cascade else base_rate)
 
@@ -171,7 +171,9 @@ class Classification(Kind):
         )
         if found is None or found.cost is None or calibrator is None:
             return found
-        benefit = net_benefit(calibrated_curve(test, model.decision), calibrator, policy.base_rate)
+        benefit = net_benefit(
+            calibrated_curve(test, model.decision), calibrator, policy.positive_rate
+        )
         return found.model_copy(update={"net_benefit": benefit})
 
     def freer_policy(self) -> Policy | None:

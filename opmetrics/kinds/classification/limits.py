@@ -20,20 +20,21 @@ from opmetrics.thresholds.limits import Limit, LimitCheck, check_limit, limits_o
 def check_limits(test: Sample, decision: Decision, policy: Policy) -> list[LimitCheck]:
     if not (limits := limits_of(policy)):
         return []
-    labelled = counted = _intervals(test, decision, policy)
-    if policy.base_rate is None and (everyone := test.with_unlabelled()):
-        counted = _intervals(everyone, decision, policy)  # counting alerts needs no labels
+    labelled = counted = alarm_intervals(test, decision, policy)
+    if policy.positive_rate is None and (everyone := test.with_unlabelled()):
+        counted = alarm_intervals(everyone, decision, policy)  # counting alerts needs no labels
 
     def check(limit: Limit) -> LimitCheck:
         interval = counted if limit.quantity == "alert_share" else labelled
         return check_limit(
-            limit, interval(limit.quantity, policy.base_rate, policy.gate.confidence)
+            limit, interval(limit.quantity, policy.positive_rate, policy.gate.confidence)
         )
 
     return list(map(check, limits))
 
 
-def _intervals(sample: Sample, decision: Decision, policy: Policy) -> Callable[..., Interval]:
+def alarm_intervals(sample: Sample, decision: Decision, policy: Policy) -> Callable[..., Interval]:
+    """Gives the limits on a quantity, from its name, the base rate and the confidence."""
     policy = with_blocks_for_alarms(sample, decision, policy) or policy
     if policy.unit == "row":
         return sample.sum(partial(_by_row, decision)).interval

@@ -43,7 +43,7 @@ def search_threshold(
     else:
         candidates = search.candidates()
     spent, saved = alarmed_error_costs(sample, policy, candidates)
-    cut, saving = sample.curve().greatest_saving(candidates, spent, saved, policy.base_rate)
+    cut, saving = sample.curve().greatest_saving(candidates, spent, saved, policy.positive_rate)
     return Choice(with_threshold(start, cut), -saving)
 
 
@@ -70,8 +70,8 @@ def alarm_exposure(rows: Rows, policy: Policy) -> Exposure:
 def _evidence(sample: Sample, policy: Policy) -> Evidence:
     curve, confidence = sample.curve(), policy.threshold.confidence
     if policy.unit == "row" or confidence is None or not policy.threshold.has_limits:
-        return Evidence(curve, policy.base_rate, confidence)
+        return Evidence(curve, policy.positive_rate, confidence)
     rows = sample.excerpt()
     return UnitEvidence(
-        curve, policy.base_rate, confidence, rows.score, alarm_exposure(rows, policy)
+        curve, policy.positive_rate, confidence, rows.score, alarm_exposure(rows, policy)
     )

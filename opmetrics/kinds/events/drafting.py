@@ -42,6 +42,10 @@ class EventsDraft(Draft):
         budget = {} if is_dated else {"alert_budget": Example("1 per 500 per entity")}
         return {"events": events, "threshold": threshold_keys(self) | budget}
 
+    def cost_column(self, key: str, name: str) -> str:
+        table = self.given["events"] if key == "false_negative" else None
+        return (self.guesser if table is None else self.read(table)).header(name)
+
     def _before(self, events: Mapping[str, Any]) -> str | None:
         if "at" not in events.get("columns", ()):
             return self.given["before"]
@@ -55,7 +59,8 @@ class EventsDraft(Draft):
             if fold(entity) not in map(fold, guesser.headers):
                 entity = self._window_column(guesser, "entity")
             columns["entity"] = guesser.header(entity)
-        others = [header for header in guesser.headers if header and header not in columns.values()]
+        taken = {"", *map(fold, [*columns.values(), self.given["false_negative"] or ""])}
+        others = [header for header in guesser.headers if fold(header) not in taken]
         times = guesser.candidates("time")
         if (
             guesser.candidates("start")

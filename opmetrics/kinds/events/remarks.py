@@ -11,7 +11,7 @@ from opmetrics.kinds.events.episodes import EpisodeCounter
 from opmetrics.kinds.events.settings import EventSettings
 from opmetrics.kinds.events.statistics import EntityStatistics
 from opmetrics.policy import Policy
-from opmetrics.results.phrases import duration, percent
+from opmetrics.results.phrases import counted, duration, percent
 from opmetrics.results.result import ModelResult
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
@@ -44,10 +44,11 @@ def on_uncatchable(
 
 def on_unscored(model: ModelResult, statistics: EntityStatistics) -> Iterator[str]:
     if (left_out := statistics.listed_events - len(statistics.scored_events)) > 0:
+        unscored = counted(left_out, "event that was", "events that were")
         yield (
-            f"Event recall is {percent(model.metrics['event_recall'])} without the {left_out:,} "
-            f"events that were not scored, and {percent(model.metrics['listed_event_recall'])} if "
-            "they count as missed."
+            f"Event recall is {percent(model.metrics['event_recall'])} without the {unscored} not "
+            f"scored, and {percent(model.metrics['listed_event_recall'])} if such events count as "
+            "missed."
         )
 
 

@@ -1,19 +1,20 @@
 """From what a model returns to one score for each row, which is never a class."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from opmetrics.decision.decision import Decision, is_graded
+from opmetrics.decision.decision import Decision, class_columns, is_graded
 from opmetrics.errors import InputError
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.calibrator import ScoreType
 from opmetrics.names import fold, label_key
 from opmetrics.policy import Policy
+from opmetrics.policy.actions import find_name
 from opmetrics.registry.models.categories import is_number
 
 PositiveLabel = str | Sequence[str] | None
@@ -30,16 +31,29 @@ class Output:
     positive_label: PositiveLabel
     decision: Decision | None = None
     """In serving, the live decision. The rows of one call are then too few to judge a model by."""
+    classes: Mapping[str, str] = field(default_factory=dict)
+    """Where each class is to have a score, its column. The scores then have a column for each."""
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
         is_number = KINDS[policy.kind].predicts_numbers
-        return cls(is_number, policy.score_type, policy.columns.score, policy.positive_label)
+        column, classes = policy.columns.score, policy.columns.scores or {}
+        return cls(is_number, policy.score_type, column, policy.positive_label, classes=classes)
 
     @classmethod
     def for_decision(cls, decision: Decision, positive_label: PositiveLabel) -> Self:
-        is_number, column = KINDS[decision.kind].predicts_numbers, decision.columns["score"]
-        return cls(is_number, decision.score_type, column, positive_label, decision)
+        is_number, classes = KINDS[decision.kind].predicts_numbers, class_columns(decision)
+        column = decision.columns.get("score", "score")
+        return cls(is_number, decision.score_type, column, positive_label, decision, classes)
+
+    def shape(self, rows: int) -> tuple[int, ...]:
+        return (rows, len(self.classes)) if self.classes else (rows,)
+
+    def as_columns(self, scores: Floats, column: str) -> dict[str, Floats]:
+        """The scores by their columns, where one score alone goes under `column`."""
+        if not self.classes:
+            return {column: scores}
+        return dict(zip(self.classes.values(), scores.T, strict=True))
 
 
 @dataclass(frozen=True)
@@ -50,13 +64,19 @@ class OutputReader:
     wanted: Output
 
     def of_probabilities(self, probabilities: Any, classes: Sequence[Any]) -> Floats:
-        """The positive class's share of an array with a column for each class."""
+        """The positive class's share of an array with a column for each class, or each one's."""
+        if self.wanted.classes:
+            return self._of_each_class(probabilities, classes)
         positive = self._positive_among(classes)
         scores: Floats = np.asarray(probabilities, dtype=np.float64)[:, positive].sum(axis=1)
         return scores if len(positive) == 1 else scores.clip(max=1)
 
     def of_margins(self, margins: Any, classes: Sequence[Any]) -> Floats:
         """A classifier's margins, turned towards the positive class."""
+        if self.wanted.classes:
+            is_one = np.ndim(margins) == 1
+            each = np.column_stack([np.zeros(len(margins)), margins]) if is_one else margins
+            return self._of_each_class(each, classes)
         values, positive = np.asarray(margins, dtype=np.float64), self._positive_among(classes)
         if len(positive) > 1:
             raise self.gives_no("one margin for several positive classes")
@@ -66,6 +86,8 @@ class OutputReader:
 
     def of_prediction(self, output: Any) -> Floats:
         """The scores in what any other model's `predict` returned."""
+        if self.wanted.classes:
+            return self._of_each_class(*self._class_columns_in(output))
         classes = self.classes_in(output)
         if isinstance(output, pd.DataFrame) and self.wanted.column in output:
             output = output[self.wanted.column]
@@ -86,7 +108,7 @@ class OutputReader:
 
     def classes_in(self, output: Any) -> "pd.Series[Any] | None":
         """The predicted classes, if the output has them beside the scores."""
-        if self.wanted.is_number:
+        if self.wanted.is_number or self.wanted.classes:
             return None
         if isinstance(output, pd.DataFrame) and self.wanted.column in output:
             for name, column in output.drop(columns=self.wanted.column).items():
@@ -104,9 +126,35 @@ class OutputReader:
         return None
 
     def gives_no(self, what: str) -> InputError:
+        whose = "each class's" if self.wanted.classes else "the positive class's"
         return InputError(
             f"{self.uri} gives no {what}. Check score_type, or log a model whose predict returns "
-            "the positive class's probability."
+            f"{whose} probability."
+        )
+
+    def _class_columns_in(self, output: Any) -> tuple[Any, Sequence[Any]]:
+        """The columns of a prediction that are scores, and the class of each."""
+        wanted = self.wanted.classes
+        if not isinstance(output, pd.DataFrame):
+            return output, range(np.shape(output)[-1])
+        if set(wanted.values()) <= set(output.columns):
+            return output[[*wanted.values()]], [*wanted]
+        named = [name for name in output.columns if find_name(name, [*wanted])]
+        return (output[named], named) if len(named) == len(wanted) else (output, [*output.columns])
+
+    def _of_each_class(self, scores: Any, classes: Sequence[Any]) -> Floats:
+        """Classes that are only numbered, where the policy's are not, are in the policy's order."""
+        values, keys = np.asarray(scores), [*map(label_key, classes)]
+        if values.ndim != 2 or values.dtype.kind != "f":
+            raise self.gives_no("score for each class")
+        wanted = [*map(label_key, self.wanted.classes)]
+        if sorted(keys) == sorted(wanted):
+            return values[:, [*map(keys.index, wanted)]].astype(np.float64)
+        if keys == [*map(str, range(len(wanted)))] and not any(map(is_number, self.wanted.classes)):
+            return values.astype(np.float64)
+        raise InputError(
+            f"{self.uri} has the classes {', '.join(map(str, classes))}, and the policy has "
+            f"{', '.join(self.wanted.classes)}. Name the model's own in columns.scores."
         )
 
     def _refuse_labels(self, values: Any) -> None:

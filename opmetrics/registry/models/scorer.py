@@ -81,7 +81,7 @@ class Scorer:
     def score(self, features: pd.DataFrame) -> Floats:
         """One score for each row of the model's inputs."""
         if not len(features):
-            return np.empty(0)
+            return np.empty(self.output.shape(0))
         failures = []
         for typed in self._typings(self.inputs.typed(features.reset_index(drop=True))):
             try:
@@ -91,7 +91,7 @@ class Scorer:
             except Exception as error:  # the model is the user's own code
                 failures.append(" ".join(str(error).split())[-300:])
                 continue
-            if scores.shape != (len(features),):
+            if scores.shape != self.output.shape(len(features)):
                 raise InputError(
                     f"{self.uri} gave an array of shape {scores.shape} for {len(features):,} rows. "
                     "Make it return one score for each row."
@@ -150,7 +150,8 @@ class Scorer:
             )
         margin = booster.gives == "margin" or self.takes_margin
         if self._classes:
-            if len(self._classes) == 2 and (margin or score_type == "logit"):
+            has_margins = len(self._classes) == 2 or self.output.classes
+            if has_margins and (margin or score_type == "logit"):
                 return reader.of_margins(booster.predict(features, margin=True), self._classes)
             return self._classifier_score(features)
         if booster.gives == "class":
@@ -158,6 +159,8 @@ class Scorer:
         values = np.asarray(booster.predict(features, margin=margin))
         if values.ndim == 1:
             return reader.of_prediction(values)
+        if margin and self.output.classes:
+            return reader.of_margins(values, range(values.shape[1]))
         if margin or booster.gives != "probability":
             raise reader.gives_no(f"{score_type} for one of its {values.shape[1]} classes")
         return reader.of_probabilities(values, range(values.shape[1]))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Ints
-from opmetrics.tables.columns import MODEL_KEYS
+from opmetrics.tables.columns import MODEL_KEYS, is_models_own
 from opmetrics.tables.ids import examples, positions
 from opmetrics.tables.table import Table, require_same_columns
 
@@ -22,7 +22,7 @@ def align(reference: Table, other: Table) -> pd.DataFrame:
     frame = frame if order is None else frame.take(order).reset_index(drop=True)
     if problems := list(_disagreements(reference, other, frame)):
         raise InputError(*problems)
-    return frame[[key for key in MODEL_KEYS if key in frame]]
+    return frame[[*filter(is_models_own, frame.columns)]]
 
 
 def _order(reference: Table, other: Table) -> Ints | None:
@@ -75,7 +75,7 @@ def _require_same_unlabelled(reference: Table, other: Table) -> None:
 
 def _disagreements(reference: Table, other: Table, aligned: pd.DataFrame) -> Iterator[str]:
     for key, column in reference.columns.items():
-        if key == "id" or key in MODEL_KEYS:
+        if key == "id" or is_models_own(key):
             continue
         rows = np.flatnonzero(_differ(reference.frame[key], aligned[key], column.role == "time"))
         if not len(rows):

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from opmetrics.errors import InputError
 from opmetrics.tables.checks.expectations import check_contract, check_suite
-from opmetrics.tables.columns import NUMBER, Column
+from opmetrics.tables.columns import CLASS_SCORE, NUMBER, Column
 from opmetrics.tables.ids import examples, repeated_rows
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.layout import Layout
@@ -65,7 +65,7 @@ def _without_labels(
     late = [c for c in columns if c.key == "weight" or c.key.startswith(NUMBER)]
     deciding = [c for c in columns if c.key in ("id", "score", "champion_score", "second_score")]
     deciding += [replace(column, required=False, may_be_empty=True) for column in late]
-    deciding += [c for c in columns if c.is_segment]
+    deciding += [c for c in columns if c.is_segment or c.key.startswith(CLASS_SCORE)]
     placing = [column for column in columns if column.key in ("split", "entity", "time")]
     parts = [type_table(raw, [*deciding, *placing], layout) for raw in raw_tables]
     if any(part.problems for part in parts) and not layout.policy.labelling.probability:

@@ -1,10 +1,17 @@
-"""Reading the two columns whose cells are one of two words: the label and the split."""
+"""Reading the two columns whose cells are one of a few words: the label and the split."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from opmetrics.errors import suggestion
 from opmetrics.metrics.arrays import Bools
 from opmetrics.names import fold, label_key
+from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.table import Table
 
 _NO_LABEL = ("nan", "na", "n/a", "#n/a", "null", "?")
 
@@ -37,8 +44,41 @@ def read_labels(cells: Cells, positive_label: str | None) -> tuple[Bools, str | 
         commonest = max(sorted(others), key=lambda key: np.count_nonzero(rows_with({key})))
         negative = "0" if positive_label is None else commonest
         rule = f"is a third label, among {listed}"
-        cells.refuse(rows_with(others - {negative}), rule, "Map every label to one of two.")
+        fix = "Map every label to one of two, or list those to alarm on in positive_label."
+        cells.refuse(rows_with(others - {negative}), rule, fix)
     return rows_with({positive}), min(others, default=None)
+
+
+def read_listed_labels(cells: Cells, positive_labels: Sequence[str]) -> tuple[Bools, set[str]]:
+    """Which rows have one of the labels, and all labels that occur."""
+    groups = cells.groups()
+    keys, positive = [*map(label_key, groups.categories)], set(map(label_key, positive_labels))
+    unknown = np.isin([*keys, ""], [*set(_NO_LABEL) - positive])[groups.codes]
+    cells.refuse(unknown, "is not a label", "Label the row, or remove it.")
+    return np.isin([*keys, ""], [*positive])[groups.codes], set(keys)
+
+
+def absent_labels(table: Table, layout: Layout) -> Iterator[str]:
+    """A misspelt entry of `positive_label` would silently make its class a negative one."""
+    if not isinstance(listed := layout.policy.positive_label, tuple):
+        return
+    others = sorted(table.labels - set(map(label_key, listed)))
+    for name in (name for name in listed if label_key(name) not in table.labels):
+        if len(others) > 1:
+            yield (
+                f'{table.name}: no label is "{name}". Correct it in positive_label, or remove it. '
+                f"The other labels are {', '.join(others[:8])}.{suggestion(name, others)}"
+            )
+
+
+def read_classes(cells: Cells, classes: Sequence[str]) -> NDArray[Any]:
+    """Each row's index among the classes, as a boolean where there are two."""
+    groups, index = cells.groups(), {label_key(name): k for k, name in enumerate(classes)}
+    found = [index.get(label_key(name), -1) for name in groups.categories]
+    codes: NDArray[Any] = np.array([*found, 0], dtype=np.int8)[groups.codes]
+    fix = f"The policy has costs for {', '.join(classes)}. Add this class, or correct the label."
+    cells.refuse(codes < 0, "is a class with no cost", fix)
+    return codes > 0 if len(classes) == 2 else codes
 
 
 def read_split(cells: Cells) -> Bools:

@@ -1,7 +1,7 @@
 """From a raw table to a typed table, gathering every problem on the way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,12 @@ from opmetrics.tables.columns import Column
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
-from opmetrics.tables.parsing.labels import read_labels, read_split
+from opmetrics.tables.parsing.labels import (
+    read_classes,
+    read_labels,
+    read_listed_labels,
+    read_split,
+)
 from opmetrics.tables.table import Table
 
 
@@ -26,17 +31,23 @@ class TypedTable:
     """The keys of the columns that the problems are in."""
 
 
+@dataclass
+class _SeenLabels:
+    negative: set[str] = field(default_factory=set)
+    every: set[str] = field(default_factory=set)
+
+
 def type_table(raw_table: RawTable, columns: Sequence[Column], layout: Layout) -> TypedTable:
     """Type every column that the raw table has, and name those that it lacks."""
     policy = layout.policy
     problems, cells, frame = [], {}, {}
-    negative_labels: set[str] = set()
+    seen = _SeenLabels()
     if not raw_table.origin.rows:
         problems.append(f"{raw_table.origin.name}: has no rows. Write the predictions to it.")
     for column in columns:
         if (header := column.header_in(raw_table)) is not None:
             cells[column.key] = Cells(raw_table, header)
-            frame[column.key] = _read(cells[column.key], column, policy, negative_labels)
+            frame[column.key] = _read(cells[column.key], column, policy, seen)
         elif column.required and not (column.key == "split" and raw_table.split):
             problems.append(column.missing_from(raw_table))
     if raw_table.split:
@@ -53,14 +64,15 @@ def type_table(raw_table: RawTable, columns: Sequence[Column], layout: Layout) -
         pd.DataFrame(frame, copy=False),
         {key: known[key] for key in frame if key in known},
         (raw_table.origin,),
-        frozenset(negative_labels),
+        frozenset(seen.negative),
+        labels=frozenset(seen.every),
         zoned="time" in cells and cells["time"].names_zone,
     )
     problems += [problem for column in cells.values() for problem in column.problems]
     return TypedTable(table, problems, {key for key, column in cells.items() if column.problems})
 
 
-def _read(cells: Cells, column: Column, policy: Policy, negative_labels: set[str]) -> Any:
+def _read(cells: Cells, column: Column, policy: Policy, seen: _SeenLabels) -> Any:
     match column.role:
         case "id":
             return cells.ids()
@@ -70,9 +82,14 @@ def _read(cells: Cells, column: Column, policy: Policy, negative_labels: set[str
             return cells.times()
         case "split":
             return read_split(cells)
+        case "class":
+            return read_classes(cells, policy.classes)
         case "label":
+            if isinstance(policy.positive_label, tuple):
+                positive, seen.every = read_listed_labels(cells, policy.positive_label)
+                return positive
             positive, negative = read_labels(cells, policy.positive_label)
-            negative_labels.update([] if negative is None else [negative])
+            seen.negative.update([] if negative is None else [negative])
             return positive
     numbers = cells.numbers(may_be_empty=column.may_be_empty)
     if column.role == "amount":

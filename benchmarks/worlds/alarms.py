@@ -1,45 +1,29 @@
-"""Simulated pairs of models whose true costs are known, for each way of pricing a unit.
+"""Classifiers and detectors.
 
 A classifier's score is `z + separation * label - cut` with z standard normal, so its recall and
-FPR at threshold 0 are known exactly. The two models' z correlate at 0.9, as after a retrain.
+FPR at threshold 0 are known exactly.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cache, partial
+from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from scipy.signal import lfilter
 from scipy.special import ndtr
 
+import opmetrics
+from benchmarks.worlds.sample import CHALLENGERS, Sample, correlated_noise
 from opmetrics.metrics.arrays import Floats
 
 RATE, MISS = 0.02, 50.0
 """The deployed base rate, and a miss in false alarms."""
 SEPARATION = 3.0
-MARGIN = 0.05
 
-CHALLENGERS = {"noisier": 1.0501, "riskier": 1.0501, "worse": 1.25, "equal": 1.0, "cheaper": 0.8}
-"""True cost over the champion's. The first two are just too costly: one is worse all round, and
-one is a better model that saves cheap errors at the price of dear ones."""
-
-_SHARED = 0.9
 _ENTITY_SHARE = 0.3  # of the variance of z
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One test set. Losses are per row of the table, weighted to add up to a cost per row."""
-
-    policy: dict[str, Any]
-    challenger: pd.DataFrame
-    champion: pd.DataFrame
-    losses: tuple[Floats, Floats]
-    unit: Any = field(default=None)
-    """Each row's entity, if the rows have one."""
+_OFFSETS = np.array([-2, -1, 0, 1, 2.0])
 
 
 def best_cut(separation: float) -> float:
@@ -59,11 +43,6 @@ def classifier(name: str, factor: float) -> tuple[float, float]:
         return better, brentq(lambda cut: true_cost(better, cut) - target, best_cut(better), 9)
     separation = brentq(lambda d: true_cost(d, best_cut(d)) - target, 0.5, 9)
     return separation, best_cut(separation)
-
-
-def correlated_noise(rng: np.random.Generator, size: int) -> Floats:
-    shared, own = rng.normal(size=size), rng.normal(size=(2, size))
-    return np.asarray(np.sqrt(_SHARED) * shared + np.sqrt(1 - _SHARED) * own)
 
 
 def rows(
@@ -116,9 +95,11 @@ def rows(
     return Sample(policy, ours, theirs, losses, table.get("entity"))
 
 
-def events(rng: np.random.Generator, positives: int, challenger: str) -> Sample:
+def events(
+    rng: np.random.Generator, positives: int, challenger: str, *, cost_spread: float = 0
+) -> Sample:
     """Streams of 40 entities, on which each row of `rows` is a burst of two and a quiet row."""
-    slots = rows(rng, positives, challenger, entities=40)
+    slots = rows(rng, positives, challenger, entities=40, cost_spread=cost_spread)
     order = rng.permutation(len(slots.champion))
 
     def stream(table: pd.DataFrame) -> pd.DataFrame:
@@ -137,66 +118,59 @@ def events(rng: np.random.Generator, positives: int, challenger: str) -> Sample:
         "columns": {"entity": "entity", "time": "time"},
         "events": {"rate": f"1 per {period}", "realert_after": 10},
     }
-    return Sample(
-        policy, stream(slots.challenger), stream(slots.champion), slots.losses, slots.unit
-    )
+    ours, theirs = stream(slots.challenger), stream(slots.champion)
+    if cost_spread:  # each event's cost is in a table of the events
+        starts, path = ours[::3].query("label"), f"{_folder().name}/{uuid4()}.parquet"
+        starts.assign(start=starts.time, end=starts.time + 1).to_parquet(path)
+        policy["events"] |= {"table": path}
+        ours, theirs = (table[["entity", "time", "score"]] for table in (ours, theirs))
+    return Sample(policy, ours, theirs, slots.losses, slots.unit)
 
 
-def _band_cost(bias: float, spread: float) -> float:
-    return float(ndtr((-1 - bias) / spread) + 10 * ndtr((bias - 1) / spread))
+@cache
+def _folder() -> TemporaryDirectory[str]:
+    return TemporaryDirectory()
 
 
-def regression(
-    rng: np.random.Generator, positives: int, challenger: str, *, autocorrelation: float = 0
-) -> Sample:
-    """Normal errors against a band of 1; too high costs 10 and too low 1.
-
-    `positives` is how many predictions of the champion are expected outside the band. With an
-    `autocorrelation`, the rows are half an hour apart and each model's errors follow an AR(1).
-    """
-    bias, spread = -0.3, 0.5
-    target = CHALLENGERS[challenger] * _band_cost(bias, spread)
-    if challenger == "riskier":
-        new = brentq(lambda b: _band_cost(b, 0.45) - target, -0.2, 1), 0.45
-    else:
-        new = bias, brentq(lambda s: _band_cost(bias, s) - target, 0.1, 2)
-    size = round(positives / float(ndtr((-1 - bias) / spread) + ndtr((bias - 1) / spread)))
-    truth, z = rng.normal(0, 5, size), correlated_noise(rng, size)
-    if autocorrelation:
-        shocks = np.column_stack([z[:, 0], z[:, 1:] * np.sqrt(1 - autocorrelation**2)])
-        z = lfilter([1], [1, -autocorrelation], shocks)
-    errors = new[0] + new[1] * z[0], bias + spread * z[1]
-    ours, theirs = (pd.DataFrame({"label": truth, "score": truth + error}) for error in errors)
-    policy: dict[str, Any] = {
-        "kind": "regression",
-        "tolerance": 1,
-        "costs": {"under": 1, "over": 10},
+@cache
+def _fitted_sites() -> tuple[dict[str, Any], pd.DataFrame, Floats]:
+    """A policy, calibration rows, and the cut that they give each site once its offset is off."""
+    rng, label = np.random.default_rng(0), np.arange(2500) < 500
+    site = np.arange(len(label)) % len(_OFFSETS)
+    score = rng.normal(SEPARATION * label) + _OFFSETS[site]
+    table = pd.DataFrame({"label": label, "score": score, "site": site, "split": "calibration"})
+    policy = {
+        "costs": {"false_positive": 1, "false_negative": MISS},
+        "base_rate": RATE,
+        "score_type": "score",
+        "calibration": "none",
+        "threshold": {"rule": "sweep", "by": "site"},
     }
-    if autocorrelation:
-        time = pd.date_range("2026-01-01", periods=size, freq="30min")
-        ours, theirs = ours.assign(time=time), theirs.assign(time=time)
-        policy["columns"] = {"time": "time"}
-    first, second = ((1.0 * (error < -1) + 10 * (error > 1)) / size for error in errors)
-    return Sample(policy, ours, theirs, (first, second))
+    both = pd.concat([table, table.assign(split="test")])
+    found = opmetrics.evaluate(policy, both, validate=False).challenger.decision.segments
+    assert found is not None
+    return policy, table, found.thresholds_of(range(len(_OFFSETS))) - _OFFSETS
 
 
-World = Callable[[np.random.Generator, int, str], Sample]
+def segments(rng: np.random.Generator, positives: int, challenger: str) -> Sample:
+    """Five sites that read differently. All trials share the calibration rows, and so the cuts."""
+    policy, calibration, cuts = _fitted_sites()
 
-WORLDS: dict[str, World] = {
-    "rows": rows,
-    "weights": partial(rows, weight_spread=1),
-    "per-row costs": partial(rows, cost_spread=1),
-    "entities": partial(rows, entities=30),
-    "events": events,
-    "regression": regression,
-    "autocorrelated errors": partial(regression, autocorrelation=0.96),
-}
-HARD_WORLDS: dict[str, World] = {
-    "autocorrelation of 0.99": partial(regression, autocorrelation=0.99),
-    "heavy-tailed costs": partial(rows, cost_spread=2.5),
-    "harm on a tenth of 10 entities": partial(rows, entities=10, harmed_share=0.1),
-    "harm on a tenth of 60 entities": partial(rows, entities=60, harmed_share=0.1),
-    "great harm on a tenth of 10": partial(rows, entities=10, harmed_share=0.1, elsewhere=0.6),
-    "great harm on a tenth of 60": partial(rows, entities=60, harmed_share=0.1, elsewhere=0.6),
-}
-"""Where the bound is expected to be strained."""
+    def excess(separation: float, shift: float) -> float:
+        target = CHALLENGERS[challenger] * sum(true_cost(SEPARATION, cut) for cut in cuts)
+        return sum(true_cost(separation, cut + shift) for cut in cuts) - target
+
+    if challenger == "riskier":
+        new = SEPARATION + 0.5, brentq(partial(excess, SEPARATION + 0.5), 0.3, 3)
+    else:
+        new = brentq(partial(excess, shift=0), 0.5, 9), 0
+    label = np.arange(positives + max(2000, 10 * positives)) < positives
+    site, tables, losses = rng.integers(0, len(cuts), len(label)), [], []
+    stake = np.where(label, RATE * MISS / positives, (1 - RATE) / (~label).sum())
+    models = new, (SEPARATION, 0)
+    for z, (separation, shift) in zip(correlated_noise(rng, len(label)), models, strict=True):
+        reading = z + separation * label - shift
+        test = {"label": label, "score": reading + _OFFSETS[site], "site": site, "split": "test"}
+        tables.append(pd.concat([calibration, pd.DataFrame(test)]))
+        losses.append(stake * ((reading >= cuts[site]) != label))
+    return Sample(policy, tables[0], tables[1], (losses[0], losses[1]))

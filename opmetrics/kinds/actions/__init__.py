@@ -1,0 +1,1 @@
+"""Several actions, each with a cost for each true class."""

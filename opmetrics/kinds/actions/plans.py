@@ -1,0 +1,139 @@
+"""The decisions of one policy: its own, and those that it is set beside."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opmetrics.decision.actions import ActionPlan
+from opmetrics.decision.decision import CLASS_COLUMN, Decision, with_rule
+from opmetrics.decision.rules import ActionRule, RuleInputs
+from opmetrics.errors import InputError
+from opmetrics.kinds.actions.calibration import fit_class_calibrator
+from opmetrics.kinds.actions.sampling import class_sizes, of_each_class
+from opmetrics.kinds.alarms.fitting import calibrator_for, has_graded_scores
+from opmetrics.metrics.arrays import Floats, Ints
+from opmetrics.metrics.bisection import lowest_float
+from opmetrics.metrics.calibrator import Calibrator, score_range
+from opmetrics.metrics.softmax import ClassCalibrator
+from opmetrics.policy import Policy
+from opmetrics.results.result import ScoreBand
+from opmetrics.tables.partitions import Sample
+
+_FITTED_ROWS = 100_000  # shared evenly among the classes
+_LEAST_FITTED_ROWS = 5_000  # of each class
+
+
+@dataclass(frozen=True)
+class Planner:
+    policy: Policy
+
+    def uncalibrated(self) -> Decision:
+        """The cheapest action, if the raw scores were the true probabilities."""
+        policy, actions = self.policy, self.policy.action_costs.actions
+        columns = {CLASS_COLUMN + k: name for k, name in (policy.columns.scores or {}).items()}
+        plan = ActionPlan(
+            names=actions,
+            classes=policy.classes,
+            costs=policy.action_costs.table(policy.classes),
+            surcharges=(0.0,) * len(actions),
+            calibrator=self._as_they_are if columns else None,
+        )
+        # Plain scores have no probability until they are calibrated, so those are read as logits.
+        plain = Calibrator("none", policy.score_type)
+        return Decision(
+            kind="actions",
+            rule="min_cost",
+            decision_rule=ActionRule(actions=plan),
+            score_type=policy.score_type,
+            calibrator=None if columns else calibrator_for(policy, None) or plain,
+            columns=columns or {"score": policy.columns.score},
+        )
+
+    def calibrated(self, calibration: Sample) -> Decision:
+        """Raises `InputError` if the policy fits anything, and a class has no calibration rows."""
+        policy, decision = self.policy, self.uncalibrated()
+        counts, weights = class_sizes(calibration, len(policy.classes))
+        if absent := [name for name, size in zip(policy.classes, weights, strict=True) if not size]:
+            if not policy.fits_anything:
+                return decision
+            raise InputError(
+                f'no calibration row is of the class "{absent[0]}", and fitting needs every class. '
+                "Add rows, or fit nothing: calibration: none, with no capacity."
+            )
+        decision = decision.model_copy(update={"graded": any(calibration.map(has_graded_scores))})
+        if policy.columns.scores is None:
+            fitted = calibrator_for(policy, calibration.curve())
+            return decision.model_copy(update={"calibrator": fitted})
+        most = max(_FITTED_ROWS // len(counts), _LEAST_FITTED_ROWS)
+        rows, calibrator = of_each_class(calibration, len(counts), most), self._as_they_are
+        usual = np.average(calibrator.predict(np.array(rows.outputs)), 1, rows.weights)
+        if policy.calibration != "none":
+            calibrator = fit_class_calibrator(rows, calibrator, counts, policy.class_shares)
+        return _replanned(decision, calibrator=calibrator, usual=tuple(usual.round(4).tolist()))
+
+    def always(self, action: str) -> Decision:
+        return self._among([action], [[0.0] * len(self.policy.classes)], self.uncalibrated())
+
+    def likeliest(self, fitted: Decision) -> Decision:
+        """The best action for the class with the highest raw score. It lists one for each class."""
+        policy, start = self.policy, self.uncalibrated()
+        plain = None if policy.columns.scores else Calibrator("none", policy.score_type)
+        calibrator = fitted.calibrator if policy.score_type == "score" else plain
+        best = np.argmin(policy.action_costs.table(policy.classes), axis=0)
+        names = [policy.action_costs.actions[action] for action in best]
+        start = start.model_copy(update={"calibrator": calibrator})
+        return self._among(names, (1 - np.eye(len(best))).tolist(), start)
+
+    def _among(self, names: Sequence[str], costs: list[list[float]], start: Decision) -> Decision:
+        surcharges, table = (0.0,) * len(names), tuple(map(tuple, costs))
+        return _replanned(start, names=tuple(names), costs=table, surcharges=surcharges)
+
+    @property
+    def _as_they_are(self) -> ClassCalibrator:
+        return ClassCalibrator("logit" if self.policy.score_type == "logit" else "probability")
+
+
+def _replanned(decision: Decision, **changes: object) -> Decision:
+    assert decision.actions is not None
+    return with_rule(decision, ActionRule(actions=decision.actions.model_copy(update=changes)))
+
+
+def score_bands(decision: Decision) -> Iterator[ScoreBand]:
+    """With two classes, the actions by the second one's score. Each has one interval at most."""
+    rule, is_logit = decision.decision_rule, decision.score_type == "logit"
+    assert isinstance(rule, ActionRule)
+    if len(rule.actions.classes) != 2 or (rule.actions.calibrator and is_logit):
+        return
+
+    def chosen(score: Floats) -> Ints:
+        return rule.choices(RuleInputs(score, decision.calibrator, class_scores=[1 - score, score]))
+
+    def next_edge(low: float, action: int) -> float:
+        return float(lowest_float(lambda score: chosen(score) != action, low, high)[0])
+
+    low, high = score_range(decision.score_type)
+    for band in range(len(rule.actions.names)):
+        [action] = chosen(np.array([low]))
+        yield ScoreBand(action=rule.actions.names[action], lowest=low if band else None)
+        if (low := next_edge(low, action)) > high:
+            return
+
+
+def never_cheapest(policy: Policy, action: int) -> bool:
+    """Whether some other action is as cheap, whatever the classes' probabilities are."""
+    from scipy.optimize import linprog  # it is slow to import, and only this needs it
+
+    costs = np.array(policy.action_costs.table(policy.classes))
+    extra = np.delete(costs[action] - costs, action, axis=0) / np.ptp(costs).clip(min=1e-300)
+    # The widest lead that the action has over all others, under any probabilities.
+    width = costs.shape[1]
+    found = linprog(
+        np.append(np.zeros(width), -1),
+        A_ub=np.column_stack([extra, np.ones(len(extra))]),
+        b_ub=np.zeros(len(extra)),
+        A_eq=[[*np.ones(width), 0]],
+        b_eq=[1],
+        bounds=[*[(0, 1)] * width, (-2, 2)],
+    )
+    return bool(found.fun is not None and -found.fun < 1e-9)
