@@ -45,11 +45,16 @@ def bootstrap_passes(sample: Sample, rng: np.random.Generator) -> bool:
     if sample.unit is not None:
         excess = np.bincount(sample.unit, excess).astype(np.float64)
     values, counts = np.unique(excess, return_counts=True)
-    draws = rng.multinomial(len(excess), counts / len(excess), _RESAMPLES)
-    return bool(np.quantile(draws @ values, 0.95) <= 0)
+    if len(values) == len(excess) > 100:
+        totals = [rng.choice(excess, len(excess)).sum() for _ in range(_RESAMPLES)]
+    else:  # the same, and far quicker where most units have equal losses
+        totals = list(rng.multinomial(len(excess), counts / len(excess), _RESAMPLES) @ values)
+    return bool(np.quantile(totals, 0.95) <= 0)
 
 
-def promotions(world: str, positives: int, challenger: str, trials: int) -> dict[str, float]:
+def promotions(
+    world: str, positives: int, challenger: str, trials: int, *, bootstrap: bool = True
+) -> dict[str, float]:
     """The share of trials in which each rule promotes."""
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     rng, passed = (
@@ -64,7 +69,7 @@ def promotions(world: str, positives: int, challenger: str, trials: int) -> dict
         assert result.champion is not None
         ours, theirs = result.challenger.metrics, result.champion.metrics
         passed["opmetrics"] += result.verdict == "promote"
-        passed["bootstrap"] += bootstrap_passes(sample, rng)
+        passed["bootstrap"] += bootstrap and bootstrap_passes(sample, rng)
         allowed = (1 + MARGIN) * (theirs["cost_per_row"] or 0)
         passed["cost"] += mlflow_passes(ours["cost_per_row"], allowed, greater_is_better=False)
         for rule, key in zip(PEERS[2:], _TASK_METRICS.get(result.kind, PEERS[2:]), strict=True):

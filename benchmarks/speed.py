@@ -19,8 +19,8 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
 import opmetrics
-from benchmarks.measuring import best_time, print_machine, print_table, run_opmetrics
-from benchmarks.tables import COSTS, predictions, streams
+from benchmarks.measuring import Finished, best_time, print_machine, print_table, run_opmetrics
+from benchmarks.tables import COSTS, grades, predictions, sites, streams
 from opmetrics.gate.safeguards import review
 
 Array = Any
@@ -125,6 +125,35 @@ def evaluations(rows: int) -> Iterator[list[str]]:
         yield [name, f"{ours:.2f} s", f"{plain:.1f} s ({plain / ours:.1f}x)", f"{validated:.2f} s"]
 
 
+def decisions(rows: int) -> Iterator[list[str]]:
+    """Two models under each kind of decision, in memory and then as the whole command."""
+    binary = None
+    for name, make in (
+        ("One threshold", lambda: ({"costs": COSTS}, [*predictions(rows).values()])),
+        ("4 classes and 4 actions", partial(grades, rows)),
+        ("1,000 segments", partial(sites, rows, 1000)),
+    ):
+        policy, tables = make()
+        seconds = best_time(partial(opmetrics.evaluate, policy, *tables, validate=False), 2)[0]
+        whole = whole_command(policy, tables)
+        binary = binary or (seconds, whole.seconds)
+        yield [
+            name,
+            f"{seconds:.1f} s ({seconds / binary[0]:.1f}x)",
+            f"{whole.seconds:.1f} s ({whole.seconds / binary[1]:.1f}x)",
+            f"{whole.peak_gb:.2f} GB",
+        ]
+
+
+def whole_command(policy: dict[str, Any], tables: list[pd.DataFrame]) -> Finished:
+    with tempfile.TemporaryDirectory() as folder:
+        keys, ours, theirs = (Path(folder, n) for n in ("policy.yaml", "a.parquet", "b.parquet"))
+        keys.write_text(json.dumps(policy))
+        for table, path in zip(tables, (ours, theirs), strict=True):
+            table.to_parquet(path)
+        return run_opmetrics("evaluate", keys, ours, "--champion", theirs)
+
+
 def others(rows: int) -> Iterator[list[str]]:
     tables = with_split(rows)
     small, large = (best_time(evaluation(*pair), 3)[0] for pair in (with_split(rows // 10), tables))
@@ -136,19 +165,6 @@ def others(rows: int) -> Iterator[list[str]]:
     with mock.patch.object(review, "review_tables", return_value=[]):
         unguarded = best_time(evaluation(*tables), 3)[0]
     yield ["The safeguards' part in that", f"{large / unguarded - 1:.0%} more than without them"]
-
-    with tempfile.TemporaryDirectory() as folder:
-        policy, ours, theirs = (
-            Path(folder, name) for name in ("policy.yaml", "a.parquet", "b.parquet")
-        )
-        policy.write_text(json.dumps({"costs": COSTS}))
-        for table, path in zip(tables, (ours, theirs), strict=True):
-            table.to_parquet(path)
-        whole = run_opmetrics("evaluate", policy, ours, "--champion", theirs)
-    yield [
-        "The whole command on two Parquet files",
-        f"{whole.seconds:.1f} s, {whole.peak_gb:.2f} GB",
-    ]
 
     starts = (
         [Path(sys.executable).with_name("opmetrics"), "--help"],
@@ -183,4 +199,6 @@ if __name__ == "__main__":
     print_table(f"Curve, {count:,} rows", ["Rows", "opmetrics", *peers], curves(count))
     header = ["Tables", "opmetrics", "Plain script", "With Great Expectations"]
     print_table("evaluate", header, evaluations(count))
+    header = ["Decision", "`validate=False`", "The whole command", "Its peak memory"]
+    print_table("Decisions", header, decisions(count))
     print_table("Others", ["What", "Measured"], others(count))

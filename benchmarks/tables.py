@@ -1,8 +1,10 @@
 """Simulated predictions of any size, with 1% positives."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit, softmax
 
 COSTS = {"false_positive": 1, "false_negative": 50}
 MODELS = {"challenger": 2.6, "champion": 2.5}
@@ -34,3 +36,32 @@ def streams(rows: int, entities: int) -> pd.DataFrame:
             "score": expit(3 * rng.normal(2.0 * label) - 6),
         }
     )
+
+
+def grades(rows: int) -> tuple[dict[str, Any], list[pd.DataFrame]]:
+    """A policy with four actions, and two models' overconfident probabilities of four classes."""
+    rng, names, shares = np.random.default_rng(0), [*"abcd"], np.array([0.94, 0.03, 0.02, 0.01])
+    label = rng.choice(4, rows, p=shares)
+    tables = [
+        pd.DataFrame(
+            softmax(1.5 * (d * rng.normal(d * np.eye(4)[label]) + np.log(shares)), axis=1),
+            columns=names,
+        ).assign(id=np.arange(rows), label=pd.Categorical.from_codes(label, pd.Index(names)))
+        for d in MODELS.values()
+    ]
+    prices = [[0, 20, 50, 200], [4, 4, 4, 4], [9, 2, 9, 60], [30, 30, 10, 0]]
+    costs = pd.DataFrame(prices, ["pass", "review", "rework", "scrap"], names).to_dict("index")
+    return {"kind": "actions", "columns": {"scores": {n: n for n in names}}, "costs": costs}, tables
+
+
+def sites(rows: int, count: int) -> tuple[dict[str, Any], list[pd.DataFrame]]:
+    """A policy with a threshold for each site, and the predictions as those sites read them."""
+    rng = np.random.default_rng(1)
+    site = rng.integers(0, count, rows)
+    offset = rng.normal(0, 2, count)[site]
+    names = pd.Categorical.from_codes(site, pd.Index([f"site-{each}" for each in range(count)]))
+    tables = [
+        table.assign(site=names, score=expit(logit(table.score) + offset))
+        for table in predictions(rows).values()
+    ]
+    return {"costs": COSTS, "threshold": {"by": "site"}}, tables

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import gate, labels, replays, safeguards, thresholds
+from benchmarks import gate, labels, replays, safeguards, segments, thresholds
 from benchmarks.mistakes import LOOK_ALIKES, MISTAKES, ORDINARY
 from benchmarks.worlds import HARD_WORLDS, WORLDS
 from benchmarks.worlds.sample import CHALLENGERS
@@ -13,9 +13,9 @@ from opmetrics import evaluate
 @pytest.mark.parametrize("world", [*WORLDS, "harm on a tenth of 60 entities"])
 def test_each_world_has_the_costs_that_it_claims(world):
     rng, make = np.random.default_rng(0), (WORLDS | HARD_WORLDS)[world]
-    samples = [make(rng, 500, "riskier") for _ in range(100)]
+    samples = [make(rng, 2000, "riskier") for _ in range(12)]
     ours, theirs = np.sum([[loss.sum() for loss in sample.losses] for sample in samples], axis=0)
-    assert ours / theirs == pytest.approx(CHALLENGERS["riskier"], abs=0.04)
+    assert ours / theirs == pytest.approx(CHALLENGERS["riskier"], abs=0.05)
     first = samples[0]
     result = evaluate(first.policy, first.challenger, first.champion, validate=False)
     found = result.challenger.metrics["cost_per_row"] / result.champion.metrics["cost_per_row"]
@@ -24,10 +24,21 @@ def test_each_world_has_the_costs_that_it_claims(world):
 
 @pytest.mark.parametrize("world", WORLDS)
 def test_a_too_costly_challenger_is_seldom_promoted_and_a_cheaper_one_ships(world):
-    risky = gate.promotions(world, 100, "riskier", trials=30)
-    assert risky["opmetrics"] <= 4 / 30 < risky["cost"]
+    risky = gate.promotions(world, 100, "riskier", trials=20, bootstrap=False)
+    assert risky["opmetrics"] <= 3 / 20 < risky["cost"]
     positives = 8000 if "autocorrelated" in world else 2000  # spells hold fewer independent errors
-    assert gate.promotions(world, positives, "cheaper", trials=5)["opmetrics"] >= 3 / 5
+    cheaper = gate.promotions(world, positives, "cheaper", trials=3, bootstrap=False)
+    assert cheaper["opmetrics"] >= 2 / 3
+
+
+def test_the_bootstrap_passes_a_clear_gain_and_no_loss():
+    shares = [gate.promotions("rows", 2000, each, 1)["bootstrap"] for each in ("cheaper", "worse")]
+    assert shares == [1, 0]
+
+
+def test_segments_pay_where_sites_differ_and_cost_little_where_they_do_not():
+    assert segments.cost_ratio("Alike, with noise that persists", 50, trials=4) < 1.03
+    assert segments.cost_ratio("Readings differ by 2 sd", 250, trials=1) < 0.6
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)

@@ -1,7 +1,7 @@
 """Three classes and three actions.
 
 A model reads `z + separation * level - shift` in steps of a quarter, with z standard normal and a
-level for each class. Both models turn a reading into the same probabilities, and so the same action.
+level for each class. Both models turn a reading into the same probabilities.
 """
 
 from functools import cache

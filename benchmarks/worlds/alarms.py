@@ -113,7 +113,9 @@ def events(
     # Deployment has RATE events for every 1 - RATE harmless bursts.
     observed = 3 * len(order) - 40
     period = observed / ((len(order) - positives) * RATE / (1 - RATE))
-    policy = {key: value for key, value in slots.policy.items() if key != "base_rate"} | {
+    policy: dict[str, Any] = {
+        key: value for key, value in slots.policy.items() if key != "base_rate"
+    } | {
         "kind": "events",
         "columns": {"entity": "entity", "time": "time"},
         "events": {"rate": f"1 per {period}", "realert_after": 10},

@@ -165,4 +165,4 @@ def test_events_that_are_moments_with_costs_of_their_own():
     init(rows.assign(score=rows["cycle"] / 50), *arguments, answers="10\n")
     keys = Policy.load("policy.yaml").to_dict()
     assert keys["events"]["columns"] == {"entity": "engine", "at": "failed"}
-    assert (keys["events"]["before"], keys["costs"]["false_negative"]) == (10, "Repair")
+    assert (keys["events"]["before"], keys["costs"]["false_negative"]) == ("10", "Repair")

@@ -34,7 +34,8 @@ def in_production(project, **keys):
 def test_actions_are_gated_derived_again_and_priced(project):
     variable, costs = f"costs_{project.model}", NAMED | {"scrap": GRADING["costs"]["scrap"]}
     Variable.set(variable, {"review (slow)": 6})
-    with in_production(project, **GRADING | {"costs": costs}, costs_variable=variable):
+    project.set(safeguards={"strict": True}, costs_variable=variable)
+    with in_production(project, **GRADING | {"costs": costs}):
         first = project.promote(1, graded(2).assign(t="2025-01-01"))
         assert first.decided_by == "always review (slow)"
         project.write(2, graded(1.2, noise_seed=1).assign(t="2025-01-01"))
@@ -42,7 +43,8 @@ def test_actions_are_gated_derived_again_and_priced(project):
         assert project.rethreshold().action == "none"
 
         Variable.set(variable, {"Let Pass": {"dent": 30_000}}, overwrite=True)
-        assert [finding.code for finding in project.rethreshold().findings] == ["large_change"]
+        [finding] = flows.watch(project.path).result.findings
+        assert finding.holds and '"let pass" for "dent" from 300 to 30,000' in finding.message
         Variable.set(variable, {"Let Pass": {"dent": 600}}, overwrite=True)
         result = project.rethreshold()
     assert result.action == "rethresholded" and "dent from 300 to 600" in result.reason
@@ -81,7 +83,7 @@ def test_a_model_of_three_classes_is_scored_and_served(project):
 
 
 def test_segments_go_live_follow_a_cost_and_can_be_given_up(project):
-    rows = on_sites(simulated(2), [-2, 0, 2]).assign(t="2025-01-01")
+    rows = on_sites(simulated(2), [-4, 0, 4]).assign(t="2025-01-01")
     with in_production(project, calibration=None):
         project.promote(1, rows)
         project.set(threshold={"by": "site"})
@@ -92,21 +94,22 @@ def test_segments_go_live_follow_a_cost_and_can_be_given_up(project):
     after = load_decision(project.uri).segments.thresholds
     assert all(after[site] < before[site] for site in ("s0", "s1", "s2"))
 
-    recent = on_sites(simulated(2, noise_seed=1), [-2, 0, 2])
+    recent = on_sites(simulated(2, noise_seed=1), [-4, 0, 4])
     wrong = (recent.score >= recent.site.map(after)) != recent.label
     assert produced(project, recent) == (wrong * (1 + 18 * recent.label)).sum()
     with pytest.raises(InputError, match='no column "site"'):
         produced(project, recent.drop(columns="site"))
 
     project.set(threshold=None)  # the live decision still reads the sites, and is the cheaper one
-    project.write(2, on_sites(simulated(2, noise_seed=2), [-2, 0, 2]).assign(t="2025-01-01"))
+    project.write(2, on_sites(simulated(2, noise_seed=2), [-4, 0, 4]).assign(t="2025-01-01"))
     result = project.gate(2)
     assert (result.verdict, project.champion) == ("block", 1)
+    assert [rival.outcome for rival in result.rivals if rival.decision.segments] == ["fail"]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_served_model_reads_the_segment_that_it_was_not_trained_on(project):
-    rows = on_sites(simulated(2), [-2, 0, 2]).rename(columns={"score": "reading"})
+    rows = on_sites(simulated(2), [-4, 0, 4]).rename(columns={"score": "reading"})
     rows.to_parquet("features.parquet")
     keys = {"calibration": None, "predictions": None, "features": "features.parquet"}
     project.set(threshold={"by": "site"}, **keys)

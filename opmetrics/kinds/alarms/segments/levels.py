@@ -60,7 +60,9 @@ class Levels:
     names: "pd.Index[str]"
     """Of the segments that are not thin."""
     offsets: Floats
-    """How far above the common level each one scores."""
+    """How far above the common level each one is expected to score."""
+    observed: Floats
+    """How far above it each one did score, before that was shrunk."""
     sizes: Floats
     """The weight of each one's negatives."""
     thin: tuple[str, ...]
@@ -80,12 +82,16 @@ def measure_levels(sample: Sample, segmentation: Segmentation) -> Levels:
     weight, squared_weight, total = (each[:, is_ample] for each in (weight, squared_weight, total))
     sizes = weight.sum(axis=0)
     if len(names) < 2:
-        return Levels(names, np.zeros(len(names)), sizes, thin, centre, 0.0)
+        return Levels(names, np.zeros(len(names)), np.zeros(len(names)), sizes, thin, centre, 0.0)
     means = total.sum(axis=0) / sizes
     within = max(float((squares[:, is_ample].sum() - sizes @ means**2) / sizes.sum()), 0.0)
     of_one_row = max(within, _between_halves(weight, squared_weight, total))
-    common, offsets = _shrunk(means, of_one_row * squared_weight.sum(axis=0) / sizes**2)
-    return Levels(names, offsets, sizes, thin, centre + common, within**0.5)
+    per_row = squared_weight.sum(axis=0) / sizes**2
+    # Where a segment holds only a few spells, its halves resemble each other, and so understate
+    # its noise. This makes up for that if the noise is autoregressive.
+    spell = of_one_row / within - 1 if within else 0.0
+    common, offsets = _shrunk(means, of_one_row * per_row * (1 + 3 * spell * per_row))
+    return Levels(names, offsets, means - common, sizes, thin, centre + common, within**0.5)
 
 
 def _summed(
@@ -126,12 +132,14 @@ def _between_halves(weight: Floats, squared_weight: Floats, total: Floats) -> fl
 def _shrunk(means: Floats, noise: Floats) -> tuple[float, Floats]:
     """The common mean, and each mean's offset from it times the share that is not noise.
 
-    The variance between segments is that of DerSimonian and Laird (1986).
+    The variance between segments is that of DerSimonian and Laird (1986), less the standard
+    error that it has where segments are alike.
     """
     if not noise.all():
         return float(means.mean()), means - means.mean()
     precision = 1 / noise
     excess = precision @ (means - np.average(means, weights=precision)) ** 2 - (len(means) - 1)
+    excess -= 2 * (len(means) - 1) ** 0.5
     between = max(excess, 0) / (precision.sum() - precision @ precision / precision.sum())
     common = float(np.average(means, weights=1 / (noise + between)))
     return common, between / (between + noise) * (means - common)

@@ -1,6 +1,6 @@
 """Whether a score means the same risk in every segment, once their levels are taken out.
 
-With x a row's score less its segment's offset d, both in standard deviations, the model is
+With x a row's score less its segment's observed offset d, both in standard deviations, the model is
 
     logit P(positive) = slope * x + intercept + undo * d + b,    b ~ Normal(0, spread^2)
 
@@ -44,7 +44,7 @@ class _Bins:
         known = segmentation.scaled(sample.curve().positives.values) - levels.common
         edges = np.union1d(_EDGES, np.quantile(known / levels.spread, np.linspace(0.05, 1, 20)))
         shape = len(levels.names) + 1, 2, len(edges) + 1  # the last segment is for the thin ones
-        offsets = np.append(levels.offsets, 0)
+        offsets = np.append(levels.observed, 0)
 
         def summed(rows: Rows) -> Floats:
             groups, weight = segmentation.groups(rows), rows.weights
