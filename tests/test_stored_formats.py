@@ -53,6 +53,8 @@ def test_an_unknown_format_is_refused(path):
             {"score": [0.1, 0.2, 0.2], "second": [1, 0.6, 0.7]},
             [False, False, True],
         ),
+        ("decision-segments", {"score": [0.1, 0.5, 0.5], "site": ["s0", "s1", "new"]}, [1, 0, 1]),
+        ("decision-actions", [[1.0, 0, 0], [0.1, 0.9, 0], [0, 0, 1]], ["pass", "review", "scrap"]),
         (
             "decision-events",
             {"score": [0.5, 0, 0.5], "e": [1] * 3, "t": [1, 2, 3]},
@@ -67,6 +69,11 @@ def test_a_stored_decision_decides_as_it_did(name, rows, alarms):
 def test_a_stored_calibrator_gives_what_it_gave():
     probabilities = load_decision(SAMPLES / "decision.json").probability([0.01, 0.5])
     assert probabilities == pytest.approx([0.0183096, 0.36132291], abs=1e-7)
+
+
+def test_a_stored_policy_of_actions_keeps_its_table():
+    policy = Policy.load(SAMPLES / "policy-actions.yaml")
+    assert policy.action_costs.table(policy.classes) == ((0, 40, 300), (6, 6, 6), (30, 30, 1))
 
 
 def test_an_upgrade_alone_changes_no_input_of_a_stored_record():

@@ -6,6 +6,7 @@ from opmetrics.errors import NoLabelsYetError
 from opmetrics.kinds.base import Kind
 from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
 from opmetrics.policy.keys import TimeBlocks
+from opmetrics.results.phrases import joined
 from opmetrics.results.result import Check, Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.units import unit_name
@@ -25,10 +26,10 @@ def check_evidence(kind: Kind, totals: LossTotals) -> Check:
             lacking.append(f"{MIN_ROWS - rows} more {name}")
         if by_unit and spread < MIN_UNITS:
             lacking.append(f"{name} on {MIN_UNITS - spread} more {units}")
-    message = f"The test rows have {' and '.join(have)}"
+    message = f"The test rows have {joined(have)}"
     if not lacking:
         return Check(name="evidence", outcome="pass", message=f"{message}.")
-    message += f", too few to promote on. Add {' and '.join(lacking)}, or record an override."
+    message += f", too few to promote on. Add {joined(lacking)}, or record an override."
     return Check(name="evidence", outcome="inconclusive", message=message)
 
 

@@ -144,6 +144,8 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
     keys = in_catalogue_order(result.challenger.metrics)
     detail = _DETAIL | words_of(result).detail
     keys = [key for key in keys if not brief or key not in detail or key == cost_key(result)]
+    if not any(model.has_band for model in (result.challenger, result.champion) if model):
+        keys = [key for key in keys if key != "within_tolerance"]
     if brief and result.rows_per_week:  # each action's volume says what its share does
         keys = [key for key in keys if not key.startswith("action_share/")]
     keys = [key for key in keys if any(metrics.get(key) is not None for *_, metrics in columns)]
@@ -221,7 +223,7 @@ def alternatives(result: Result) -> Grid | None:
     if not model.alternatives:
         return None
     words = words_of(result)
-    task = next(key for key in ("event_f1", "f1", *words.task_metrics) if key in model.metrics)
+    task = "f1" if words.has_threshold else words.task_metrics[0]
     keys = [cost_key(result), task, *words.error_metrics]
     options = [(f"chosen ({model.decision.rule})", threshold_text(model.decision), model.metrics)]
     options += [

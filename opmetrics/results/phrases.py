@@ -46,11 +46,13 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     >>> listed(["a"]), listed(["a", "b", "c"], most=2)
     ('"a"', '"a", "b" or 1 more')
     """
-    *first, last = [
-        *(f'"{name}"' for name in names[:most]),
-        *([f"{len(names) - most:,} more"] * (len(names) > most)),
-    ]
-    return f"{', '.join(first)} or {last}" if first else last
+    more = [f"{len(names) - most:,} more"] * (len(names) > most)
+    return joined([*(f'"{name}"' for name in names[:most]), *more], "or")
+
+
+def joined(parts: Sequence[str], word: str = "and") -> str:
+    *first, last = parts
+    return f"{', '.join(first)} {word} {last}" if first else last
 
 
 def duration(length: float | None, dated: bool = True, digits: int = 3) -> str:

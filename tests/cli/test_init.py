@@ -57,6 +57,11 @@ def test_every_example_in_the_draft_is_a_valid_key():
         (simulated(2), [], "pass --false-positive"),
         (simulated(2), [*COSTS, "--kind", "regression"], "--false-positive has no use"),
         (simulated(2).assign(label=np.arange(6000)), COSTS, "Pass --kind regression"),
+        (
+            graded(2).rename(columns={"label": "target"}).assign(shift=np.arange(6000) % 2),
+            ["--kind", "actions"],
+            r"the label \(target, shift\)",
+        ),
         (simulated(2), COSTS[:2], "pass --false-negative"),
         (simulated(2), [*COSTS[:3], "-9"], "Give costs as positive amounts"),
         (simulated(2), [*COSTS[:3], "lots"], 'no column "lots"'),

@@ -13,6 +13,7 @@ from opmetrics.tables.io.raw_table import Origin, RawTable, joint_name
 from opmetrics.tables.io.reading import Source, read_raw_tables
 from opmetrics.tables.parsing.cells import Cells
 
+_FEW_VALUES = 50
 _USUAL_NAMES = {
     "id": r"id|uuid|(row|record|sample)_?id",
     "label": r"labels?|y|y_true|target|truth|ground_truth|actual|outcome|class|true_\w+",
@@ -59,7 +60,8 @@ class ColumnGuesser:
             return [header for header in ids if self._fits(header, key)]
         if key in ("label", "score", "split"):
             others = [h for h in self.headers if not _is_usual(h) or h in named]
-            return [header for header in others if self._fits(header, key)]
+            several = [h for h in named if key == "label" and 2 < len(self.values(h)) < _FEW_VALUES]
+            return several + [header for header in others if self._fits(header, key)]
         return []
 
     def header(self, name: str) -> str:
@@ -73,7 +75,7 @@ class ColumnGuesser:
 
     def values(self, header: str) -> list[str]:
         """A column's first few distinct cells. Spellings such as `TRUE` and `yes` count as one."""
-        distinct = Cells(self.raw_table, header).text().unique()[:50]
+        distinct = Cells(self.raw_table, header).text().unique()[:_FEW_VALUES]
         return sorted({label_key(cell): cell for cell in distinct if cell}.values())
 
     def numbers(self, header: str) -> "pd.Series[float]":
