@@ -1,43 +1,39 @@
 """The two ways a run can fail: the input is wrong, or a service is. A refusal is neither."""
 
 import difflib
-import re
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import TypeVar
+
+from opmetrics.uris import redact_text
 
 T = TypeVar("T")
 
-# A password may hold "/" and "@", so only digits before a slash are taken for a port instead.
-_USERINFO = re.compile(
-    r"(?P<scheme>\b[a-zA-Z][\w+.-]*://)(?P<user>[^\s/:@]*)(?P<password>:(?!\d+/)\S*)?@"
-)
-_SECRET_PARAMETER = re.compile(
-    r"(?i)([?&;][\w.-]*(?:password|passwd|pwd|secret|token|key|sig|signature|credential|auth|odbc)"
-    r"[\w.-]*=)[^\s&;\"']+"
-)
-# In these schemes the part before "@" names a container, not a person.
-_CONTAINER_SCHEMES = ("abfs://", "abfss://", "wasb://", "wasbs://")
+_LONGEST_PROBLEM = 4_000
 
 
 def redact(text: str) -> str:
-    """Replace the passwords and tokens of every URI in `text` with `***`.
+    """Replace the passwords and tokens of every URI in a sentence with `***`.
 
-    >>> redact("postgresql://app:hunter2@db/preds?sslpassword=abc")
-    'postgresql://app:***@db/preds?sslpassword=***'
+    For a value that is one URI, `public_uri` is surer, since it knows where the URI ends.
+
+    >>> redact("postgresql://app:hunter2@db/preds?sslpassword=abc did not answer.")
+    'postgresql://app:***@db/preds?sslpassword=*** did not answer.'
     """
-
-    def hide(match: re.Match[str]) -> str:
-        if match["password"] is not None:
-            return f"{match['scheme']}{match['user']}:***@"
-        return match[0] if match["scheme"] in _CONTAINER_SCHEMES else f"{match['scheme']}***@"
-
-    return _SECRET_PARAMETER.sub(r"\1***", _USERINFO.sub(hide, text))
+    return redact_text(text)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to a misspelt word, or nothing."""
-    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    short = [choice for choice in islice(choices, 10_000) if len(choice) < 200]
+    nearest = difflib.get_close_matches(word[:200], short, n=1)
     return f' Did you mean "{nearest[0]}"?' if nearest else ""
+
+
+def _shortened(problem: str) -> str:
+    """A problem that quotes a very long value keeps its place and its fix."""
+    half = _LONGEST_PROBLEM // 2
+    return problem if len(problem) <= _LONGEST_PROBLEM else f"{problem[:half]}...{problem[-half:]}"
 
 
 class InputError(ValueError):
@@ -59,7 +55,7 @@ class InputError(ValueError):
     """
 
     def __init__(self, *problems: str) -> None:
-        self.problems = tuple(redact(problem) for problem in problems)
+        self.problems = tuple(_shortened(redact(problem)) for problem in problems)
         super().__init__(*self.problems)
 
     def __str__(self) -> str:

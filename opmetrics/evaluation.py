@@ -17,6 +17,7 @@ from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.io.reading import Source
+from opmetrics.uris import public_uri
 
 
 def evaluate_tables(
@@ -93,4 +94,4 @@ def _unused_keys(policy: Policy, *, has_champion: bool, validate: bool) -> Itera
     if policy.costs_variable:
         yield f"These are the policy's own costs, not those of {policy.costs_variable}."
     if policy.expectations and not validate:
-        yield f"{policy.expectations} was not checked, because validation was skipped."
+        yield f"{public_uri(policy.expectations)} was not checked, because validation was skipped."

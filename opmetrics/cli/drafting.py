@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from opmetrics.cli.output import say
-from opmetrics.errors import InputError, redact
+from opmetrics.errors import InputError
+from opmetrics.uris import public_uri
 
 Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: found by its name.")]
 
@@ -93,7 +94,7 @@ def init(
     say(f"Wrote {output}. Check its columns ({', '.join(found)}).")
     for doubt in doubts_about_table(policy, table, RESOLVERS):
         say(f"Warning: {doubt}", "yellow")
-    say(f"Next: {shlex.join(['opmetrics', 'evaluate', str(output), redact(table)])}")
+    say(f"Next: {shlex.join(['opmetrics', 'evaluate', str(output), public_uri(table)])}")
 
 
 def _draft(

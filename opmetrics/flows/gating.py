@@ -8,6 +8,7 @@ from prefect import flow
 from opmetrics.errors import InputError, NoLabelsYetError
 from opmetrics.flows.ending import begin, end, skip
 from opmetrics.flows.judging import checked_override, context_of, inputs_hash, report_live, stamped
+from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.flows.ways_out import with_ways_out
 from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.evidence import has_enough_rows, require_every_class
@@ -29,6 +30,7 @@ from opmetrics.tasks.inputs import InForce, resolve_inputs
 from opmetrics.tasks.stages import RESOLVERS, TASK_STAGES
 
 
+@hiding_secrets
 @flow(name="opmetrics-gate", persist_result=False)
 def gate(
     policy: str | Path,

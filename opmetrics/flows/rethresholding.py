@@ -7,6 +7,7 @@ from prefect import flow
 from opmetrics.errors import InputError
 from opmetrics.flows.ending import begin, end, skip
 from opmetrics.flows.judging import checked_override, report_live
+from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, until_committed
@@ -15,6 +16,7 @@ from opmetrics.results.result import Result
 from opmetrics.tasks.inputs import resolve_inputs
 
 
+@hiding_secrets
 @flow(name="opmetrics-rethreshold", persist_result=False)
 def rethreshold(
     policy: str | Path,

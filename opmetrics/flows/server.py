@@ -16,6 +16,7 @@ from prefect.settings import (
 )
 
 from opmetrics.errors import ServiceError
+from opmetrics.uris import without_secrets_of
 
 _STARTUP_SECONDS = 300  # Prefect's own 20 are too few for a first start on a busy machine
 _FLUSH_SECONDS = 20
@@ -37,7 +38,9 @@ def prefect_server() -> Iterator[None]:
             stack.callback(_flush)
             yield
         except httpx.HTTPError as error:
-            raise ServiceError(f"Prefect at {url} failed: {error!r}") from None
+            raise ServiceError(
+                without_secrets_of(str(url), f"Prefect at {url} failed: {error!r}")
+            ) from None
 
 
 @contextmanager

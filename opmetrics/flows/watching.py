@@ -8,6 +8,7 @@ from prefect import flow
 from opmetrics.errors import InputError
 from opmetrics.flows.ending import announce, begin, emit, publish_markdown, refuse
 from opmetrics.flows.judging import load_champion
+from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
 from opmetrics.gate.safeguards.codes import Observation, finding_of
 from opmetrics.kinds.lookup import KINDS
@@ -24,6 +25,7 @@ from opmetrics.tasks.stages import RESOLVERS, pull_recent
 _EVENTS = {"moved": "base-rate-moved", "drift": "score-drift"}
 
 
+@hiding_secrets
 @flow(name="opmetrics-watch", persist_result=False)
 def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
     """Measure the base rate of recent predictions, and re-threshold if any input has changed.

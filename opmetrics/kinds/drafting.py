@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from opmetrics.errors import InputError, redact
+from opmetrics.errors import InputError
 from opmetrics.names import fold
 from opmetrics.policy.draft import Example
 from opmetrics.tables.io.locating import address_of
 from opmetrics.tables.parsing.column_guessing import ColumnGuesser
+from opmetrics.uris import public_uri
 
 _EXAMPLE_COLUMNS = {"entity": "device", "time": "timestamp"}
 
@@ -137,6 +138,6 @@ class Draft(ABC):
         """The table's own place, if a version such as v7 is in its name."""
         version = r"(?<![a-zA-Z0-9])v\d+(?![a-zA-Z0-9])"
         template, versions = re.subn(version, "v{version}", self.from_folder(self.table))
-        if versions == 1 and redact(template) == template:
+        if versions == 1 and public_uri(template) == template:
             return template
         return Example("v{version}.parquet")

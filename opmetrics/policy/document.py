@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from opmetrics.errors import InputError
+from opmetrics.uris import public_uri
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 12
@@ -63,7 +64,8 @@ def _read_text(path: Path) -> str:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise InputError(f"{path}: cannot read the policy ({error.strerror}).") from None
+        place = public_uri(str(path))
+        raise InputError(f"{place}: cannot read the policy ({error.strerror}).") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path.name}: a policy has at most {MAX_BYTES:,} bytes. Is this a table?")
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -118,11 +120,18 @@ def _plain(node: yaml.Node, keys: Keys, document: Document) -> Any:
         for index, item in enumerate(node.value):
             document.lines[*keys, index] = item.start_mark.line + 1
         return [_plain(item, (*keys, index), document) for index, item in enumerate(node.value)]
+    assert isinstance(node, yaml.MappingNode)
     mapping: dict[str, Any] = {}
+    previous = None
     for key_node, value_node in node.value:
         line = key_node.start_mark.line + 1
         if not isinstance(key_node, yaml.ScalarNode):
             raise InputError(f"{document.at(line)}: a key must be a plain word.")
+        is_cut = isinstance(previous, str) and re.search(r"://[^/@]*(@[^/]*)?:[^@]*$", previous)
+        if node.flow_style and is_cut and ("@" in key_node.value or not value_node.value):
+            # Quoting this "key" would show the rest of a password.
+            raise InputError(f"{document.at(line)}: a URI holds a comma. Put quotes around it.")
+        previous = value_node.value
         if (key := _key(key_node.value.strip(), keys)) in mapping:
             raise InputError(
                 f'{document.at(line)}: "{key}" is repeated from line '

@@ -1,9 +1,11 @@
 """What every part of a policy has in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, WithJsonSchema
+
+from opmetrics.uris import public_values
 
 
 class Section(BaseModel):
@@ -16,6 +18,10 @@ class Section(BaseModel):
         use_attribute_docstrings=True,
         hide_input_in_errors=True,  # a URI may hold a password
     )
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        """Without secrets, since Prefect logs the parameters that it refuses."""
+        return ((name, public_values(value)) for name, value in super().__repr_args__())
 
 
 def listed(value: Any) -> Any:

@@ -16,7 +16,8 @@ import tenacity
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from opmetrics.errors import InputError, ServiceError, redact
+from opmetrics.errors import InputError, ServiceError
+from opmetrics.uris import public_uri, without_secrets_of
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ class Connection:
 
     @property
     def name(self) -> str:
-        return redact(self.uri)
+        return public_uri(self.uri)
 
     @cached_property
     def ui(self) -> str | None:
@@ -117,7 +118,8 @@ class Connection:
             code = error.error_code if isinstance(error, MlflowException) else None
             kind: type[ServiceError] = RefusedError if code in _FINAL_CODES else UnavailableError
             kind = NotFoundError if code == "RESOURCE_DOES_NOT_EXIST" else kind
-            reason = " ".join(redact(str(error)).split())[:500]
+            said = without_secrets_of(self._registry_uri, without_secrets_of(self.uri, str(error)))
+            reason = " ".join(said.split())[:500]
             # Not chained: the original message may hold the URI's password.
             raise kind(f"MLflow at {self.name} failed: {reason}") from None
 

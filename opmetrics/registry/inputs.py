@@ -1,7 +1,9 @@
 """What a decision was derived from, and whether that still holds."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from pydantic import BaseModel
 
@@ -10,6 +12,7 @@ from opmetrics.policy import Policy
 from opmetrics.policy.quantities import Duration
 from opmetrics.results.result import Result
 from opmetrics.stored import Data
+from opmetrics.uris import public_values
 
 DECIDING_KEYS = (
     "kind",
@@ -44,7 +47,7 @@ class DataUsed(Data):
 class Inputs(Data):
     """What was in force when a change was made."""
 
-    settings: dict[str, Any]
+    settings: Annotated[dict[str, Any], AfterValidator(public_values)]
     """The keys of the policy that a decision is derived from, as they were resolved."""
     unit: str | None = None
     """The units over which limits were assured. None if unknown, or if there were no limits."""
@@ -110,7 +113,7 @@ def _differences(key: str, old: Any, new: Any) -> Iterator[str]:
             yield from _differences(f"{key}.{name}", old.get(name), new.get(name))
     elif isinstance(old, BaseModel | dict) or isinstance(new, BaseModel | dict):
         yield key
-    elif old != new:
+    elif (old := public_values(old)) != (new := public_values(new)):
         yield f"{key} from {_written(old)} to {_written(new)}"
 
 

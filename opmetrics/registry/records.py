@@ -13,7 +13,6 @@ from typing import Any, Literal
 from pydantic import Field
 
 from opmetrics.decision.decision import Decision
-from opmetrics.errors import redact
 from opmetrics.gate.safeguards.identity import ScoreSample
 from opmetrics.policy import Policy
 from opmetrics.policy.labelling import Labelling
@@ -21,6 +20,7 @@ from opmetrics.policy.safeguards import Safeguards
 from opmetrics.registry.inputs import Inputs
 from opmetrics.results.result import Basis, Finding
 from opmetrics.stored import Stored
+from opmetrics.uris import public_values
 
 Change = Literal["promoted", "overridden", "rethresholded", "adopted", "rolled_back"]
 
@@ -76,17 +76,11 @@ class Record(Stored):
 
 def public_policy(policy: Policy) -> dict[str, Any]:
     """The policy with its defaults filled in, and no secret."""
-
-    def hide(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: hide(inner) for key, inner in value.items()}
-        return redact(value) if isinstance(value, str) else value
-
     filled = policy.model_dump(mode="json")
     # Naming the id or split column makes it required, so their defaults are left out.
     for key in {"id", "split"} - policy.columns.model_fields_set:
         del filled["columns"][key]
-    return {key: hide(value) for key, value in filled.items()}
+    return {key: public_values(value) for key, value in filled.items()}
 
 
 _UNSET_BY_DEFAULT = (

@@ -13,6 +13,7 @@ from sqlalchemy import URL
 
 from opmetrics.errors import InputError, ServiceError
 from opmetrics.tables.io.address import Address
+from opmetrics.uris import without_secrets_of
 
 _S3_OPTIONS = {
     "aws_access_key_id": "key",
@@ -79,4 +80,5 @@ def _document(kind: str, name: str, place: str) -> dict[str, Any]:
     except ObjectNotFound:
         raise InputError(f"{place} does not exist. Check PREFECT_API_URL, or save it.") from None
     except Exception as error:  # its client raises its own errors, httpx's and RuntimeError
-        raise ServiceError(f"Prefect at {settings.api.url} failed: {error!r}") from None
+        url = str(settings.api.url)
+        raise ServiceError(without_secrets_of(url, f"Prefect at {url} failed: {error!r}")) from None

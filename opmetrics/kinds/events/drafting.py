@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from opmetrics.errors import InputError, redact
+from opmetrics.errors import InputError
 from opmetrics.kinds.alarms.drafting import meaning_of_classes, threshold_keys
 from opmetrics.kinds.drafting import Draft
 from opmetrics.names import fold
 from opmetrics.policy.draft import Example, stated
 from opmetrics.tables.parsing.column_guessing import ColumnGuesser
+from opmetrics.uris import public_uri
 
 
 class EventsDraft(Draft):
@@ -70,7 +71,7 @@ class EventsDraft(Draft):
             columns |= {key: self._window_column(guesser, key) for key in ("start", "end")}
         else:
             columns["at"] = (times or others or guesser.headers)[0]
-        return {"table": redact(self.from_folder(table)), "columns": columns}
+        return {"table": public_uri(self.from_folder(table)), "columns": columns}
 
     def _window_column(self, guesser: ColumnGuesser, key: str) -> str:
         if len(likely := guesser.candidates(key)) == 1:

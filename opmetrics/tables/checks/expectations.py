@@ -14,6 +14,7 @@ from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.io.raw_table import Origin, RawTable, joint_name
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.table import Table
+from opmetrics.uris import public_uri
 
 Expectation = dict[str, Any]
 """An expectation in the JSON form of a suite: `type`, `kwargs` and optionally `severity`."""
@@ -75,7 +76,7 @@ def load_suite(locator: Locator) -> Suite | None:
         raise InputError(f"{uri}: is several files. Set expectations to one suite.")
     try:
         expectations = tuple(dict(entry) for entry in json.loads(content)["expectations"])
-        suite = Suite(policy.expectations, expectations)
+        suite = Suite(public_uri(policy.expectations), expectations)
         _ = suite.columns
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(

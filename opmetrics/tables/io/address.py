@@ -5,13 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from opmetrics.errors import InputError, redact
+from opmetrics.errors import InputError
 from opmetrics.policy.sources import Reading
-
-_DATABASES = (
-    "postgres postgresql mysql mariadb mssql oracle sqlite duckdb snowflake bigquery redshift "
-    "trino clickhouse cockroachdb"
-)
+from opmetrics.uris import is_database_scheme, public_uri
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,7 @@ class Address:
 
     @property
     def name(self) -> str:
-        return self.shown or redact(self.uri)
+        return self.shown or public_uri(self.uri)
 
     @property
     def scheme(self) -> str:
@@ -57,8 +53,7 @@ class Address:
 
     @property
     def is_database(self) -> bool:
-        named = "+" in self.scheme or self.scheme in _DATABASES.split()
-        return named or self.query is not None
+        return is_database_scheme(self.scheme) or self.query is not None
 
     def __repr__(self) -> str:
         return f"Address({self.name!r})"

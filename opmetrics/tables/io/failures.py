@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
-from opmetrics.errors import InputError, MissingFileError, ServiceError, redact
+from opmetrics.errors import InputError, MissingFileError, ServiceError
 from opmetrics.tables.io.address import Address
+from opmetrics.uris import HIDDEN, without_secrets_of
 
 CONNECT_SECONDS = 5
 SILENCE_SECONDS = 10
@@ -40,10 +40,9 @@ def missing_driver(scheme: str, name: str, error: Exception) -> InputError:
 
 def reason(error: BaseException, address: Address) -> str:
     """A library's message on one line, with the address's secrets masked."""
-    text = redact(str(error)) or type(error).__name__
-    in_uri = re.findall(r"://[^/:@]*:(.+)@", address.uri)
-    for secret in [*in_uri, *map(unquote, in_uri), *_secrets(address.options)]:
-        text = text.replace(secret, "***")
+    text = without_secrets_of(address.uri, str(error)) or type(error).__name__
+    for secret in _secrets(address.options):
+        text = text.replace(secret, HIDDEN)
     return " ".join(text.split())[:300].rstrip(".")
 
 

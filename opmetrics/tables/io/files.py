@@ -23,6 +23,7 @@ from opmetrics.tables.io.failures import (
     missing_driver,
     storage_failures,
 )
+from opmetrics.uris import escaped_uri
 
 Entry = Mapping[str, Any]
 """What fsspec knows of a file or folder: its name, type and size."""
@@ -119,6 +120,7 @@ def connect(address: Address) -> tuple[fsspec.AbstractFileSystem, str]:
     if not address.scheme:
         local = LocalFileSystem()
         return local, local._strip_protocol(address.uri)
+    uri = address.uri
     options = {"skip_instance_cache": True, "use_listings_cache": False, **address.options}
     if is_s3 := address.scheme in ("s3", "s3a"):
         patience = {"connect_timeout": CONNECT_SECONDS, "read_timeout": SILENCE_SECONDS}
@@ -132,7 +134,8 @@ def connect(address: Address) -> tuple[fsspec.AbstractFileSystem, str]:
 
             timeout = ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS / 2)
             options.setdefault("client_kwargs", {"timeout": timeout})
-        filesystem, path = fsspec.url_to_fs(address.uri, **options)
+            uri = escaped_uri(uri)
+        filesystem, path = fsspec.url_to_fs(uri, **options)
     except ImportError as error:
         raise missing_driver(address.scheme, address.name, error) from None
     if is_s3:

@@ -13,6 +13,7 @@ from opmetrics.tables.io.address import Address
 from opmetrics.tables.io.failures import CONNECT_SECONDS, missing_driver, reason
 from opmetrics.tables.io.memory import COLUMN_FACTOR, available_bytes, too_large
 from opmetrics.tables.io.raw_table import Origin, RawTable, Wanted, choose_headers, column_of
+from opmetrics.uris import escaped_uri
 
 _ROWS_AT_ONCE = 50_000
 _REFUSED_LOGIN = re.compile(r"authentication failed|access denied|does not exist", re.IGNORECASE)
@@ -70,13 +71,13 @@ def _parameters(address: Address) -> dict[str, Any]:
 
 def _engine(address: Address, name: str) -> sa.Engine:
     try:
-        url = sa.make_url(re.sub(r"^postgres(ql)?:", "postgresql+psycopg:", address.uri))
+        url = sa.make_url(
+            re.sub(r"^postgres(ql)?:", "postgresql+psycopg:", escaped_uri(address.uri))
+        )
     except (exc.ArgumentError, ValueError):
         raise InputError(
             f"{name}: is not a database's URI. Write one such as postgresql://user@host/database"
         ) from None
-    if "@" in (url.host or ""):
-        raise InputError(f"{name}: the password holds an @. Write it as %40.")
     if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
         raise InputError(f"{name}: no such file. Check the path.")  # connecting would create it
     try:

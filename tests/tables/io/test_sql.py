@@ -94,7 +94,6 @@ def test_an_unreachable_database_is_named_without_its_password():
     with pytest.raises(ServiceError, match=r"app:\*\*\*@127.0.0.1") as error:
         typed(uri)
     assert "hunter2" not in "".join(traceback.format_exception(error.value))
-    assert "unter2" not in problems(uri.replace("hunter2", "h@unter2"))[0]
 
 
 def test_a_result_too_large_for_memory(database, monkeypatch):
