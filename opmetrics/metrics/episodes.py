@@ -41,6 +41,20 @@ def persist(score: Floats, starts: Ints, k: int, n: int) -> Floats:
     """The k-th largest of each entity's last n scores. It reaches a threshold if k of them do."""
     if n == 1 or not len(score):
         return score
+    if len(starts) * (n - 1) <= 4 * len(score):
+        return _persist_padded(score, starts, k, n)
+    # Padding each of many short series to n rows would take far more memory than the rows do.
+    # So series of like length go together, with a window that is just long enough for them.
+    lengths = np.diff(starts, append=len(score))
+    windows = np.minimum(2 ** np.ceil(np.log2(lengths.clip(min=1))), n).astype(np.intp)
+    persisted = np.full(len(score), -np.inf)
+    for window in np.unique(windows[windows >= k]).tolist():
+        rows, own = np.repeat(windows == window, lengths), lengths[windows == window]
+        persisted[rows] = _persist_padded(score[rows], np.cumsum(own) - own, k, window)
+    return persisted
+
+
+def _persist_padded(score: Floats, starts: Ints, k: int, n: int) -> Floats:
     padding = np.repeat(starts, n - 1)
     rolled = rank_filter(np.insert(score, padding, -np.inf), n - k, size=n, origin=(n - 1) // 2)
     return np.delete(rolled, padding + np.arange(len(padding)))

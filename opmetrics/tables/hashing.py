@@ -49,9 +49,11 @@ def text_hash(values: "pd.Series[str]") -> Hashes:
 def _absorb(
     hashes: Hashes, data: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64]
 ) -> None:
-    shortest = lengths.min()
+    shortest, longer = lengths.min(), np.arange(len(lengths))
     for position in range(lengths.max()):
-        rows = slice(None) if position < shortest else np.flatnonzero(lengths > position)
+        if position >= shortest:  # one long text must not cost a pass over all rows for each byte
+            longer = longer[lengths[longer] > position]
+        rows = slice(None) if position < shortest else longer
         hashes[rows] = (hashes[rows] ^ data[starts[rows] + position]) * np.uint64(0x100000001B3)
 
 
