@@ -6,6 +6,7 @@ the label `no` into false, `007` into 7 and `1e-6` into text.
 
 import codecs
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,14 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 12
 MAX_VALUES = 10_000
 """Values are counted after YAML's aliases are expanded."""
+MAX_VALUE_CHARACTERS = 1_000
+MAX_LOCATION_CHARACTERS = 100_000
+"""Of a path, a URI or a query."""
+
+_LOCATIONS = {
+    *("predictions", "features", "labels", "expectations"),
+    *("table", "training", "recent", "scratch"),
+}
 
 Keys = tuple[str | int, ...]
 
@@ -28,6 +37,22 @@ class Document:
     name: str
     content: Any
     lines: dict[Keys, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._require_short(self.content, ())
+
+    def _require_short(self, value: Any, keys: Keys) -> None:
+        most = MAX_LOCATION_CHARACTERS if _LOCATIONS.intersection(keys) else MAX_VALUE_CHARACTERS
+        if isinstance(value, str) and len(value) > most:
+            path = "".join(f"{str(key)[:60]}." for key in keys).rstrip(".") or "a key"
+            raise InputError(
+                f"{self.place(keys)}: {path}: has {len(value):,} characters, and may have at most "
+                f"{most:,}. Shorten it."
+            )
+        if isinstance(value, Mapping | list | tuple) and len(keys) < MAX_DEPTH:
+            for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+                self._require_short(key, keys)
+                self._require_short(inner, (*keys, key))
 
     def place(self, keys: Keys) -> str:
         """The file, and the line of the innermost of `keys` that is in it."""
@@ -79,8 +104,8 @@ def _as_typed(text: str) -> str:
     """Undo what web pages, word processors and editors do to YAML. Every line stays in place."""
     text = re.sub(r"\r\n?", "\n", text).replace("\u00a0", " ").replace("\u200b", "")
     text = re.sub(r"(?m)^```\w*$", "", text)
-    text = re.sub(r"([:,\[-] *)[\u201c\u201e]([^'\n\u201c\u201d]*)[\u201c\u201d]", r"\1'\2'", text)
-    text = re.sub(r"([:,\[-] *)\u2018([^'\n\u2019]*)\u2019", r"\1'\2'", text)
+    text = re.sub(r"([:,\[-] *)[\u201c\u201e]([^'\n\u201c-\u201e]*)[\u201c\u201d]", r"\1'\2'", text)
+    text = re.sub(r"([:,\[-] *)\u2018([^'\n\u2018\u2019]*)\u2019", r"\1'\2'", text)
     text = re.sub(r"(?m)(?<=:)\t+|(?<!\t)\t+(?=#|$)", " ", text)
     if not re.search(r"(?m)^\t* +[^\s#]", text):  # mixed with spaces, a tab's width is unknown
         text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
