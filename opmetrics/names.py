@@ -1,9 +1,11 @@
 """Comparing names as people mean them."""
 
+import re
 import unicodedata
 from numbers import Integral, Real
 
 _TRUTH = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
+_LIST_OF_ONE = re.compile(r"\[ *(?:'([^']*)'|\"([^\"]*)\"|([^, ]+)) *\]")
 
 
 def fold(header: object) -> str:
@@ -19,8 +21,9 @@ def spelling(value: object) -> str:
 
 
 def label_key(label: object) -> str:
-    """The form in which labels are compared: any case, and TRUE, yes and 1.0 all as "1"."""
-    text = fold(label)
+    """The form in which labels are compared: any case, and TRUE, yes, 1.0 and [1] as "1"."""
+    listed = _LIST_OF_ONE.fullmatch(str(label))
+    text = fold(listed[listed.lastindex or 0] if listed else label)
     try:
         return spelling(float(text.replace(",", ".")))
     except ValueError:

@@ -1,5 +1,6 @@
 """Whether to read out of core, and the chunks in which Parquet files are then read."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -89,14 +90,15 @@ def chunks_of(files: Files, most_rows: int) -> Iterator[Chunk]:
             if size and groups and rows + size > most_rows:
                 yield Chunk(file, tuple(groups), split, first, rows)
                 first, groups, rows = first + rows, [], 0
-            groups, rows = [*groups, group] if size else groups, rows + size
+            groups += [group] if size else []
+            rows += size
         yield Chunk(file, tuple(groups), split, first, rows)
         first += rows
 
 
 def _address(source: Source, policy: Policy) -> Address | None:
-    """The address of a source's files, or None for a DataFrame or a database."""
-    if hasattr(source, "columns"):
+    """The address of a source's files, or None for a frame or a database."""
+    if not isinstance(source, str | os.PathLike | Address):
         return None
-    address = source if isinstance(source, Address) else address_of(str(source), policy)
+    address = source if isinstance(source, Address) else address_of(os.fspath(source), policy)
     return None if address.is_database else address

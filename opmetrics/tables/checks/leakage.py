@@ -61,8 +61,7 @@ def id_column(table: Table) -> Column:
 
 
 def training_ids(raw_table: RawTable, column: Column) -> "pd.Series[Any]":
-    if (header := column.header_in(raw_table)) is None:
-        raise InputError(column.missing_from(raw_table))
+    header = column.required_in(raw_table)
     if not raw_table.origin.rows:
         raise InputError(f"{raw_table.origin.name}: has no rows. Write the training ids to it.")
     cells = Cells(raw_table, header)

@@ -55,6 +55,10 @@ class Address:
     def is_database(self) -> bool:
         return is_database_scheme(self.scheme) or self.query is not None
 
+    @property
+    def is_web(self) -> bool:
+        return self.scheme in ("http", "https")
+
     def __repr__(self) -> str:
         return f"Address({self.name!r})"
 

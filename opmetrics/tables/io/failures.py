@@ -71,7 +71,7 @@ def storage_failures(address: Address, name: str) -> Iterator[None]:
 def _translated(error: Exception, address: Address, name: str) -> Exception:
     why, cause = reason(error, address), error.__cause__
     # Over HTTP, fsspec calls every failure a missing file.
-    is_outage = address.scheme.startswith("http") and getattr(cause, "status", 500) >= 500
+    is_outage = address.is_web and getattr(cause, "status", 500) >= 500
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         if not (cause and is_outage):
             return MissingFileError(f"{name}: no such file. Check the path, or write the file.")
@@ -80,6 +80,8 @@ def _translated(error: Exception, address: Address, name: str) -> Exception:
         return InputError(f"{name}: access was refused ({why}). Check the credentials.")
     # Arrow reports damage as a bare OSError, which has neither a number nor a cause.
     is_bare = type(error) is OSError and error.errno is None and cause is None
-    if isinstance(error, pa.ArrowException) or (is_bare and not address.scheme):
+    if isinstance(error, pa.ArrowException | UnicodeDecodeError) or (
+        is_bare and not address.scheme
+    ):
         return InputError(f"{name}: is not a whole Parquet file ({why}). Write it again.")
     return ServiceError(f"Storage failed while reading {name}: {why}.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -23,17 +23,13 @@ from opmetrics.tables.io.failures import (
     missing_driver,
     storage_failures,
 )
+from opmetrics.tables.io.lakes import NO_VALUE, delta_files, delta_root, refuse_table
 from opmetrics.uris import escaped_uri
 
 Entry = Mapping[str, Any]
 """What fsspec knows of a file or folder: its name, type and size."""
 
-_NOT_PARQUET = r"\.(csv|tsv|jsonl|xlsx)(\.\w+)?$"
-_NOT_PLAIN_FOLDERS = {
-    "_delta_log": "is a Delta table, whose files include deleted rows. Export it as Parquet",
-    ".hoodie": "is a Hudi table, whose files include deleted rows. Export it as Parquet",
-    "_temporary": "is still being written, or its job failed. Wait for it, or write it again",
-}
+_NOT_PARQUET = r"\.(csv|tsv|jsonl|xlsx|feather)(\.\w+)?$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,20 +87,42 @@ def list_files(address: Address) -> list[StoredFile]:
         try:
             entry = filesystem.info(path)
         except FileNotFoundError:
-            if address.scheme.startswith("http") or not re.search(r"[*?[]", path):
+            if address.is_web or not re.search(r"[*?[]", path):
                 raise
             root, pattern = split_pattern(filesystem, path)
         else:
             if entry["type"] != "directory":
                 return [StoredFile(address, filesystem, path, address.name, entry["size"])]
             root, pattern = path.rstrip("/"), []
-        found = {
-            file["name"]: file["size"]
-            for match in matching(filesystem, {"name": root, "type": "directory"}, pattern)
-            for file in _files_in(filesystem, match)
-        }
-    if not found:
+        if not address.is_web and (table := delta_root(filesystem, root, address.name)):
+            below = [*filter(None, root.removeprefix(table).split("/")), *pattern]
+            files = _delta_files(address, filesystem, table, below)
+        else:
+            files = _plain_files(address, filesystem, root, pattern)
+    if not files:
         raise MissingFileError(f"{address.name}: has no files. Check the path, or write them.")
+    return files
+
+
+def _delta_files(
+    address: Address, filesystem: fsspec.AbstractFileSystem, root: str, below: Sequence[str]
+) -> list[StoredFile]:
+    shown = address.name.rstrip("/").rsplit("/", len(below))
+    prefix = f"{shown[0]}/" if len(shown) > len(below) else ""
+    return [
+        StoredFile(address, filesystem, f"{root}/{f.path}", prefix + f.path, f.size, f.partitions)
+        for f in delta_files(filesystem, root, below, address.name)
+    ]
+
+
+def _plain_files(
+    address: Address, filesystem: fsspec.AbstractFileSystem, root: str, pattern: Sequence[str]
+) -> list[StoredFile]:
+    found = {
+        file["name"]: file["size"]
+        for match in matching(filesystem, {"name": root, "type": "directory"}, pattern)
+        for file in _files_in(filesystem, match)
+    }
     folder = address.name.rstrip("/").rsplit("/", len(pattern))
     prefix = f"{folder[0]}/" if len(folder) > len(pattern) else ""
     below = {path: path.removeprefix(root).lstrip("/") for path in sorted(found)}
@@ -129,7 +147,7 @@ def connect(address: Address) -> tuple[fsspec.AbstractFileSystem, str]:
     if address.scheme not in {*fsspec.available_protocols(), *fsspec.registry}:
         raise InputError(f'{address.name}: "{address.scheme}" is no known store. Check the URI.')
     try:
-        if address.scheme in ("http", "https"):
+        if address.is_web:
             from aiohttp import ClientTimeout
 
             timeout = ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS / 2)
@@ -153,24 +171,29 @@ def split_pattern(filesystem: fsspec.AbstractFileSystem, path: str) -> tuple[str
 
 
 def matching(
-    filesystem: fsspec.AbstractFileSystem, entry: Entry, pattern: Sequence[str]
+    filesystem: fsspec.AbstractFileSystem,
+    entry: Entry,
+    pattern: Sequence[str],
+    *,
+    into_tables: bool = False,
 ) -> Iterator[Entry]:
-    """The entries that a glob matches.
+    """The entries that a glob matches. Only `into_tables` lets it enter one such as Delta's.
 
     The glob of fsspec is not used, since it skips a folder that it fails to list and so loses rows.
     """
     if not pattern:
         yield entry
     elif entry["type"] == "directory":
+        inside = partial(matching, filesystem, into_tables=into_tables)
         if pattern[0] == "**":
-            yield from matching(filesystem, entry, pattern[1:])
-        for name, child in _children(filesystem, entry):
+            yield from inside(entry, pattern[1:])
+        for name, child in _children(filesystem, entry, into_tables):
             if _is_bookkeeping(name) and name[0] != pattern[0][:1]:
                 continue
             if pattern[0] == "**":
-                yield from matching(filesystem, child, pattern)
+                yield from inside(child, pattern)
             elif name == pattern[0] or fnmatchcase(name, pattern[0]):
-                yield from matching(filesystem, child, pattern[1:])
+                yield from inside(child, pattern[1:])
 
 
 def _files_in(filesystem: fsspec.AbstractFileSystem, entry: Entry) -> Iterator[Entry]:
@@ -188,20 +211,29 @@ def _is_bookkeeping(name: str) -> bool:
     return name.startswith((".", "~$")) or (name.startswith("_") and not holds_rows)
 
 
-def _children(filesystem: fsspec.AbstractFileSystem, folder: Entry) -> Iterator[tuple[str, Entry]]:
+def _children(
+    filesystem: fsspec.AbstractFileSystem, folder: Entry, into_tables: bool = False
+) -> Iterator[tuple[str, Entry]]:
     for child in filesystem.ls(folder["name"], detail=True):
         if child["name"].rstrip("/") == folder["name"].rstrip("/"):  # a store's folder marker
             continue
         name = PurePosixPath(child["name"]).name
-        if name in _NOT_PLAIN_FOLDERS:
-            raise InputError(f"{folder['name']}: {_NOT_PLAIN_FOLDERS[name]}.")
+        if name.endswith("_$folder$"):  # Hadoop's marker for a folder on S3
+            continue
+        if name == "_temporary":
+            raise InputError(
+                f"{folder['name']}: is still being written, or its job failed. Wait for it, or "
+                "write it again."
+            )
+        if not into_tables:
+            refuse_table(filesystem, folder["name"].rstrip("/"), name)
         yield name, filesystem.info(child["name"]) if child.get("islink") else child
 
 
 def _partitions(path: str) -> dict[str, str | None]:
     pairs = (folder.partition("=") for folder in path.split("/")[:-1])
     return {
-        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        unquote(key): None if value == NO_VALUE else unquote(value)
         for key, equals, value in pairs
         if key and equals
     }

@@ -53,8 +53,7 @@ class Locator:
             address,
             uri=_anchored(address, self.policy.folder),
             table=filled(stored.table) if stored.table else address.table,
-            # A value is never pasted into SQL: '{batch}' is the parameter :batch.
-            query=stored.query and re.sub(r"('?)\{(version|batch)\}\1", r":\2", stored.query),
+            query=stored.query,
             block=stored.block,
             version=version,
             batch=batch,
@@ -121,8 +120,11 @@ def has_table_per_version(policy: Policy) -> bool:
 
 
 def _anchored(address: Address, folder: Path) -> str:
-    if address.scheme == "sqlite":
-        return f"sqlite:///{folder / address.uri.removeprefix('sqlite:///')}"
+    scheme, _, path = address.uri.partition(":///")
+    if path and scheme.partition("+")[0] == "sqlite":
+        return f"{scheme}:///{folder / path}"
+    if scheme == "duckdb" and (folder / path.partition("?")[0]).is_file():
+        return f"{scheme}:///{folder / path}"
     if address.scheme or not address.uri:
         return address.uri
     return str(folder / Path(address.uri).expanduser())

@@ -1,9 +1,10 @@
-"""Refusing a table that cannot fit, before it is read."""
+"""Refusing a table that cannot fit: before it is read if that can be told, else as it arrives."""
 
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -15,7 +16,12 @@ TEXT_FACTOR = 4
 """Bytes of memory for each byte of a text file: itself, its cells and their typed copy."""
 COLUMN_FACTOR = 4
 """Bytes of memory for each byte of a column: as read, typed, split and sorted."""
+CELL_BYTES = 8 * COLUMN_FACTOR
+OBJECT_BYTES = 80
+"""What a cell takes beyond that while it is a Python object."""
 
+_SHORT_TEXT = 16
+"""Text of up to so many bytes is covered by `CELL_BYTES`."""
 _SETTING = "OPMETRICS_MEMORY_MB"
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -33,32 +39,62 @@ def available_bytes() -> int:
     return int(min(limits))
 
 
+class MemoryMeter:
+    """Adds up what one table will need, over all its files, and refuses it once that is too much.
+
+    A file's size says little about this where it is compressed, or stores a repeated text once.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name, self._available, self._needed = name, available_bytes(), 0
+
+    def add(self, size: int) -> None:
+        self._needed += size
+        if self._needed > self._available:
+            raise InputError(
+                f"{self._name}: is too large for memory. It needs {self._needed / 1e6:,.0f} MB or "
+                f"more, and {self._available / 1e6:,.0f} MB are free. Stream it, as Parquet with "
+                "small row groups and a scale.partition_rows that fits; sample the negatives, "
+                f"with columns.weight; or set {_SETTING} if more is free."
+            )
+
+
+def column_bytes(cells: int, size: int) -> int:
+    """What a column needs that takes `size` bytes with each cell written out."""
+    return cells * CELL_BYTES + 2 * max(size - cells * _SHORT_TEXT, 0)
+
+
 def needed_bytes(files: Sequence[StoredFile], wanted: Wanted) -> int:
     """An estimate from sizes and Parquet footers. No row is read."""
     return sum(_needed(file, wanted) for file in files)
 
 
 def require_fits(files: Sequence[StoredFile], wanted: Wanted) -> None:
-    if (needed := needed_bytes(files, wanted)) > available_bytes():
-        raise too_large(files[0].address.name, needed)
+    MemoryMeter(files[0].address.name).add(needed_bytes(files, wanted))
 
 
-def too_large(name: str, needed: int) -> InputError:
-    return InputError(
-        f"{name}: is too large for memory. It needs {needed / 1e6:,.0f} MB or more, and "
-        f"{available_bytes() / 1e6:,.0f} MB are free. Store it as Parquet, which is streamed; "
-        f"sample the negatives, with columns.weight; or set {_SETTING} if more is free."
-    )
+def longest_known(chunk: Any) -> int | None:
+    """The length of the longer of a Parquet column chunk's least and greatest text, if stated."""
+    statistics = chunk.statistics if chunk.is_stats_set else None
+    if statistics is None or not statistics.has_min_max:
+        return None
+    return max(len(statistics.min_raw), len(statistics.max_raw))
 
 
 def _needed(file: StoredFile, wanted: Wanted) -> int:
     if (footer := file.footer) is None:
         return (file.size or 0) * TEXT_FACTOR
     paths = [footer.schema.column(at).path for at in range(footer.num_columns)]
-    chosen = choose_headers(dict.fromkeys(paths), wanted, file.name)
-    size = 8 * footer.num_rows * len(chosen)
-    for at in map(paths.index, chosen):
-        if footer.schema.column(at).physical_type == "BYTE_ARRAY":
-            groups = map(footer.row_group, range(footer.num_row_groups))
-            size += sum(group.column(at).total_uncompressed_size for group in groups)
-    return int(size * COLUMN_FACTOR)
+    tops = [path.partition(".")[0] for path in paths]  # a list or a struct has several leaves
+    chosen = set(choose_headers(dict.fromkeys([*paths, *tops]), wanted, file.name))
+    leaves = [at for at, path in enumerate(paths) if path in chosen or tops[at] in chosen]
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    return sum(_needed_by_chunk(group.column(at)) for group in groups for at in leaves)
+
+
+def _needed_by_chunk(chunk: Any) -> int:
+    cells: int = chunk.num_values
+    if chunk.physical_type != "BYTE_ARRAY":
+        return cells * CELL_BYTES
+    as_stored = cells * CELL_BYTES + int(chunk.total_uncompressed_size) * COLUMN_FACTOR
+    return max(as_stored, column_bytes(cells, cells * min(longest_known(chunk) or 0, 64)))

@@ -1,5 +1,6 @@
 """A table as it was stored, before its cells have a meaning."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -51,6 +52,10 @@ class RawTable:
     """Set only for a delimited file such as CSV, all of whose cells are text."""
     split: Split | None = None
     """The split of all its rows, where the policy keeps the two apart."""
+    index_columns: tuple[str, ...] = ()
+    """The headers that were pandas' index."""
+    folder_columns: tuple[str, ...] = ()
+    """The headers that its folders gave it, as in `site=north/`. Their cells are text."""
 
     def take(self, chosen: Bools) -> "RawTable":
         """The chosen rows. Messages still give their row numbers in the source."""
@@ -82,7 +87,7 @@ def choose_headers(headers: Iterable[str], wanted: Wanted, name: str) -> list[st
     """The headers to read, skipping blank ones such as that of the index that pandas writes."""
     folded = None if wanted is None else {fold(column) for column in wanted}
     chosen = [h for h in headers if h.strip() and (folded is None or fold(h) in folded)]
-    if repeated := [header for header in chosen if chosen.count(header) > 1]:
+    if repeated := [header for header, count in Counter(chosen).items() if count > 1]:
         raise InputError(f'{name}: two columns are called "{repeated[0]}". Rename one.')
     return chosen
 
@@ -91,4 +96,8 @@ def column_of(values: Sequence[Any]) -> "pd.Series[Any]":
     """Python values as a column: of their own type if they share one, and otherwise untouched."""
     column = pd.Series(values, dtype=object)
     is_rounded = pd.api.types.infer_dtype(column) == "mixed-integer-float"
-    return column if is_rounded and column.dropna().abs().max() >= 2**53 else column.infer_objects()
+    try:
+        is_rounded = is_rounded and column.dropna().abs().max() >= 2**53
+        return column if is_rounded else column.infer_objects()
+    except (OverflowError, UnicodeError):  # an integer beyond any float, or half of a character
+        return column

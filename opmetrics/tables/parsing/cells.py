@@ -2,20 +2,27 @@
 
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 
 from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.names import spelling
+from opmetrics.tables.io.limits import MAX_CELL_CHARACTERS
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.parsing import dates
 from opmetrics.tables.parsing.numbers import parse_numbers
+from opmetrics.tables.parsing.plain import TEXT, as_text, plain
 
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
+_IN_BRACKETS = r"^\[ *([^, ]+) *\]$"
+"""A list of one entry, as JSON and Python write it."""
 
 
 @dataclass
@@ -27,17 +34,20 @@ class Cells:
     problems: list[str] = field(default_factory=list)
 
     @property
-    def raw(self) -> "pd.Series[Any]":
-        """The column's cells as they were stored."""
+    def stored(self) -> "pd.Series[Any]":
         return self.raw_table.frame[self.header]
+
+    @cached_property
+    def raw(self) -> "pd.Series[Any]":
+        """The column's cells as they were stored, except that each is one plain value."""
+        return plain(self.stored)
 
     def refuse(self, bad: Bools, rule: str, fix: str) -> None:
         """Report the first bad cell, and how many are like it. `rule` follows its value."""
         if not bad.any():
             return
         rows = np.flatnonzero(bad)
-        value = self.raw.iloc[int(rows[0])]
-        shown = "the cell" if pd.isna(value) or not str(value).strip() else _shown(value)
+        shown = _shown(plain(self.stored.iloc[rows[:1]]))
         origin = self.raw_table.origin
         others = ", ".join(str(origin.number(row)) for row in rows[1:4])
         others += ", ..." if len(rows) > 4 else ""
@@ -50,10 +60,14 @@ class Cells:
             empty, "is empty", "Fill it in, or remove the row from every table that has it."
         )
 
+    def _refuse_long(self, lengths: Any) -> None:
+        rule = f"is longer than the {MAX_CELL_CHARACTERS:,} characters that a cell may have"
+        self.refuse(np.asarray(lengths > MAX_CELL_CHARACTERS), rule, "Shorten it, or hash it.")
+
     def text(self) -> "pd.Series[str]":
         """The cells as trimmed text with composed accents, and "" for a missing one."""
-        text = self.raw.astype("str").fillna("").str.strip()
-        if (accented := ~text.str.isascii()).any():
+        text = as_text(self.raw).fillna("").str.strip()
+        if (accented := ~np.asarray(pc.string_is_ascii(pa.array(text)), dtype=bool)).any():
             text = text.mask(accented, text[accented].str.normalize("NFC"))
         return text
 
@@ -64,6 +78,8 @@ class Cells:
             empty = np.isnan(values)
         else:
             text = self.text()
+            if text.str.startswith("[").any():
+                text = text.str.replace(_IN_BRACKETS, r"\1", regex=True)
             values, empty = self.written_numbers(text), (text == "").to_numpy()
         if (finite := np.isfinite(values)).all():
             return values
@@ -99,9 +115,10 @@ class Cells:
 
     def _may_group_with_points(self, text: "pd.Series[str]") -> bool:
         """Whether 1.234 may mean 1234, as it may in a table with semicolons or decimal commas."""
-        if not text.str.fullmatch(r"[^.]*|[^0-9]*[1-9][0-9]{0,2}(\.[0-9]{3})+[^0-9]*").all():
+        grouped = text.str.fullmatch(r"[^0-9]*[1-9][0-9]{0,2}(\.[0-9]{3})+[^0-9]*")
+        if not grouped.any() or (text.str.contains(".", regex=False) & ~grouped).any():
             return False
-        columns = (column.head(1000).astype("str") for _, column in self.raw_table.frame.items())
+        columns = (as_text(plain(column.head(1000))) for _, column in self.raw_table.frame.items())
         return self.raw_table.delimiter == ";" or any(
             column.str.fullmatch(r"\s*-?[0-9.]+,[0-9]+\s*%?\s*").any() for column in columns
         )
@@ -111,21 +128,25 @@ class Cells:
         if types.is_numeric_dtype(self.raw):
             return self.raw
         text = self.text()
-        if text.str.fullmatch("true|false", case=False).all():
+        if text.str.fullmatch("(true|false)", case=False).all():
             return text.str.lower() == "true"
         numbers = pd.Series(self.written_numbers(text))
         if (keep_zeros and text.str.match(r"0\d").any()) or (numbers.isna() & (text != "")).any():
-            return text.where(text != "")
+            return text.where(text != "").astype(pd.Series([""]).dtype)  # pandas' usual text
         return numbers.astype("int64") if text.str.fullmatch(r"-?\d{1,15}").all() else numbers
 
     def groups(self) -> pd.Categorical:
         """Text categories, in which 7, 7.0 and "7" are one and "007" is another."""
         codes, distinct = pd.factorize(self.raw)
-        names = np.array([*map(spelling, distinct), ""], dtype=object)  # code -1 reads the last
+        spelt = [*map(spelling, distinct), ""]  # code -1 reads the last
+        if (lengths := np.array([*map(len, spelt)])).max() > MAX_CELL_CHARACTERS:
+            self._refuse_long(lengths[codes])
+            spelt = [name[:60] for name in spelt]
+        names = np.array(spelt, dtype=object)
         categories, merged = np.unique(names, return_inverse=True)
         codes = (merged - 1).astype(np.min_scalar_type(-len(names) - 1))[codes]  # "" sorts first
         self.refuse_empty(codes < 0)
-        return pd.Categorical.from_codes(codes, pd.Index(categories[1:], dtype="str"))
+        return pd.Categorical.from_codes(codes, pd.Index(categories[1:], dtype=TEXT))
 
     def ids(self) -> "pd.Series[Any]":
         """Integers where that loses nothing, and otherwise text."""
@@ -146,6 +167,7 @@ class Cells:
             return raw.astype(np.int64)
         text = self.text()
         self.refuse_empty((text == "").to_numpy())
+        self._refuse_long(text.str.len())
         if text.head(100).str.fullmatch(rf"{_WHOLE}\.0").all():  # pandas wrote them as floats
             text = text.str.removesuffix(".0") if text.str.endswith(".0").all() else text
         if text.head(100).str.fullmatch(_WHOLE).all() and whole_numbers(text).all():
@@ -155,7 +177,7 @@ class Cells:
     @property
     def names_zone(self) -> bool:
         """Whether its dates say their time zone. Either all do or none, so the first tells."""
-        first = Cells(self.raw_table.take(np.arange(len(self.raw)) < 1), self.header).text()
+        first = as_text(self.raw.iloc[:1]).fillna("").str.strip()
         return bool(first.str.contains(r"(?i)\d:\d\d.*(?:z|utc|gmt|[+-]\d\d:?\d*)$").any())
 
     def times(self) -> "pd.Series[Any]":
@@ -168,6 +190,8 @@ class Cells:
                 return pd.Series(self.numbers())
             raw = dates.from_serial_numbers(self.numbers(), self.refuse)
         else:
+            self._refuse_long(lengths := text.str.len())
+            text = text.mask(lengths > MAX_CELL_CHARACTERS, "?")
             headers = self.raw_table.frame.columns
             beside = (Cells(self.raw_table, header).text() for header in headers)
             raw = dates.parse_dates(text, order, beside, self.refuse)
@@ -180,7 +204,9 @@ def whole_numbers(text: "pd.Series[str]") -> Bools:
     return np.asarray(text.str.fullmatch(_WHOLE) & (text != "-0"), dtype=bool)
 
 
-def _shown(value: object) -> str:
-    text = str(value).strip()
+def _shown(cell: "pd.Series[Any]") -> str:
+    if not (text := as_text(cell).fillna("").iloc[0].strip()):
+        return "the cell"
     text = text if len(text) <= 60 else f"{text[:57]}..."
-    return text if isinstance(value, int | float | np.number) else f'"{text}"'
+    is_number = cell.dtype.kind != "M" and isinstance(cell.iloc[0], int | float | np.number)
+    return text if is_number else f'"{text}"'

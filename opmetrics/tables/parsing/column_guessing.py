@@ -12,6 +12,7 @@ from opmetrics.names import fold, label_key
 from opmetrics.tables.io.raw_table import Origin, RawTable, joint_name
 from opmetrics.tables.io.reading import Source, read_raw_tables
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.parsing.vectors import pairs_in
 
 _FEW_VALUES = 50
 _USUAL_NAMES = {
@@ -49,6 +50,41 @@ class ColumnGuesser:
         return list(self.raw_table.frame.columns)
 
     def candidates(self, key: str) -> list[str]:
+        """The columns that may be the one for `key`. If it is not just one, the user is asked."""
+        found = self._likeliest(key)
+        if key == "label" and self.has_classes and len(found) == 1 and self._is_cut(found[0]):
+            return [*found, *(h for h in self.headers if h not in found and self._fits(h, key))]
+        return found
+
+    def can_be(self, header: str, key: str) -> bool:
+        """Whether an evaluation would accept the column's cells for an optional key.
+
+        A split always counts: one that is refused may mark training rows, which must not pass.
+        """
+        cells = Cells(self.raw_table, header)
+        match key:
+            case "id":
+                return cells.ids().is_unique and not cells.problems
+            case "entity":
+                cells.groups()
+            case "time":
+                cells.times()
+            case "weight":
+                return bool((cells.numbers() >= 0).all())
+        return not cells.problems
+
+    def _is_cut(self, header: str) -> bool:
+        """Whether a column of two values is a score cut at a threshold, and so a prediction."""
+        if len(self.values(header)) != 2:
+            return False
+        text = Cells(self.raw_table, header).text()
+        for score in self._likeliest("score")[:20]:
+            ranges = self.numbers(score).groupby(text.to_numpy()).agg(["min", "max"])
+            if score != header and ranges["max"].min() < ranges["min"].max():
+                return True
+        return False
+
+    def _likeliest(self, key: str) -> list[str]:
         """The column called `key`; else those that fit it by name and cells; else by cells."""
         if exact := [header for header in self.headers if fold(header) == key]:
             return exact
@@ -79,7 +115,9 @@ class ColumnGuesser:
         return sorted({label_key(cell): cell for cell in distinct if cell}.values())
 
     def numbers(self, header: str) -> "pd.Series[float]":
-        return pd.Series(Cells(self.raw_table, header).numbers())
+        cells = Cells(self.raw_table, header)
+        pairs = pairs_in(cells.stored)
+        return pd.Series(cells.numbers() if pairs is None else pairs[:, 1])
 
     def has_dates(self, header: str) -> bool:
         return Cells(self.raw_table, header).times().dtype.kind == "M"
@@ -87,9 +125,9 @@ class ColumnGuesser:
     def _fits(self, header: str, key: str) -> bool:
         match key:
             case "id":
-                return self.raw_table.frame[header].is_unique
+                return Cells(self.raw_table, header).raw.is_unique
             case "entity":
-                return not self.raw_table.frame[header].is_unique
+                return not Cells(self.raw_table, header).raw.is_unique
             case "split":
                 return set(map(fold, self.values(header))) == {"calibration", "test"}
             case "label" | "score" if not self.has_classes:

@@ -11,7 +11,7 @@ from opmetrics.metrics.arrays import Floats
 
 Mark = Literal["point", "comma"]
 
-PLAIN = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+PLAIN = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _SPACES = " \u00a0\u202f\u2009"
 _APOSTROPHES = "'\u2019"
 _CURRENCIES = "$€£¥₹"

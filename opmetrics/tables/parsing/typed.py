@@ -18,6 +18,7 @@ from opmetrics.tables.parsing.labels import (
     read_listed_labels,
     read_split,
 )
+from opmetrics.tables.parsing.vectors import read_scores
 from opmetrics.tables.table import Table
 
 
@@ -91,7 +92,10 @@ def _read(cells: Cells, column: Column, policy: Policy, seen: _SeenLabels) -> An
             positive, negative = read_labels(cells, policy.positive_label)
             seen.negative.update([] if negative is None else [negative])
             return positive
-    numbers = cells.numbers(may_be_empty=column.may_be_empty)
+    if column.role == "score":
+        numbers = read_scores(cells, policy, seen.negative, may_be_empty=column.may_be_empty)
+    else:
+        numbers = cells.numbers(may_be_empty=column.may_be_empty)
     if column.role == "amount":
         cells.refuse(numbers < 0, "is negative", f"Give {column.setting} as 0 or more.")
     if column.role == "chance":

@@ -49,6 +49,39 @@ def test_an_underscore_does_not_hide_a_table():
     assert by_id(typed("v7")) == by_id(typed("v7/*.csv")) == by_id(typed(ROWS))
 
 
+@pytest.mark.parametrize("suffix", ["csv", "json", "csv.gz"])
+def test_empty_parts_and_hadoops_folder_markers_are_skipped(suffix):
+    def write_part(name, rows):
+        if suffix == "json":
+            rows.to_json(f"v7/{name}.json", orient="records", lines=True, double_precision=15)
+        else:
+            rows.to_csv(f"v7/{name}.{suffix}", index=False)
+
+    rows = ROWS.round(6)
+    Path("v7").mkdir()
+    Path("v7/site=a_$folder$").touch()
+    Path(f"v7/a.{suffix}").write_bytes(gzip.compress(b"") if suffix == "csv.gz" else b"")
+    assert "is empty" in problems("v7")[0]
+    write_part("b", rows[:0]), write_part("c", rows)
+    assert by_id(typed("v7")) == by_id(typed(rows))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("b.csv", b"200,1,0.5,test\n", "b.csv: has no rows"),
+        ("b.csv", b"\n" * 100 + b"id,label,score\n200,1,0.5", "at least in its first 100 rows"),
+        ("b.csv.gz", b"", "b.csv.gz: is cut short"),
+    ],
+    ids=["no header", "far down", "no bytes"],
+)
+def test_a_part_that_only_looks_empty_is_not_skipped(name, content, message):
+    Path("v7").mkdir()
+    ROWS.to_csv(f"v7/{name.replace('b', 'a')}", index=False)
+    Path("v7", name).write_bytes(content)
+    assert message in problems("v7")[0]
+
+
 def test_a_fault_is_placed_in_its_own_file():
     write("a.csv", ROWS[:100])
     write("b.csv", ROWS[99:])
@@ -68,7 +101,7 @@ def test_the_suite_sees_many_files_as_one_table():
     ("other", "message"),
     [
         ("v7/notes.txt", "holds files of several kinds"),
-        ("v7/_delta_log/0.json", "is a Delta table"),
+        ("v7/_delta_log/0.json", "its Delta log cannot be read"),
         ("v7/_temporary/0", "is still being written"),
         ("v7/b.parquet", "v7/b.parquet: is not a whole Parquet file"),
     ],

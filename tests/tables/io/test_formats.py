@@ -4,6 +4,7 @@ import io
 import lzma
 import re
 import zipfile
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -11,7 +12,10 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from opmetrics import InputError
 from opmetrics.tables.io.reading import read_raw_tables
 from tests.support.data import simulated
 from tests.support.reading import problems, typed
@@ -31,6 +35,10 @@ RIGHT = {
     "score": [0.8, 0.25, 0.1],
     "entity": ["Zürich", "Köln Süd", "Zürich"],
 }
+JUNK = [
+    *rb"""' " "" , ; | [ ] { } : \ \ud800 1e999 NaN null [1] [0.5,0.5] {"a":1} Total""".split(),
+    *(b"", b" ", b"\n", b"\r", b"\t", b"\0", b"\xff", b"\xc3", b"9" * 400, "\u2028".encode()),
+]
 SITE = {"columns": {"entity": "site"}}
 
 
@@ -125,6 +133,8 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(way):
         ("Title\n\n" + CLEAN.replace("\n008,0,0.25", "\n\n008,0,"), "row 2 (line 6), column"),
         (CLEAN.replace("008,0,0.25", ",,"), 'row 2 (line 3), column "id": the cell is empty'),
         (JSONL[:-9], "line 3: is not JSON"),
+        (SAVED["json array"][:-1], "line 1: is not JSON"),
+        (SAVED["json array"] * 2, "line 1: is not JSON (Extra data)"),
         (JSONL.replace('"score": 0.25, ', ""), 'row 2 (line 2), column "score": the cell is empty'),
         (zipped(CLEAN, "a.csv", "b.csv"), "holds 2 files"),
         (b"\xd0\xcf\x11\xe0....", "Save it as plain xlsx"),
@@ -135,17 +145,30 @@ def test_a_damaged_file_is_refused_and_never_read_as_a_shorter_one(content, mess
     assert message in problems(saved(content))[0]
 
 
-@pytest.mark.parametrize("suffix", [*PACKERS, "parquet", "xlsx"])
+@pytest.mark.parametrize("suffix", [*PACKERS, "parquet", "feather", "xlsx"])
 @pytest.mark.parametrize("kept", [0.5, 0.99])
 def test_a_truncated_file_is_refused(suffix, kept):
     rows, file = simulated(1, rows=300), io.BytesIO()
     if suffix in PACKERS:
         file.write(PACKERS[suffix](rows.to_csv().encode()))
     else:
-        (rows.to_parquet if suffix == "parquet" else rows.to_excel)(file)
+        getattr(rows, "to_excel" if suffix == "xlsx" else f"to_{suffix}")(file)
     assert len(typed(saved(file.getvalue(), f"t.{suffix}")).frame) == 300
     [problem] = problems(saved(file.getvalue()[: int(file.tell() * kept)], f"t.{suffix}"))
     assert re.search("is cut short or damaged|is not a whole", problem)
+
+
+@given(
+    st.sampled_from([CLEAN, JSONL, SAVED["json array"], SAVED["semicolons and decimal commas"]]),
+    st.lists(st.tuples(st.integers(0, 200), st.integers(0, 9), st.sampled_from(JUNK)), max_size=4),
+)
+@settings(max_examples=60)
+def test_any_damage_to_text_is_read_or_refused(text, edits):
+    content = text.encode()
+    for at, length, junk in edits:
+        content = content[:at] + junk + content[at + length :]
+    with suppress(InputError):
+        assert typed(saved(content), **SITE).frame["score"].between(0, 1).all()
 
 
 def test_a_header_may_have_spaces_for_underscores():
@@ -165,10 +188,10 @@ def test_another_script_needs_its_encoding_named():
     assert typed(path, reading={"encoding": "cp1251"}, **SITE).frame["entity"][0] == "Москва"
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl", "t.xlsx"])
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.feather", "t.jsonl", "t.xlsx"])
 def test_only_the_needed_columns_are_read(name):
     saved(CLEAN), saved(JSONL, "t.jsonl"), workbook(data=GRID)
-    pd.read_csv("t.csv").to_parquet("t.parquet")
+    pd.read_csv("t.csv").to_parquet("t.parquet"), pd.read_csv("t.csv").to_feather("t.feather")
     [sheet] = read_raw_tables(name, ["SCORE", "absent"], "t")
     assert (list(sheet.frame), sheet.headers) == (["score"], ("id", "label", "score", "site"))
 

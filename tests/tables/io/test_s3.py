@@ -45,6 +45,17 @@ def test_a_batch_written_since_the_last_look_is_seen(environment, store):
     assert Locator(policy, RESOLVERS).choose_batch(7, None) == "b2"
 
 
+def test_a_delta_table_and_one_of_its_partitions(environment, store, tmp_path):
+    from deltalake import write_deltalake
+
+    write_deltalake(tmp_path, ROWS.assign(score=0.5), partition_by=["split"])
+    write_deltalake(tmp_path, ROWS, partition_by=["split"], mode="overwrite")
+    store.put(f"{tmp_path}/", "preds/delta", recursive=True)
+    for path, rows in (("delta", ROWS), ("delta/split=test", ROWS[1::2])):
+        found = typed(f"s3://preds/{path}").frame.sort_values("id", ignore_index=True)
+        assert found.equals(typed(rows).frame)
+
+
 def test_a_missing_file_and_a_wrong_key_are_bad_input(environment):
     assert problems("s3://preds/v9.csv")[0].startswith("s3://preds/v9.csv: no such file")
     environment.setenv("AWS_SECRET_ACCESS_KEY", "wrong")

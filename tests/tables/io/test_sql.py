@@ -5,6 +5,8 @@ import pytest
 import sqlalchemy as sa
 
 from opmetrics import InputError, ServiceError
+from opmetrics.tables.io import sql
+from opmetrics.tables.io.sql import is_outage
 from tests.support.data import simulated
 from tests.support.reading import located, problems, typed
 from tests.support.relay import dropping
@@ -48,6 +50,42 @@ def test_a_query_binds_the_version_and_the_batch(database, where):
     assert "pg-s3cret" not in found.name
     with pytest.raises(InputError, match="has no rows"):
         located(source, 7, "a' OR 'a' = 'a")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT * FROM v8 WHERE date '2026-03-04' = '{batch}' AND '8'::text = '{version}'",
+        "SELECT * FROM v8 WHERE date '2026-03-04' = :batch AND 8 = '{version}'",
+        "SELECT * FROM v8 WHERE :batch::date = DATE '{batch}' AND {version}::text = '8'",
+        "SELECT * FROM v{version} WHERE 'v8 it''s 2026-03-04' = 'v{version} it''s {batch}'",
+        """SELECT * FROM public."v{version}" WHERE :batch IS NOT NULL AND '{"a":1}' > '' -- :x""",
+    ],
+)
+def test_a_version_and_a_batch_may_stand_wherever_sql_has_them(database, query):
+    found = located({"uri": database, "query": query}, 8, "2026-03-04")
+    assert found.sha256 == typed(V8).sha256
+    assert "(query for version 8" in found.name or "(query for batch" in found.name
+
+
+@pytest.mark.parametrize("table", ["v_{batch}", '"v_{batch}"'])
+def test_only_a_plain_batch_is_let_into_a_name(table):
+    source = {"uri": "sqlite:///p.db", "query": f"SELECT * FROM {table}"}
+    with pytest.raises(InputError, match="cannot be part of a name"):
+        located(source, 8, ODD_NAME)
+
+
+def test_the_uri_of_an_asynchronous_driver(database):
+    uri = database.replace("psycopg", "asyncpg") + "?ssl=disable&prepared_statement_cache_size=0"
+    assert typed(f"{uri}#v8").sha256 == typed(V8).sha256
+
+
+@pytest.mark.parametrize(
+    ("number", "outage"), [(1054, False), (1064, False), (1045, False), (2013, True), (1040, True)]
+)
+def test_mysqls_numbers_tell_a_mistake_from_an_outage(number, outage):
+    error = sa.exc.OperationalError("SELECT", {}, Exception(number, "what the server said"))
+    assert is_outage(error, "mysql") is outage
 
 
 def test_the_databases_own_types(database):
@@ -106,3 +144,26 @@ def test_sqlite_is_relative_to_the_policy_and_is_never_created(tmp_path, monkeyp
     assert "no such file" in problems("sqlite:///p.db#v8")[0]
     assert not list(tmp_path.iterdir())
     assert located(fill("sqlite:///p.db", v8=V8) + "#v{version}", 8).sha256 == typed(V8).sha256
+
+
+def test_a_query_of_sqlite_is_fetched_many_rows_at_a_time(tmp_path, monkeypatch):
+    sizes, column_of = [], sql.column_of
+    monkeypatch.setattr(
+        sql, "column_of", lambda cells: sizes.append(len(cells)) or column_of(cells)
+    )
+    uri = fill(f"sqlite:///{tmp_path}/p.db", v8=V8).replace("sqlite:", "sqlite+aiosqlite:")
+    assert located({"uri": uri, "query": "SELECT * FROM v{version}"}, 8).sha256 == typed(V8).sha256
+    assert sizes == [100] * 4
+
+
+def test_a_table_and_a_query_of_duckdb(tmp_path, monkeypatch):
+    import duckdb
+
+    monkeypatch.chdir(tmp_path)
+    assert "no such file" in problems("duckdb:///p.duckdb#v8")[0]
+    with duckdb.connect("p.duckdb") as connection:
+        connection.from_df(V8).create("v8")
+    query = "SELECT id, label, [1 - score, score] AS score, split FROM v8 WHERE 8 = :version"
+    for source in ("duckdb:///p.duckdb#v{version}", {"uri": "duckdb:///p.duckdb", "query": query}):
+        assert located(source, 8).sha256 == typed(V8).sha256
+    assert "v9 does not exist" in problems("duckdb:///p.duckdb#v9")[0]

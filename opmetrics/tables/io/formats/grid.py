@@ -1,6 +1,7 @@
 """Finding the table in a grid of cells, among its titles, empty rows and totals."""
 
 import re
+from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.names import fold
+from opmetrics.tables.io.memory import CELL_BYTES, OBJECT_BYTES, MemoryMeter
 from opmetrics.tables.io.raw_table import Origin, RawTable, Wanted, choose_headers, column_of
 from opmetrics.tables.parsing.numbers import PLAIN
 
@@ -26,7 +28,7 @@ def is_blank(cell: object) -> bool:
 
 def matches(row: Row, wanted: Wanted) -> int:
     """How many of the wanted columns a row names."""
-    return len({fold(column) for column in wanted or ()} & set(map(fold, row)))
+    return len({fold(column) for column in wanted or ()} & {fold(cell) for cell in row if cell})
 
 
 def find_header(head: Sequence[Row], wanted: Wanted) -> int:
@@ -37,18 +39,30 @@ def find_header(head: Sequence[Row], wanted: Wanted) -> int:
     filled = [[at for at, cell in enumerate(row) if not is_blank(cell)] for row in head]
     fullest = max(filled, key=len)
     # The first column may have no name: it is then the index that pandas writes.
-    return next(n for n, row in enumerate(filled) if {*fullest[1:], *fullest[-1:]} <= set(row))
+    needed = {*fullest[1:], *fullest[-1:]}
+    at = next(n for n, row in enumerate(filled) if len(row) >= len(needed) and needed <= set(row))
+    # So may others. The first full row is then the first of data, and the header is above it.
+    is_named_above = at and len(filled[at - 1]) >= max(len(fullest) / 2, 2)
+    return at - 1 if is_named_above and _has_number(head[at]) > _has_number(head[at - 1]) else at
+
+
+def _has_number(row: Row) -> bool:
+    cells = (str(cell).strip().replace(",", ".") for cell in row)
+    return any(re.fullmatch(PLAIN, cell) for cell in cells)
 
 
 def header_of(head: Sequence[Row], at: int, name: str) -> tuple[str, ...]:
     """The column names, provided that what is skipped above them is not data."""
     headers = tuple("" if cell is None else str(cell).strip() for cell in head[at])
     if not any(headers):
-        raise InputError(f"{name}: is empty. Write a header line and the rows.")
+        raise InputError(
+            f"{name}: is empty, at least in its first {HEAD_ROWS} rows. Write a header line and "
+            "the rows."
+        )
+    width = max(sum(map(bool, headers)), 2)
     for row in head[:at]:
-        cells = [str(cell).strip().replace(",", ".") for cell in row if not is_blank(cell)]
-        is_full = len(cells) >= max(sum(map(bool, headers)), 2)
-        if is_full and any(re.fullmatch(PLAIN, cell) for cell in cells):
+        cells = [str(cell).strip() for cell in row if not is_blank(cell)]
+        if len(cells) >= width and _has_number(cells):
             raise InputError(
                 f"{name}: has a row of data above its header: {', '.join(cells)[:60]}. "
                 "Move the header to the top."
@@ -65,17 +79,22 @@ def refuse_totals(before: Row, last: Row, place: str) -> None:
 
 
 def raw_table_of(
-    headers: tuple[str, ...], body: Iterable[tuple[int, Row]], wanted: Wanted, name: str
+    headers: tuple[str, ...],
+    body: Iterable[tuple[int, Row]],
+    wanted: Wanted,
+    name: str,
+    meter: MemoryMeter,
 ) -> RawTable:
     """The wanted columns of some numbered rows. Only a row that is blank throughout is skipped."""
-    chosen = choose_headers(headers, wanted, name)
-    columns: dict[int, list[Any]] = {headers.index(header): [] for header in chosen}
-    lines: list[int] = []
+    chosen = set(choose_headers(headers, wanted, name))
+    columns: dict[int, list[Any]] = {at: [] for at, each in enumerate(headers) if each in chosen}
+    lines, row_bytes = array("q"), 16 + len(columns) * (CELL_BYTES + OBJECT_BYTES)
     before: Row = ()
     last: Row = ()
     for line, row in body:
         if all(map(is_blank, row)):
             continue
+        meter.add(row_bytes)
         lines.append(line)
         before, last = last, row
         for at, cells in columns.items():

@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+from array import array
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,49 +11,83 @@ import numpy as np
 import pandas as pd
 
 from opmetrics.errors import InputError
-from opmetrics.tables.io.raw_table import Origin, RawTable, Wanted, choose_headers, column_of
+from opmetrics.names import fold
+from opmetrics.tables.io.limits import MAX_LATE_KEYS, require_short_lines
+from opmetrics.tables.io.memory import CELL_BYTES, OBJECT_BYTES, MemoryMeter
+from opmetrics.tables.io.raw_table import Origin, RawTable, Wanted, column_of
+
+_OPENING = re.compile(r"\s*\[\s*(\]\s*)?")
+_AFTER_ITEM = re.compile(r"\s*(?:,|(\]))\s*")
 
 
-def read_json(text: bytes, wanted: Wanted, name: str) -> RawTable:
+def read_json(text: bytes, wanted: Wanted, name: str, meter: MemoryMeter) -> RawTable:
     """Each object is a row. A key that one lacks is an empty cell."""
-    is_array = text[:1000].lstrip().startswith(b"[")
-    records = enumerate(_parse(text, name, 1), start=1) if is_array else _lines(text, name)
+    is_array = re.match(rb"\s*\[", text) is not None
+    records = enumerate(_items(text.decode(), name), start=1) if is_array else _lines(text, name)
+    folded = None if wanted is None else set(map(fold, wanted))
     headers: dict[str, None] = {}
     columns: dict[str, list[Any]] = {}
-    lines: list[int] = []
+    lines, late = array("q"), 0
     for line, record in records:
         if not isinstance(record, dict):
             place = f"{name}, {'row' if is_array else 'line'} {line}"
             raise InputError(f"{place}: is not a JSON object. Write one object for each row.")
-        if not record.keys() <= headers.keys():
-            headers |= dict.fromkeys(record)
-            for header in choose_headers(headers, wanted, name):
-                columns.setdefault(header, [None] * len(lines))
+        for key in () if record.keys() <= headers.keys() else record:
+            if key not in headers and key.strip() and (folded is None or fold(key) in folded):
+                if (late := late + bool(lines)) > MAX_LATE_KEYS:
+                    raise InputError(
+                        f"{name}: at most {MAX_LATE_KEYS:,} keys may be missing from the first "
+                        "row. Give every row the same keys."
+                    )
+                meter.add(len(lines) * CELL_BYTES)
+                columns[key] = [None] * len(lines)
+            headers[key] = None
+        meter.add(len(columns) * (CELL_BYTES + OBJECT_BYTES // 2))  # most are numbers
         for header, cells in columns.items():
             cell = record.get(header)
             cells.append(json.dumps(cell) if isinstance(cell, list | dict) else cell)
         lines.append(line)
-    if not lines:
-        raise InputError(f"{name}: is empty. Write one object for each row.")
     frame = pd.DataFrame(
-        {header: column_of(cells) for header, cells in columns.items()}, pd.RangeIndex(len(lines))
+        {_printable(header): column_of(cells) for header, cells in columns.items()},
+        pd.RangeIndex(len(lines)),
     )
     origin = Origin(name, len(lines), None if is_array else np.array(lines))
-    return RawTable(frame, origin, tuple(headers))
+    return RawTable(frame, origin, tuple(map(_printable, headers)))
+
+
+def _printable(key: str) -> str:
+    """JSON can spell half of a character, which is not text."""
+    return key.encode(errors="backslashreplace").decode()
 
 
 def _lines(text: bytes, name: str) -> Iterator[tuple[int, Any]]:
+    require_short_lines(text, name)
     for number, line in enumerate(io.BytesIO(text), start=1):
-        if line := line.strip():
-            yield number, _parse(line, name, number)
+        try:
+            if line := line.strip():
+                yield number, json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise _not_json(error, name, number) from None
 
 
-def _parse(text: bytes, name: str, line: int) -> Any:
+def _items(text: str, name: str) -> Iterator[Any]:
+    """The items of an array, one at a time, since all at once take many times its size."""
+    mark, decoder = _OPENING.match(text), json.JSONDecoder()
+    assert mark is not None
     try:
-        return json.loads(text)
+        while not mark[1]:
+            item, end = decoder.raw_decode(text, mark.end())
+            if (mark := _AFTER_ITEM.match(text, end)) is None:
+                raise json.JSONDecodeError("Expecting ',' delimiter", text, end)
+            yield item
+        if mark.end() < len(text):
+            raise json.JSONDecodeError("Extra data", text, mark.end())
     except (ValueError, RecursionError) as error:
-        line += getattr(error, "lineno", 1) - 1
-        raise InputError(
-            f"{name}, line {line}: is not JSON ({getattr(error, 'msg', error)}). Write one whole "
-            "object on each line; if the file was cut short, write it again."
-        ) from None
+        raise _not_json(error, name, getattr(error, "lineno", 1)) from None
+
+
+def _not_json(error: Exception, name: str, line: int) -> InputError:
+    return InputError(
+        f"{name}, line {line}: is not JSON ({getattr(error, 'msg', error)}). Write one whole "
+        "object on each line; if the file was cut short, write it again."
+    )

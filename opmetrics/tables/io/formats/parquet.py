@@ -2,35 +2,83 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet
 
+from opmetrics.tables.io.arrow import needed_by, raw_table_of
 from opmetrics.tables.io.files import StoredFile
+from opmetrics.tables.io.memory import MemoryMeter, longest_known
 from opmetrics.tables.io.raw_table import Origin, RawTable, Wanted, choose_headers
 
+_WRITTEN_OUT = {
+    **dict.fromkeys((pa.string(), pa.large_string(), pa.string_view()), pa.large_string()),
+    **dict.fromkeys((pa.binary(), pa.large_binary(), pa.binary_view()), pa.large_binary()),
+}
 
-def read_parquet(file: StoredFile, wanted: Wanted, groups: Sequence[int] | None = None) -> RawTable:
+
+def read_parquet(
+    file: StoredFile, wanted: Wanted, groups: Sequence[int] | None, meter: MemoryMeter
+) -> RawTable:
     """The wanted columns of some row groups (None: all), numbered as they are in the file."""
     footer = file.footer
     assert footer is not None
+    origin = _origin(footer, groups, file.name)
+    groups = range(footer.num_row_groups) if groups is None else groups
     with file.opened() as stream:
-        parquet = pyarrow.parquet.ParquetFile(
+        schema = pyarrow.parquet.ParquetFile(stream, metadata=footer).schema_arrow
+        chosen = choose_headers(schema.names, wanted, file.name)
+        texts = {header for header in chosen if schema.field(header).type in _WRITTEN_OUT}
+        repeating = _repeating(footer, groups, texts)
+        table = pyarrow.parquet.ParquetFile(
             stream,
             metadata=footer,
+            read_dictionary=repeating,
             pre_buffer=not file.is_local,  # fewer requests, for more memory
             page_checksum_verification=True,
+        ).read_row_groups(groups, chosen)
+        columns = {header: table.column(header) for header in chosen}
+        if chosen and table.num_rows != origin.rows:
+            raise pa.ArrowInvalid(f"it has {table.num_rows:,} of its {origin.rows:,} rows")
+        meter.add(sum(needed_by(c, wanted) for each in columns.values() for c in each.chunks))
+        for header in repeating:
+            kind = _WRITTEN_OUT[schema.field(header).type]
+            chunks = [c.dictionary.cast(kind).take(c.indices) for c in columns[header].chunks]
+            columns[header] = pa.chunked_array(chunks, kind)
+    return raw_table_of(columns, schema, wanted, origin, footer.num_rows)
+
+
+def _repeating(footer: Any, groups: Sequence[int], texts: set[str]) -> list[str]:
+    """The columns that may store a text once for many rows. They are measured before they grow."""
+
+    def may_repeat(chunk: Any) -> bool:
+        longest = longest_known(chunk)
+        # A writer may cut a long text's statistics to 64 bytes.
+        is_written_out = (
+            longest is not None
+            and longest < 64
+            and longest * chunk.num_values <= chunk.total_uncompressed_size
         )
-        headers = tuple(parquet.schema_arrow.names)
-        chosen = choose_headers(headers, wanted, file.name)
-        table = parquet.read(chosen) if groups is None else parquet.read_row_groups(groups, chosen)
-    frame = table.to_pandas(ignore_metadata=True, split_blocks=True, date_as_object=False)
+        return chunk.has_dictionary_page and not is_written_out
+
+    found = []
+    for at in range(footer.num_columns):
+        if (header := footer.schema.column(at).path) in texts:
+            chunks = [footer.row_group(group).column(at) for group in groups]
+            has_delta = any("DELTA" in each for chunk in chunks for each in chunk.encodings)
+            found += [header] if any(map(may_repeat, chunks)) and not has_delta else []
+    return found
+
+
+def _origin(footer: Any, groups: Sequence[int] | None, name: str) -> Origin:
     if groups is None:
-        return RawTable(frame, Origin(file.name, footer.num_rows), headers)
+        return Origin(name, footer.num_rows)
     sizes = (footer.row_group(group).num_rows for group in range(footer.num_row_groups))
     starts = [0, *accumulate(sizes)]
     spans = [range(starts[group], starts[group + 1]) for group in groups]
     positions = (
         spans[0] if len(spans) == 1 else np.concatenate([np.arange(s.start, s.stop) for s in spans])
     )
-    return RawTable(frame, Origin(file.name, len(positions), positions=positions), headers)
+    return Origin(name, len(positions), positions=positions)

@@ -13,8 +13,12 @@ from typing import Any
 import pyarrow as pa
 
 from opmetrics.errors import InputError
-from opmetrics.tables.io.memory import TEXT_FACTOR, available_bytes, too_large
+from opmetrics.tables.io.memory import TEXT_FACTOR, MemoryMeter
 
+_DAMAGE = (
+    *(EOFError, OSError, RuntimeError, ValueError),
+    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
+)
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -28,18 +32,19 @@ def is_workbook(content: bytes) -> bool:
     return content.startswith(b"PK\x03\x04") and b"xl/workbook." in content
 
 
-def decompress(content: bytes, name: str) -> bytes:
+def decompress(content: bytes, name: str, meter: MemoryMeter) -> bytes:
     """Undo gzip, bzip2, xz, Zstandard or zip, which are known by their first bytes."""
-    unpacked, limit = io.BytesIO(), available_bytes() // TEXT_FACTOR
+    unpacked = io.BytesIO()
     try:
         if (stream := _opened(content, name)) is None:
             return content
         while chunk := stream.read(1 << 22):
+            meter.add(len(chunk) * TEXT_FACTOR)
             unpacked.write(chunk)
-            if unpacked.tell() > limit:
-                raise too_large(name, unpacked.tell() * TEXT_FACTOR)
-    except (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as e:
-        raise InputError(f"{name}: is cut short or damaged ({e}). Write it again.") from None
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"{name}: is cut short or damaged ({error}). Write it again.") from None
     return unpacked.getvalue()
 
 
@@ -74,7 +79,7 @@ def as_utf8(content: bytes, encoding: str | None, name: str) -> bytes:
         line = content.count(b"\n", 0, at) + 1
         raise InputError(
             f"{name}, line {line}: has a NUL byte, so it is damaged or not text. "
-            "Save the table as Parquet, CSV, JSON Lines or xlsx."
+            "Save the table as Parquet, Feather, CSV, JSON Lines or xlsx."
         )
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 

@@ -1,0 +1,150 @@
+"""From Arrow's columns, of any type, to those of a raw table."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from opmetrics.tables.io.memory import OBJECT_BYTES, MemoryMeter, column_bytes
+from opmetrics.tables.io.raw_table import Origin, RawTable, Wanted, choose_headers
+
+UNCONVERTIBLE = (
+    *(pa.ArrowException, NotImplementedError),
+    *(ValueError, TypeError, ArithmeticError, LookupError),
+)
+"""What Arrow and pandas raise between them for a value that Python has no type for."""
+
+
+def read_batches(
+    schema: pa.Schema, batches: Iterable[Any], wanted: Wanted, name: str, meter: MemoryMeter
+) -> RawTable:
+    """The wanted columns of a stream, which is measured as it arrives."""
+    chosen = choose_headers(schema.names, wanted, name)
+    chunks: dict[str, list[pa.Array]] = {header: [] for header in chosen}
+    rows = 0
+    for batch in batches:
+        rows += batch.num_rows
+        for header, kept in chunks.items():
+            kept.append(batch.column(header))
+            kept[-1].validate()
+            meter.add(needed_by(kept[-1], wanted))
+    columns = {h: pa.chunked_array(kept, schema.field(h).type) for h, kept in chunks.items()}
+    return raw_table_of(columns, schema, wanted, Origin(name, rows), rows)
+
+
+def raw_table_of(
+    columns: dict[str, pa.ChunkedArray], schema: pa.Schema, wanted: Wanted, origin: Origin, of: int
+) -> RawTable:
+    """The columns that were read, and any index that pandas stored only as a range.
+
+    The source has `of` rows in all.
+    """
+    # Where every column is read, they are a model's inputs or a suite's, which expect objects.
+    frame = {h: series_of(c, keep_vectors=wanted is not None) for h, c in columns.items()}
+    headers, index = list(schema.names), []
+    for level in _index_levels(schema):
+        if isinstance(level, str):
+            index.append(level)
+        elif level[0] not in headers and len(level[1]) == of:  # else rows were cut since
+            header, values = level
+            headers.append(header)
+            index.append(header)
+            if choose_headers([header], wanted, origin.name):
+                at = np.arange(origin.rows) if origin.positions is None else origin.positions
+                frame[header] = pd.Series(values.start + values.step * np.asarray(at, np.int64))
+    whole = pd.DataFrame(frame, pd.RangeIndex(origin.rows), copy=False)
+    return RawTable(whole, origin, tuple(headers), index_columns=tuple(index))
+
+
+def needed_by(chunk: pa.Array, wanted: Wanted) -> int:
+    """The memory for some cells, counting a dictionary's text once for each cell that has it."""
+    size: int = chunk.nbytes
+    if pa.types.is_dictionary(chunk.type) and _is_text(chunk.type.value_type):
+        size = pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
+    are_objects = pa.types.is_decimal(chunk.type) or (wanted is None and chunk.type.num_fields)
+    return column_bytes(len(chunk), size) + (2 * OBJECT_BYTES * len(chunk) if are_objects else 0)
+
+
+def series_of(column: pa.ChunkedArray, *, keep_vectors: bool = False) -> "pd.Series[Any]":
+    """The column as pandas reads it. A cell that pandas has no value for becomes Arrow's text.
+
+    `keep_vectors` leaves lists of numbers to Arrow, where they take a tenth of the memory.
+    """
+    with suppress(*UNCONVERTIBLE):
+        column = _decoded(column)
+        if keep_vectors and is_vector(column.type):
+            return pd.Series(pd.arrays.ArrowExtensionArray(column))
+        series: pd.Series[Any] = column.to_pandas(date_as_object=False)
+        return series.rename(None)
+    return pd.Series([_value_or_text(column, at) for at in range(len(column))], dtype=object)
+
+
+def arrow_cells(column: "pd.Series[Any]") -> pa.ChunkedArray:
+    """The cells of a column whose type is an `ArrowDtype`."""
+    cells = pa.array(column)
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def is_list(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
+    return any(test(kind) for test in tests)
+
+
+def is_vector(kind: pa.DataType) -> bool:
+    """Whether it is a list of numbers, or has the fields of a vector of Spark ML."""
+    if pa.types.is_struct(kind):
+        names, leaves = [field.name for field in kind], [field.type for field in kind]
+        is_spark = names == ["type", "size", "indices", "values"]
+        return is_spark and all(map(_is_number, leaves[:2])) and all(map(is_vector, leaves[2:]))
+    return is_list(kind) and _is_number(kind.value_type)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()))
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The same values, in a layout that both pandas and Arrow's functions know."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType) and not kind.extension_name.startswith("pandas."):
+        stored = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
+        return _decoded(stored)
+    if pa.types.is_run_end_encoded(kind):
+        return _decoded(pc.run_end_decode(column))
+    if str(kind) in ("string_view", "binary_view"):
+        column.cast(pa.binary_view()).validate(full=True)
+        return _decoded(column.cast(pa.large_string() if "string" in str(kind) else pa.binary()))
+    if kind in (pa.string(), pa.large_string()):
+        try:
+            column.validate(full=True)
+        except pa.ArrowInvalid:  # Parquet's writers do not all check that text is UTF-8
+            column = column.cast(pa.large_binary())
+            column.validate(full=True)
+    return column
+
+
+def _value_or_text(column: pa.ChunkedArray, at: int) -> Any:
+    with suppress(*UNCONVERTIBLE):
+        return column[at].as_py()
+    return " ".join(column.slice(at, 1).to_string().strip("[] \n").split())
+
+
+def _index_levels(schema: pa.Schema) -> list[str | tuple[str, range]]:
+    """What pandas says was the index: a column's name, or a name and a range of numbers."""
+    with suppress(ValueError, TypeError, LookupError, ArithmeticError):
+        return [
+            level
+            if isinstance(level, str)
+            else (str(level["name"]), range(level["start"], level["stop"], level["step"]))
+            for level in schema.pandas_metadata["index_columns"]
+            if isinstance(level, str) or level["name"] is not None
+        ]
+    return []
