@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
+from opmetrics.tables.checks.gx_engine import Validated, configure, validate_frame
+from opmetrics.tables.checks.suite_columns import Form, form_for, in_form, usual_column
 from opmetrics.tables.io.files import list_files
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.io.raw_table import Origin, RawTable, joint_name
-from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.table import Table
 from opmetrics.uris import public_uri
 
@@ -29,6 +30,8 @@ class Suite:
 
     name: str
     expectations: tuple[Expectation, ...]
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """The value of each `$PARAMETER`."""
 
     @property
     def columns(self) -> set[str] | None:
@@ -37,9 +40,10 @@ class Suite:
         for expectation in self.expectations:
             arguments = expectation.get("kwargs", {})
             named = [arguments[key] for key in _COLUMN_ARGUMENTS if key in arguments]
-            if not named or "row_condition" in arguments or "column_index" in arguments:
+            is_plain = named and all(isinstance(name, str) for name in named)
+            if not is_plain or "row_condition" in arguments or "column_index" in arguments:
                 return None
-            columns.update(map(str, named))
+            columns.update(named)
         return columns
 
 
@@ -75,8 +79,10 @@ def load_suite(locator: Locator) -> Suite | None:
     if others:
         raise InputError(f"{uri}: is several files. Set expectations to one suite.")
     try:
-        expectations = tuple(dict(entry) for entry in json.loads(content)["expectations"])
-        suite = Suite(public_uri(policy.expectations), expectations)
+        document = json.loads(content)
+        expectations = tuple(dict(entry) for entry in document["expectations"])
+        parameters = dict(document.get("suite_parameters") or {})
+        suite = Suite(public_uri(policy.expectations), expectations, parameters)
         _ = suite.columns
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
@@ -84,6 +90,11 @@ def load_suite(locator: Locator) -> Suite | None:
         ) from None
     if not expectations:
         raise InputError(f"{uri}: has no expectations. Add some, or remove the policy's key.")
+    if any("expectation_type" in entry for entry in expectations):
+        raise InputError(
+            f"{uri}: is a suite of Great Expectations 0.18 or earlier. Build it again with version "
+            "1, and save suite.to_json_dict() as JSON."
+        )
     return suite
 
 
@@ -113,66 +124,68 @@ def check_suite(
     """Check one table's files, as the user stored them, against the user's suite."""
     wanted = suite.columns
     names = [name for name in raw_tables[0].frame.columns if wanted is None or name in wanted]
+    # To the suite's author, pandas' index was no column, unless the suite says otherwise.
+    written = json.dumps([suite.expectations, suite.parameters])
+    index = {name for name in raw_tables[0].index_columns if json.dumps(name) not in written}
+    names = [name for name in names if name not in index]
     frames = [raw_table.frame.filter(names) for raw_table in raw_tables]
     frame = pd.concat(frames, ignore_index=True)
     origin = Origin(joint_name(raw_table.origin for raw_table in raw_tables), len(frame))
     whole = replace(raw_tables[0], frame=frame, origin=origin)
-    if whole.delimiter is not None:
-        frame = pd.DataFrame({n: Cells(whole, n).inferred(n in text_columns) for n in names})
-    return list(_run(frame, origin.name, suite))
+    usual = pd.DataFrame({n: usual_column(whole, n, text_columns) for n in names}, frame.index)
+    groups: dict[tuple[str, Form] | None, list[Any]] = {}
+    for each in _configured(suite):
+        header, form = each.kwargs.get("column"), form_for(each.type, each.kwargs, whole)
+        groups.setdefault((header, form) if form and header in names else None, []).append(each)
+    results: list[ExpectationResult] = []
+    for needs, group in groups.items():
+        checked = usual.copy(deep=False)
+        if needs is not None and (column := in_form(whole, *needs)) is not None:
+            checked[needs[0]] = column
+        results += _run(checked, origin.name, suite, group)
+    return results
 
 
 def _expect(name: str, **arguments: Any) -> Expectation:
     return {"type": f"expect_{name}", "kwargs": arguments}
 
 
-def _run(frame: pd.DataFrame, table: str, suite: Suite) -> Iterator[ExpectationResult]:
-    import great_expectations as gx
-    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
-
-    # Each call makes a new context, since one that is shared by threads gives wrong results.
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = {"globally": False}  # type: ignore[assignment]
-    asset = context.data_sources.add_pandas("opmetrics").add_dataframe_asset("predictions")
-    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
+def _configured(suite: Suite) -> list[Any]:
     try:
-        expectations = [
-            ExpectationConfiguration(
-                **{key: entry[key] for key in ("type", "kwargs", "severity") if key in entry}
-            ).to_domain_obj()
-            for entry in suite.expectations
-        ]
+        return [configure(entry, suite.parameters) for entry in suite.expectations]
+    except ImportError:
+        raise
     except Exception as error:  # it raises many unrelated types for a malformed expectation
         reason = " ".join(str(error.__cause__ or error).split())
-        raise InputError(f"{suite.name}: an expectation is not valid ({reason}).") from None
-    outcome = batch.validate(gx.ExpectationSuite("opmetrics", expectations), result_format="BASIC")
-    for result in outcome.results:
-        config = result.expectation_config
-        assert config is not None
-        arguments = config.to_json_dict()["kwargs"]
-        assert isinstance(arguments, dict)
-        arguments.pop("batch_id", None)
-        absent = [
-            arguments[k] for k in _COLUMN_ARGUMENTS if arguments.get(k, "") not in {*frame, ""}
-        ]
+        has_parameter = "$PARAMETER" in json.dumps(suite.expectations)
+        fix = " Give each $PARAMETER a value in suite_parameters." if has_parameter else ""
+        raise InputError(f"{suite.name}: an expectation is not valid ({reason}).{fix}") from None
+
+
+def _run(
+    frame: pd.DataFrame, table: str, suite: Suite, only: Sequence[Any] = ()
+) -> Iterator[ExpectationResult]:
+    """Run the suite, or `only` some of its expectations, as they were configured."""
+    for result in validate_frame(frame, only or _configured(suite)):
+        named = (result.arguments[key] for key in _COLUMN_ARGUMENTS if key in result.arguments)
+        is_absent = any(name not in frame for name in named)
         yield ExpectationResult(
             table=table,
             suite=suite.name,
-            expectation=config.type,
-            arguments=arguments,
-            success=bool(result.success),
-            critical=config.severity == "critical",
-            found="there is no such column" if absent else _found(result),
+            expectation=result.type,
+            arguments=result.arguments,
+            success=result.success,
+            critical=result.severity == "critical",
+            found="there is no such column" if is_absent else _found(result),
         )
 
 
-def _found(result: Any) -> str:
-    details = result.to_json_dict()["result"]
+def _found(result: Validated) -> str:
+    details = result.details
     if "unexpected_count" in details:
         examples = ", ".join(map(str, details.get("partial_unexpected_list", [])[:3]))
         count = f"{details['unexpected_count']:,} unexpected values"
         return f"{count}, such as {examples}" if examples else count
     if "observed_value" in details:
         return f"found {str(details['observed_value'])[:200]}"
-    raised = [info for info in result.exception_info.values() if hasattr(info, "exception_message")]
-    return f"it could not run ({raised[0].exception_message})" if raised else "no detail given"
+    return f"it could not run ({result.error})" if result.error else "no detail given"
