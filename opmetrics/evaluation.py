@@ -49,12 +49,9 @@ def fit_decision(policy: Policy, data: Dataset, model: str) -> FittedDecision:
 
 def doubts_about_table(policy: Policy, table: Source, resolvers: Resolvers) -> list[str]:
     """What the gate would say of a table as the champion's, whoever the challenger is."""
-    try:
-        data = _load_tables(policy, table, None, resolvers, validate=False)
-        kind, fitted = kind_of(policy, data), fit_decision(policy, data, CHALLENGER)
-        result = assess(kind, data, {CHALLENGER: fitted}, RegistryContext())
-    except InputError as error:
-        return list(error.problems)
+    data = _load_tables(policy, table, None, resolvers, validate=False)
+    kind, fitted = kind_of(policy, data), fit_decision(policy, data, CHALLENGER)
+    result = assess(kind, data, {CHALLENGER: fitted}, RegistryContext())
     itself = RivalDecision("itself", CHALLENGER, fitted.decision)
     totals = CostComparison(kind, data, fitted.decision, itself).totals
     if (evidence := check_evidence(kind, totals)).outcome != "pass":

@@ -87,12 +87,19 @@ def init(
         output.write_text(draft_text(keys), encoding="utf-8")
     except OSError as error:
         raise InputError(f"{output}: cannot write the policy ({error.strerror}).") from None
-    policy = Policy.load(output)
+    try:
+        policy = Policy.load(output)
+        doubts = doubts_about_table(policy, table, RESOLVERS)
+    except InputError as error:
+        output.unlink()
+        say(draft_text(keys))
+        note = f"So {output} was not written. If a key is the fix, add it to the draft above."
+        raise InputError(*error.problems, note) from None
     named = policy.to_dict()["columns"]
     named |= {f"score of {key}": name for key, name in named.pop("scores", {}).items()}
-    found = [f"{key}: {name}" for key, name in named.items() if name]
+    found = [f"{key}: {name or 'none'}" for key, name in named.items()]
     say(f"Wrote {output}. Check its columns ({', '.join(found)}).")
-    for doubt in doubts_about_table(policy, table, RESOLVERS):
+    for doubt in doubts:
         say(f"Warning: {doubt}", "yellow")
     say(f"Next: {shlex.join(['opmetrics', 'evaluate', str(output), public_uri(table)])}")
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from opmetrics.errors import InputError
 from opmetrics.names import fold
-from opmetrics.policy.draft import Example
+from opmetrics.policy.draft import NO_COLUMN, Example, stated
 from opmetrics.tables.io.locating import address_of
 from opmetrics.tables.parsing.column_guessing import ColumnGuesser
 from opmetrics.uris import public_uri
@@ -103,12 +103,19 @@ class Draft(ABC):
                 columns[key] = required[key]
             elif key in self.optional_columns:
                 columns |= self._optional_column(key, {*required.values(), *columns.values()})
+        for key in ("id", "split"):  # a column of that name is read, unless the policy says no
+            if key not in stated(columns) and key in map(fold, self.guesser.headers):
+                columns[key] = NO_COLUMN
         return columns
 
     def _optional_column(self, key: str, taken: set[str]) -> dict[str, str]:
         free = [header for header in self.guesser.candidates(key) if header not in taken]
         # A column that is only called weight may as well be in kilograms.
-        if len(free) == 1 and (key != "weight" or "sampl" in fold(free[0])):
+        if (
+            len(free) == 1
+            and (key != "weight" or "sampl" in fold(free[0]))
+            and self.guesser.can_be(free[0], key)
+        ):
             return {key: free[0]}
         example = free[0] if free and free[0].isprintable() else _EXAMPLE_COLUMNS.get(key)
         return {key: Example(example)} if example else {}

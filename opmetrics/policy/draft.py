@@ -53,10 +53,18 @@ class OnOneLine(dict[str, str]):
     """A mapping that is written between braces."""
 
 
+class Null(str):
+    """A value that is written as YAML's null."""
+
+
+NO_COLUMN = Null("null")
+
+
 def stated(keys: Mapping[str, Any]) -> dict[str, Any]:
     """The keys that are not examples."""
     inner = {k: stated(v) if isinstance(v, Mapping) else v for k, v in keys.items()}
-    return {k: v for k, v in inner.items() if v != {} and not isinstance(v, Example)}
+    kept = {k: v for k, v in inner.items() if v != {} and not isinstance(v, Example)}
+    return {k: None if isinstance(v, Null) else v for k, v in kept.items()}
 
 
 def draft_text(keys: Mapping[str, Any]) -> str:
@@ -96,4 +104,4 @@ def _scalar(value: str) -> str:
     """Quoted unless it is plainly one word, so that a column's name can add no key."""
     is_plain = re.fullmatch(r"[\w./][\w./{}%-]*", value) and value.lower() != "null"
     quoted = json.dumps(value, ensure_ascii=not value.isprintable())
-    return value if is_plain else quoted
+    return value if is_plain or isinstance(value, Null) else quoted

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from opmetrics import InputError, Policy
+from opmetrics import InputError, Policy, evaluate
 from opmetrics.cli.app import app
 from tests.support.data import GRADING, graded, on_sites, simulated
 
@@ -171,3 +171,54 @@ def test_events_that_are_moments_with_costs_of_their_own():
     keys = Policy.load("policy.yaml").to_dict()
     assert keys["events"]["columns"] == {"entity": "engine", "at": "failed"}
     assert (keys["events"]["before"], keys["costs"]["false_negative"]) == ("10", "Repair")
+
+
+def test_a_label_that_is_only_the_score_cut_in_two_is_not_taken_for_the_truth():
+    rows = simulated(2).rename(columns={"label": "y_true"})
+    rows["label"] = (rows["score"] > 0.5).astype(int)
+    with pytest.raises(InputError, match=r"Which column is the label \(label, y_true\)"):
+        init(rows, *COSTS)
+    init(rows, *COSTS, answers="y_true\n")
+    assert Policy.load("policy.yaml").columns.label == "y_true"
+
+
+FEW = simulated(2, rows=400).drop(columns="split")
+PAIRS = [[1 - score, score] for score in FEW["score"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "columns"),
+    [
+        (FEW.assign(id=FEW.id % 40).to_csv(), ["--entity", "id"], {"entity": "id", "id": None}),
+        (FEW.assign(id=1).to_csv(), [], {"id": None}),
+        (FEW.assign(time="03/04/2026", device=None, sample_weight=-1).to_csv(), [], {"id": "id"}),
+        (FEW.assign(score=PAIRS).to_json(orient="records", lines=True), [], {"id": "id"}),
+        (
+            '"","p","y",""\n' + FEW[["score", "label", "id"]].to_csv(header=False),
+            [],
+            {"label": "y", "score": "p"},
+        ),
+    ],
+    ids=["entity id", "constant id", "unusable options", "pairs", "unnamed columns"],
+)
+def test_what_is_written_runs(text, arguments, columns):
+    Path("t.txt").write_text(text)
+    CliRunner().invoke(app, ["init", "t.txt", *COSTS, *arguments], catch_exceptions=False)
+    named = Policy.load("policy.yaml").to_dict()["columns"]
+    assert named == {"label": "label", "score": "score"} | columns
+    assert evaluate("policy.yaml", "t.txt").data.tables["challenger"].rows == 400
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (FEW.assign(split=["train", "test"] * 200), '"train" is neither'),
+        (FEW.assign(split=["calibration", "test"] * 200, device=FEW.id % 7), "in both splits"),
+        (FEW.assign(score=FEW.score.mask(FEW.id == 3)), "the cell is empty"),
+    ],
+)
+def test_what_would_not_run_is_shown_and_not_written(rows, message):
+    rows.to_csv("t.csv")
+    done = CliRunner().invoke(app, ["init", "t.csv", *COSTS])
+    assert message in str(done.exception) and "policy.yaml was not written" in str(done.exception)
+    assert "false_negative: 9" in done.stdout and not Path("policy.yaml").exists()
