@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from opmetrics import InputError, Policy
+from opmetrics import InputError, Policy, evaluate
 from opmetrics.metrics.episodes import persist
 from opmetrics.tables.io.formats import workbook
 from opmetrics.tables.io.reading import read_raw_tables
@@ -105,16 +105,28 @@ def test_a_workbook_beyond_a_limit(monkeypatch):
     assert "MB when it is unpacked" in problems(path)[0]
 
 
-@pytest.mark.parametrize("statistics", [True, False])
-def test_a_repeated_text_is_measured_before_it_is_written_out(monkeypatch, statistics):
-    site = pa.DictionaryArray.from_arrays(np.arange(20_000) % 2, ["a" * 4_000, "b" * 4_000])
+@pytest.mark.parametrize(
+    ("in_lists", "options"),
+    [
+        (False, {}),
+        (False, {"write_statistics": False}),
+        (False, {"use_dictionary": False}),
+        (False, {"use_dictionary": False, "column_encoding": {"site": "DELTA_BYTE_ARRAY"}}),
+        (True, {}),
+    ],
+    ids=["dictionary", "no statistics", "compressed", "shared starts", "in lists"],
+)
+def test_a_repeated_text_is_measured_before_it_is_written_out(monkeypatch, in_lists, options):
+    site = pa.repeat("a" * 2_000, 20_000)
+    site = pa.ListArray.from_arrays(np.arange(20_001), site) if in_lists else site
     rows = pa.table({"label": [0] * 20_000, "score": [0.5] * 20_000, "site": site})
-    pyarrow.parquet.write_table(rows, "t.parquet", store_schema=False, write_statistics=statistics)
+    pyarrow.parquet.write_table(rows, "t.parquet", **options)
     monkeypatch.setenv("OPMETRICS_MEMORY_MB", "20")
     pool, default = pa.proxy_memory_pool(pa.default_memory_pool()), pa.default_memory_pool()
     pa.set_memory_pool(pool)
     try:
-        assert "is too large for memory" in problems("t.parquet", columns={"entity": "site"})[0]
+        with pytest.raises(InputError, match="is too large for memory"):
+            evaluate(fixed(0.5, columns={"entity": "site"}), "t.parquet", validate=False)
         assert 0 < pool.max_memory() < 20e6
         assert len(typed("t.parquet").frame) == 20_000
     finally:
@@ -150,3 +162,9 @@ def test_persistence_over_many_short_series_takes_memory_for_their_rows_only(k, 
     expected = windows.apply(lambda window: np.sort(window)[-k], raw=True).fillna(-np.inf)
     assert found.tolist() == expected.tolist()
     assert peak < 50 * score.nbytes
+
+
+def test_long_text_that_is_read_in_steps_stays_with_its_rows():
+    rows = table(np.linspace(0, 1, 2_500), 0, id=[f"{n:x<300}" for n in range(2_500)])
+    rows.to_parquet("t.parquet", use_dictionary=False, row_group_size=1_100)
+    assert typed("t.parquet").sha256 == typed(rows).sha256

@@ -17,6 +17,9 @@ _WRITTEN_OUT = {
     **dict.fromkeys((pa.string(), pa.large_string(), pa.string_view()), pa.large_string()),
     **dict.fromkeys((pa.binary(), pa.large_binary(), pa.binary_view()), pa.large_binary()),
 }
+_LONG_TEXT = 256
+"""Bytes in a cell, on average."""
+_ROWS_IN_A_STEP = 1_024
 
 
 def read_parquet(
@@ -32,17 +35,22 @@ def read_parquet(
         chosen = choose_headers(schema.names, wanted, file.name)
         texts = {header for header in chosen if schema.field(header).type in _WRITTEN_OUT}
         repeating = _repeating(footer, groups, texts)
-        table = pyarrow.parquet.ParquetFile(
+        unbounded = _unbounded(footer, groups, schema, set(chosen) - set(repeating))
+        reader = pyarrow.parquet.ParquetFile(
             stream,
             metadata=footer,
             read_dictionary=repeating,
             pre_buffer=not file.is_local,  # fewer requests, for more memory
             page_checksum_verification=True,
-        ).read_row_groups(groups, chosen)
-        columns = {header: table.column(header) for header in chosen}
-        if chosen and table.num_rows != origin.rows:
-            raise pa.ArrowInvalid(f"it has {table.num_rows:,} of its {origin.rows:,} rows")
-        meter.add(sum(needed_by(c, wanted) for each in columns.values() for c in each.chunks))
+        )
+        table = reader.read_row_groups(groups, [h for h in chosen if h not in unbounded])
+        meter.add(sum(needed_by(c, wanted) for each in table.columns for c in each.chunks))
+        columns = {
+            h: _read_in_steps(reader, groups, h, wanted, meter) if h in unbounded else table[h]
+            for h in chosen
+        }
+        for rows in set(map(len, columns.values())) - {origin.rows}:
+            raise pa.ArrowInvalid(f"it has {rows:,} of its {origin.rows:,} rows")
         for header in repeating:
             kind = _WRITTEN_OUT[schema.field(header).type]
             chunks = [c.dictionary.cast(kind).take(c.indices) for c in columns[header].chunks]
@@ -70,6 +78,39 @@ def _repeating(footer: Any, groups: Sequence[int], texts: set[str]) -> list[str]
             has_delta = any("DELTA" in each for chunk in chunks for each in chunk.encodings)
             found += [header] if any(map(may_repeat, chunks)) and not has_delta else []
     return found
+
+
+def _unbounded(
+    footer: Any, groups: Sequence[int], schema: pa.Schema, headers: set[str]
+) -> set[str]:
+    """The columns of text that is long, or whose length the footer does not tell."""
+
+    def may_be_long(chunk: Any) -> bool:
+        is_long = chunk.total_uncompressed_size > _LONG_TEXT * chunk.num_values
+        return is_long or "DELTA_BYTE_ARRAY" in chunk.encodings  # this stores a shared start once
+
+    found = set()
+    for at in range(footer.num_columns):
+        leaf = footer.schema.column(at)
+        header = leaf.path if leaf.path in headers else leaf.path.partition(".")[0]
+        if leaf.physical_type != "BYTE_ARRAY" or header not in headers:
+            continue
+        kind, chunks = schema.field(header).type, (footer.row_group(g).column(at) for g in groups)
+        if kind.num_fields or (kind in _WRITTEN_OUT and any(map(may_be_long, chunks))):
+            found.add(header)
+    return found
+
+
+def _read_in_steps(
+    reader: Any, groups: Sequence[int], header: str, wanted: Wanted, meter: MemoryMeter
+) -> pa.ChunkedArray:
+    """One column, which is measured as it grows."""
+    chunks = []
+    for group in groups:
+        for batch in reader.iter_batches(_ROWS_IN_A_STEP, [group], [header]):
+            chunks.append(batch.column(header))
+            meter.add(needed_by(chunks[-1], wanted))
+    return pa.chunked_array(chunks, reader.schema_arrow.field(header).type)
 
 
 def _origin(footer: Any, groups: Sequence[int] | None, name: str) -> Origin:
