@@ -13,8 +13,9 @@ from opmetrics.tables.io.arrow import arrow_cells, is_vector, series_of
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.parsing.cells import Cells
 
-Form = Literal["dates", "naive times", "zoned times", "text"]
+Form = Literal["dates", "naive times", "zoned times", "text", "dates as text", "times as text"]
 """What an expectation may need its column to be, beyond what the column is by default."""
+_DATE = r"\d{4}-\d\d-\d\d"
 
 
 def usual_column(table: RawTable, header: str, text_columns: Set[str]) -> "pd.Series[Any]":
@@ -33,16 +34,30 @@ def form_for(kind: str, arguments: Mapping[str, Any], table: RawTable) -> Form |
             return "naive times" if bound.tzinfo is None else "zoned times"
         if isinstance(bound, date):
             return "dates"
-    names_text = any(isinstance(value, str) for value in arguments.get("value_set") or ())
+    values = list(arguments.get("value_set") or ())
+    if values and all(isinstance(value, str) and re.match(_DATE, value) for value in values):
+        are_dates = all(re.fullmatch(_DATE, value) for value in values)
+        return "dates as text" if are_dates else "times as text"
+    names_text = any(isinstance(value, str) for value in values)
     is_about_text = names_text or re.search("regex|lengths|strftime|parseable", kind)
     return "text" if is_about_text and arguments.get("column") in table.folder_columns else None
 
 
 def in_form(table: RawTable, header: str, form: Form) -> "pd.Series[Any] | None":
-    """None if a cell cannot take that form. The expectation then fails on the column as it is."""
+    """None leaves the column as it is, as when one of its cells cannot take that form."""
     cells = Cells(table, header)
     if form == "text":
         return cells.raw.astype(object)
+    if form in ("dates as text", "times as text"):
+        if table.delimiter is not None:
+            return None  # it is text already
+        midnight = "T00:00:00" if form == "dates as text" else ""
+        return cells.stored.astype(object).map(
+            lambda cell: (
+                cell.isoformat().removesuffix(midnight) if isinstance(cell, date) else cell
+            ),
+            na_action="ignore",
+        )
     times = cells.raw
     if times.dtype.kind != "M":
         filled = np.asarray(cells.text() != "")

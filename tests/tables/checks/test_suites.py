@@ -60,13 +60,15 @@ def test_a_suite_passes_however_the_table_is_stored(source):
         expect("table_column_count_to_equal", value=5),
         between("year", {"$PARAMETER": "first - 1"}, 2026),
         expect("column_values_to_be_in_set", column="year", value_set=[2025, 2026]),
+        expect("column_values_to_be_in_set", column="day", value_set=list(ROWS["day"][:2])),
         between("day", date(2026, 3, 5)),
+        expect("column_values_to_not_be_in_set", column="day", value_set=[date(2026, 3, 5)]),
     ]
     parameters = {"first": 2026, "last": "2026-03-05T10:00:00"}
     found = failures(
         ROWS if source == "frame" else source, expectations, suite_parameters=parameters
     )
-    assert found == ["day: 1 unexpected values, such as 2026-03-04"]
+    assert sorted(found) == [f"day: 1 unexpected values, such as 2026-03-0{n}" for n in (4, 5)]
 
 
 def test_a_suite_may_take_a_folders_name_for_text_and_an_index_for_a_column():
