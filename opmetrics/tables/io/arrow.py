@@ -17,6 +17,8 @@ UNCONVERTIBLE = (
     *(ValueError, TypeError, ArithmeticError, LookupError),
 )
 """What Arrow and pandas raise between them for a value that Python has no type for."""
+_VIEWS = (pa.string_view(), pa.binary_view())
+"""The layout of text that Polars uses, in which many cells may point at the same bytes."""
 
 
 def read_batches(
@@ -61,12 +63,26 @@ def raw_table_of(
 
 
 def needed_by(chunk: pa.Array, wanted: Wanted) -> int:
-    """The memory for some cells, counting a dictionary's text once for each cell that has it."""
-    size: int = chunk.nbytes
+    """The memory for some cells, counting a shared text once for each cell that has it."""
     if pa.types.is_dictionary(chunk.type) and _is_text(chunk.type.value_type):
-        size = pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
+        size = pc.sum(_lengths(chunk.dictionary).take(chunk.indices)).as_py() or 0
+    elif chunk.type in _VIEWS:
+        size = pc.sum(_lengths(chunk)).as_py() or 0
+    else:
+        try:
+            size = chunk.nbytes
+        except pa.ArrowTypeError:  # older versions cannot tell which part of a buffer a view uses
+            size = chunk.get_total_buffer_size()
     are_objects = pa.types.is_decimal(chunk.type) or (wanted is None and chunk.type.num_fields)
     return column_bytes(len(chunk), size) + (2 * OBJECT_BYTES * len(chunk) if are_objects else 0)
+
+
+def _lengths(texts: pa.Array) -> pa.Array:
+    """The bytes of each text. Arrow has no function for views, whose first four bytes say it."""
+    if texts.type not in _VIEWS:
+        return pc.binary_length(texts)
+    views = np.frombuffer(texts.buffers()[1] or b"", np.int32, 4 * len(texts), 16 * texts.offset)
+    return pa.array(views[::4], mask=texts.is_null().to_numpy(zero_copy_only=False))
 
 
 def series_of(column: pa.ChunkedArray, *, keep_vectors: bool = False) -> "pd.Series[Any]":
@@ -108,7 +124,7 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), *_VIEWS)
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -119,7 +135,7 @@ def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return _decoded(stored)
     if pa.types.is_run_end_encoded(kind):
         return _decoded(pc.run_end_decode(column))
-    if str(kind) in ("string_view", "binary_view"):
+    if kind in _VIEWS:
         column.cast(pa.binary_view()).validate(full=True)
         return _decoded(column.cast(pa.large_string() if "string" in str(kind) else pa.binary()))
     if kind in (pa.string(), pa.large_string()):

@@ -99,7 +99,10 @@ def _entries(cell: Any) -> list[float]:
         elif hasattr(cell, "toArray"):  # PySpark's own vectors, as `toPandas` leaves them
             cell = cell.toArray()
         if isinstance(cell, list | tuple | np.ndarray):
-            return [np.nan if entry is None else float(entry) for entry in cell[:3]]
+            return [
+                np.nan if entry is None or isinstance(entry, np.ndarray) else float(entry)
+                for entry in cell[:3]
+            ]
     return []
 
 

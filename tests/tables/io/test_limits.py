@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -162,6 +163,13 @@ def test_persistence_over_many_short_series_takes_memory_for_their_rows_only(k, 
     expected = windows.apply(lambda window: np.sort(window)[-k], raw=True).fillna(-np.inf)
     assert found.tolist() == expected.tolist()
     assert peak < 50 * score.nbytes
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical])
+def test_a_text_that_polars_keeps_once_counts_for_each_row(monkeypatch, kind):
+    one = pl.DataFrame({"label": [0], "score": [0.5], "id": pl.Series(["a" * 2_000], dtype=kind)})
+    monkeypatch.setenv("OPMETRICS_MEMORY_MB", "20")
+    assert "is too large for memory" in problems(one[[0] * 20_000])[0]
 
 
 def test_long_text_that_is_read_in_steps_stays_with_its_rows():
