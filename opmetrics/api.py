@@ -34,7 +34,8 @@ def evaluate(
 
     Args:
         policy: A `Policy`, a mapping with its keys, or the path of its YAML file.
-        table: The challenger's predictions, as a DataFrame, a path or a URI.
+        table: The challenger's predictions, as a path, a URI, or a frame of pandas, Polars or
+            any library with Arrow's stream interface.
         champion: The champion's predictions on the same rows. Without it, and without
             `columns.champion_score`, the result describes one model and has no verdict.
         validate: False skips Great Expectations, and no other check.
@@ -69,7 +70,7 @@ def request_labels(
     Args:
         policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It needs a fixed
             threshold, or else the calibration rows need labels.
-        table: The challenger's predictions on all rows, as a DataFrame, a path or a URI.
+        table: The challenger's predictions on all rows, as a frame, a path or a URI.
         champion: The champion's on the same rows. None where `columns.champion_score` has them.
         budget: About how many rows to pick.
         seed: The same seed picks the same rows.
