@@ -74,7 +74,8 @@ class Cells:
     def numbers(self, *, may_be_empty: bool = False) -> Floats:
         """Finite float64 numbers, with NaN for each cell that is refused or empty."""
         if types.is_numeric_dtype(self.raw) and not types.is_complex_dtype(self.raw):
-            values = self.raw.to_numpy(dtype=np.float64, na_value=np.nan)
+            with np.errstate(invalid="ignore"):  # widening some NaNs warns, and they are refused
+                values = self.raw.to_numpy(dtype=np.float64, na_value=np.nan)
             empty = np.isnan(values)
         else:
             text = self.text()
