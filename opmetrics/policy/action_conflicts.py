@@ -67,7 +67,11 @@ def _score_for_each(policy: PolicyKeys) -> Iterator[Conflict]:
         yield "calibration", f"{policy.calibration} is for one score. Use auto or none."
     names = [fold(name) for name in (columns.label, *columns.scores.values())]
     if len(set(names)) < len(names):
-        yield "columns.scores", "needs a column of its own for each class, apart from the label."
+        yield (
+            "columns.scores",
+            "needs a column of its own for each class, apart from the label. If one column holds a "
+            "list of scores, write each entry to a column of the table.",
+        )
 
 
 def _every_class(

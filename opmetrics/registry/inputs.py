@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import AfterValidator
-
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from opmetrics import InputError, Policy, evaluate
 from opmetrics.cli.app import app
-from tests.support.data import GRADING, graded, on_sites, simulated
+from tests.support.data import GRADE_COLUMNS, GRADING, graded, on_sites, simulated
 
 COSTS = ["--false-positive", "1", "--false-negative", "9"]
 
@@ -171,6 +171,13 @@ def test_events_that_are_moments_with_costs_of_their_own():
     keys = Policy.load("policy.yaml").to_dict()
     assert keys["events"]["columns"] == {"entity": "engine", "at": "failed"}
     assert (keys["events"]["before"], keys["costs"]["false_negative"]) == ("10", "Repair")
+
+
+def test_actions_say_what_to_do_with_a_list_of_scores():
+    rows = graded(2, rows=100)
+    rows = rows[["label"]].assign(probability=rows[list(GRADE_COLUMNS)].to_numpy().tolist())
+    with pytest.raises(InputError, match='If it is an entry of "probability", write each to a'):
+        init(rows, "--costs", "pass: {ok: 0, scratch: 4, dent: 9}, review: 1")
 
 
 def test_a_label_that_is_only_the_score_cut_in_two_is_not_taken_for_the_truth():

@@ -77,7 +77,9 @@ class ActionsDraft(Draft):
             f'Which column is the score for "{name}" ({", ".join(self.guesser.headers[:20])})?'
         )
         if not (answer := self.ask(question)):
-            raise InputError(f'{question} Answer it, or call that column "p_{name}".')
+            lists = [header for header in self.guesser.headers if self.guesser.has_vectors(header)]
+            split = f' If it is an entry of "{lists[0]}", write each to a column.' if lists else ""
+            raise InputError(f'{question} Answer it, or call that column "p_{name}".{split}')
         return self.guesser.header(answer)
 
 

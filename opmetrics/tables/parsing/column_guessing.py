@@ -119,6 +119,9 @@ class ColumnGuesser:
         pairs = pairs_in(cells.stored)
         return pd.Series(cells.numbers() if pairs is None else pairs[:, 1])
 
+    def has_vectors(self, header: str) -> bool:
+        return pairs_in(self.raw_table.frame[header]) is not None
+
     def has_dates(self, header: str) -> bool:
         return Cells(self.raw_table, header).times().dtype.kind == "M"
 

@@ -93,7 +93,8 @@ def _read(cells: Cells, column: Column, policy: Policy, seen: _SeenLabels) -> An
             seen.negative.update([] if negative is None else [negative])
             return positive
     if column.role == "score":
-        numbers = read_scores(cells, policy, seen.negative, may_be_empty=column.may_be_empty)
+        labels = seen.negative | seen.every
+        numbers = read_scores(cells, policy, labels, may_be_empty=column.may_be_empty)
     else:
         numbers = cells.numbers(may_be_empty=column.may_be_empty)
     if column.role == "amount":

@@ -17,18 +17,26 @@ from opmetrics.policy import Policy
 from opmetrics.tables.io.arrow import arrow_cells, is_vector, series_of
 from opmetrics.tables.parsing.cells import Cells
 
+_FIX_FOR_CLASSES = (
+    "A list does not say which entry is which class. Write a column for each class, such as p_ok, "
+    "and name them in columns.scores."
+)
 _ROUNDING = 0.011
 """How far from 1 two probabilities may add up, if each was rounded to two decimals."""
 _FIX = "Write the positive class's score alone."
 _NO_PAIR = (np.nan, np.nan)
 
 
-def read_scores(
-    cells: Cells, policy: Policy, negative_labels: Set[str], *, may_be_empty: bool
-) -> Floats:
-    """One score for each row. Of a pair, the first entry is class 0 and the second is class 1."""
+def read_scores(cells: Cells, policy: Policy, labels: Set[str], *, may_be_empty: bool) -> Floats:
+    """One score for each row. Of a pair, the first entry is class 0 and the second is class 1.
+
+    `labels` are those seen in the table, in the form that is compared.
+    """
     if (pairs := pairs_in(cells.stored)) is None:
         return cells.numbers(may_be_empty=may_be_empty)
+    if policy.columns.scores:
+        cells.refuse(np.ones(len(pairs), dtype=bool), "is not one class's score", _FIX_FOR_CLASSES)
+        return np.full(len(pairs), np.nan)
     is_pair = np.isfinite(pairs[:, 0]) & np.isfinite(pairs[:, 1])
     faulty = ~is_pair & (cells.text() != "").to_numpy() if may_be_empty else ~is_pair
     cells.refuse(faulty, "is not a pair of finite numbers", _FIX)
@@ -39,11 +47,20 @@ def read_scores(
     is_whole |= (abs(totals) <= 1e-6) & (policy.score_type != "probability")
     fix = f"{_FIX} Of two logits, that is its own less the other."
     cells.refuse(is_pair & ~is_whole, "does not add up to 1", fix)
-    positive = "1" if policy.positive_label is None else label_key(policy.positive_label)
-    if positive not in ("0", "1") or negative_labels - ({"0", "-1"} if positive == "1" else {"1"}):
+    if (entry := _positive_entry(policy, labels)) is None:
         rule = "does not say which entry is which class, since the labels are not 0 and 1"
         cells.refuse(is_pair, rule, _FIX)
-    return np.where(is_whole, pairs[:, int(positive != "0")], np.nan)
+    return np.where(is_whole, pairs[:, entry or 0], np.nan)
+
+
+def _positive_entry(policy: Policy, labels: Set[str]) -> int | None:
+    """Where the positive class is in a pair, if the labels are numbers that say so."""
+    named = policy.positive_label or "1"
+    positive = set(map(label_key, named if isinstance(named, tuple) else [named]))
+    others = {*labels, *map(label_key, policy.classes if policy.kind == "actions" else ())}
+    if positive == {"1"} and others <= {"1", "0", "-1"}:
+        return 1
+    return 0 if positive == {"0"} and others <= {"0", "1"} else None
 
 
 def pairs_in(column: "pd.Series[Any]") -> Floats | None:

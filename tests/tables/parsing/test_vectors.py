@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from tests.support.data import table
+from opmetrics import InputError, evaluate
+from tests.support.data import GRADE_COLUMNS, GRADING, graded, simulated, table
 from tests.support.reading import problems, typed
 
 SCORES, LABELS = [0.25, 0.875, 0.0, 1.0], [0, 1, 0, 1]
@@ -75,6 +76,8 @@ def test_a_pair_of_margins():
         ([-0.5, 1.5], [0, 1], {}, "is not a probability"),
         ([0.1, 0.9], ["ok", "fault"], {"positive_label": "fault"}, "which entry is which class"),
         ([0.1, 0.9], [1, 2], {"positive_label": 1}, "which entry is which class"),
+        ([0.1, 0.9], [1, 2], {"positive_label": [1]}, "which entry is which class"),
+        ([0.1, 0.9], [0, 1], {"positive_label": [1, 2]}, "which entry is which class"),
         ([0.1, 0.9], [[0], []], {}, 'row 2, column "label": the cell is empty'),
         ([0.1, 0.9], [[1, 0], [0, 1]], {}, 'the labels are "[0, 1]", "[1, 0]"'),
     ],
@@ -82,3 +85,27 @@ def test_a_pair_of_margins():
 def test_a_pair_is_never_guessed_at(make, last, labels, keys, message):
     rows = make({"score": [[0.5, 0.5], last], "label": labels})
     assert message in problems(rows, **keys)[0]
+
+
+def test_actions_take_a_pair_only_for_the_classes_0_and_1():
+    def policy(other):
+        return {"kind": "actions", "costs": {"pass": {other: 0, 1: 50}, "review": 6}}
+
+    rows = simulated(2, rows=400).astype({"label": int})
+    paired = rows.assign(score=[[1 - score, score] for score in rows["score"]])
+    found, right = (evaluate(policy(0), each, validate=False) for each in (paired, rows))
+    assert found.challenger.metrics == right.challenger.metrics
+    with pytest.raises(InputError, match="which entry is which class"):
+        evaluate(policy(2), paired.replace({"label": {0: 2}}), validate=False)
+
+
+def test_actions_need_a_list_of_more_classes_as_a_column_for_each():
+    rows = graded(2, rows=400)
+    listed = rows.assign(p_ok=rows[list(GRADE_COLUMNS)].to_numpy().tolist())
+    with pytest.raises(InputError, match="Write a column for each class"):
+        evaluate(GRADING, listed, validate=False)
+    in_one = {"columns": {"scores": dict.fromkeys(GRADING["columns"]["scores"], "p_ok")}}
+    with pytest.raises(InputError, match="write each entry to a column"):
+        evaluate(GRADING | in_one, listed, validate=False)
+    listed[list(GRADE_COLUMNS)] = listed["p_ok"].tolist()
+    assert evaluate(GRADING, listed, validate=False).data.tables["challenger"].rows == 400
