@@ -132,9 +132,10 @@ def _secrets_in_text(text: str, found: re.Match[str]) -> Iterator[Extent]:
     """A URI in a sentence ends at a space, unless that leaves its password without an `@`."""
     uri = found[0]
     scheme, _, rest = uri.partition("://")
+    port = r"\d{4,5}" if is_database_scheme(scheme) else r"\d+"
     if re.match(r"[^/:@]*:\d+/", rest) and not is_database_scheme(scheme):
         uri = uri[: uri.index("/", len(scheme) + 3)]  # a port, and the path may hold an "@"
-    elif re.fullmatch(r"[^/:\[]*:(?!\d+(?:[^\w@]|$)|/)[^@]*", rest):
+    elif re.fullmatch(rf"[^/:\[]*:(?!{port}(?:[^\w@]|$)|/)[^@]*", rest):
         more = re.compile(r"[^@\n]{0,200}@\S*").match(text, found.end())
         uri += more[0] if more else ""
     for position in (0, *(chained.start() + 2 for chained in _CHAINED.finditer(uri))):

@@ -31,6 +31,7 @@ HIDDEN = {
     "postgresql://me@corp:SECRET@host/db": "postgresql://me@corp:***@host/db",
     "postgresql://me:12/SECRET@host/db": "postgresql://me:***@host/db",
     "postgresql://me:open sesame@host/db": "postgresql://me:***@host/db",
+    "postgresql://me@corp:12/open sesame@host/db": "postgresql://me@corp:***@host/db",
     "https://ghp_token@host/repo": "https://***@host/repo",
     "s3://b/k?X-Amz-Signature=abc&part=1": "s3://b/k?X-Amz-Signature=***&part=1",
     "https://h/x?a=1&access_token=abc": "https://h/x?a=1&access_token=***",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from opmetrics.errors import InputError, redact
+from opmetrics.errors import InputError
 from opmetrics.gate.context import RegistryContext
 from opmetrics.kinds.base import FittedDecision
 from opmetrics.loading import load_versions
@@ -22,6 +22,7 @@ from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks import judge_models
 from opmetrics.tasks.inputs import InForce
 from opmetrics.tasks.stages import RESOLVERS, TASK_STAGES
+from opmetrics.uris import public_uri
 
 
 def load_champion(
@@ -63,7 +64,7 @@ def report_live(live: Live, state: State, in_force: InForce, batch: str | None, 
 def checked_override(override: str | None) -> str | None:
     if override is not None and not override.strip():
         raise InputError("An override needs a reason, which the history keeps.")
-    return override and redact(override)
+    return override and public_uri(override)
 
 
 def stamped(result: Result, in_force: InForce, *notes: str) -> Result:

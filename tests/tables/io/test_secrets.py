@@ -67,7 +67,7 @@ def test_a_password_is_kept_nowhere(project, database, caplog, user, password):
         threshold={"value": 0.9},
     )
     result = project.gate(1, override=uri)
-    assert project.champion == 1
+    assert project.champion == 1 and result.verdict != "promote"  # so the reason is kept
     with pytest.raises(InputError, match="no such table") as missing:
         project.gate(2)
     with pytest.raises((InputError, ParameterTypeError)) as mistaken:
