@@ -1,6 +1,7 @@
 """No type of cell, and no header, ends in a traceback."""
 
 import io
+import re
 from contextlib import suppress
 from decimal import Decimal
 
@@ -97,6 +98,8 @@ class Own(pa.ExtensionType):
 
 def handed_over(table, way, path):
     """The table by that way if its writer can, and else as it is."""
+    if way == "pandas" and re.search("run_end|extension", str(table.schema.types[0])):
+        return table  # Arrow aborts the process if these hold an extreme time with a zone
     with suppress(pa.ArrowException, ValueError, TypeError, LookupError, ArithmeticError):
         if way == "parquet":
             pyarrow.parquet.write_table(table, file := io.BytesIO())
