@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from opmetrics.names import label_key
 from opmetrics.policy import Policy
 from opmetrics.tables.columns import Column
 from opmetrics.tables.io.raw_table import RawTable
@@ -36,13 +37,16 @@ class TypedTable:
 class _SeenLabels:
     negative: set[str] = field(default_factory=set)
     every: set[str] = field(default_factory=set)
+    classes: set[str] = field(default_factory=set)
+    """Those that the policy prices, which are known even if the labels arrive apart."""
 
 
 def type_table(raw_table: RawTable, columns: Sequence[Column], layout: Layout) -> TypedTable:
     """Type every column that the raw table has, and name those that it lacks."""
     policy = layout.policy
     problems, cells, frame = [], {}, {}
-    seen = _SeenLabels()
+    has_classes = layout.roles().get("label") == "class"
+    seen = _SeenLabels(classes=set(map(label_key, policy.classes if has_classes else ())))
     if not raw_table.origin.rows:
         problems.append(f"{raw_table.origin.name}: has no rows. Write the predictions to it.")
     for column in columns:
@@ -93,7 +97,7 @@ def _read(cells: Cells, column: Column, policy: Policy, seen: _SeenLabels) -> An
             seen.negative.update([] if negative is None else [negative])
             return positive
     if column.role == "score":
-        labels = seen.negative | seen.every
+        labels = seen.negative | seen.every | seen.classes
         numbers = read_scores(cells, policy, labels, may_be_empty=column.may_be_empty)
     else:
         numbers = cells.numbers(may_be_empty=column.may_be_empty)

@@ -30,7 +30,7 @@ _NO_PAIR = (np.nan, np.nan)
 def read_scores(cells: Cells, policy: Policy, labels: Set[str], *, may_be_empty: bool) -> Floats:
     """One score for each row. Of a pair, the first entry is class 0 and the second is class 1.
 
-    `labels` are those seen in the table, in the form that is compared.
+    `labels` are those of the table or the policy, in the form that is compared.
     """
     if (pairs := pairs_in(cells.stored)) is None:
         return cells.numbers(may_be_empty=may_be_empty)
@@ -57,10 +57,9 @@ def _positive_entry(policy: Policy, labels: Set[str]) -> int | None:
     """Where the positive class is in a pair, if the labels are numbers that say so."""
     named = policy.positive_label or "1"
     positive = set(map(label_key, named if isinstance(named, tuple) else [named]))
-    others = {*labels, *map(label_key, policy.classes if policy.kind == "actions" else ())}
-    if positive == {"1"} and others <= {"1", "0", "-1"}:
+    if positive == {"1"} and labels <= {"1", "0", "-1"}:
         return 1
-    return 0 if positive == {"0"} and others <= {"0", "1"} else None
+    return 0 if positive == {"0"} and labels <= {"0", "1"} else None
 
 
 def pairs_in(column: "pd.Series[Any]") -> Floats | None:

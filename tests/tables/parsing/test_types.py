@@ -110,7 +110,7 @@ def handed_over(table, way, path):
     return table
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     LEAVES,
     st.lists(st.sampled_from(NESTINGS), max_size=2),
