@@ -14,13 +14,13 @@ import numpy as np
 from benchmarks.measuring import print_machine, print_table
 from benchmarks.mistakes import LOOK_ALIKES, MISTAKES, ORDINARY, Case, Change, Make
 from opmetrics import InputError, Policy, Result, evaluate, loading
-from opmetrics.api import RESOLVERS
 from opmetrics.evaluation import fit_decision
 from opmetrics.gate.assessment import assess
 from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.safeguards.identity import sample_scores
 from opmetrics.kinds.lookup import kind_of
 from opmetrics.policy.safeguards import Code
+from opmetrics.resolvers import RESOLVERS
 from opmetrics.tables.dataset import Dataset
 
 SETTINGS: dict[str, dict[str, Any]] = {

@@ -1,20 +1,14 @@
-"""`evaluate` and `request_labels`, and the resolvers for blocks, `runs:/` and Dask.
-
-Each resolver imports its library when it is first needed, so a plain evaluation loads neither
-Prefect nor MLflow.
-"""
+"""The public functions that take a policy. MLflow and Prefect load only when one needs them."""
 
 from typing import TYPE_CHECKING
 
 from opmetrics.decision.decision import Decision
 from opmetrics.evaluation import evaluate_tables
-from opmetrics.loading import Resolvers
 from opmetrics.policy import Policy, PolicyLike, as_policy
 from opmetrics.requesting import pick_rows
+from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.result import Result
-from opmetrics.scale.workers import Workers
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
-from opmetrics.tables.io.address import Address
 from opmetrics.tables.io.reading import Source
 
 if TYPE_CHECKING:
@@ -115,24 +109,3 @@ def adopt(
     from opmetrics.registry import adoption
 
     return adoption.adopt(as_policy(policy), RESOLVERS, threshold, version)
-
-
-def _block(address: Address) -> Address:
-    from opmetrics.tasks.blocks import unlock
-
-    return unlock(address)
-
-
-def _run_artifact(address: Address) -> Address:
-    from opmetrics.registry.artifacts import fetch
-
-    return fetch(address)
-
-
-def _cluster(scheduler: str) -> Workers:
-    from opmetrics.tasks.cluster import Cluster
-
-    return Cluster(scheduler)
-
-
-RESOLVERS = Resolvers(_block, _run_artifact, _cluster)

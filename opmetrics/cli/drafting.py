@@ -59,10 +59,10 @@ def init(
     """Draft a commented policy from a table."""
     import shlex
 
-    from opmetrics.api import RESOLVERS
     from opmetrics.evaluation import doubts_about_table
     from opmetrics.policy import Policy
     from opmetrics.policy.draft import draft_text
+    from opmetrics.resolvers import RESOLVERS
 
     if output.exists():
         raise InputError(f"{output}: exists already. Remove it, or name another with --output.")
@@ -110,11 +110,11 @@ def _draft(
     """The keys of a valid policy, of the kind that was asked for or that fits the flags best."""
     from dataclasses import replace
 
-    from opmetrics.api import RESOLVERS
     from opmetrics.kinds.drafting import flag
     from opmetrics.kinds.lookup import KINDS
     from opmetrics.policy import Policy
     from opmetrics.policy.draft import stated
+    from opmetrics.resolvers import RESOLVERS
     from opmetrics.tables.io.locating import address_of
     from opmetrics.tables.parsing.column_guessing import ColumnGuesser
 

@@ -82,9 +82,9 @@ def schedule(
         from prefect.settings import get_current_settings
 
         from opmetrics.flows import schedules
-        from opmetrics.flows.server import prefect_server
         from opmetrics.monitoring.pricing import has_production_keys
         from opmetrics.policy import Policy
+        from opmetrics.tasks.server import prefect_server
 
         deployments = schedules.deployments(policy, gate_cron, watch_cron, actuals_cron)
     if get_current_settings().api.url is None:

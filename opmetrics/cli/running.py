@@ -14,7 +14,7 @@ def run_flow(name: str, message: str, policy: Path, **parameters: Any) -> Any:
         Policy.load(policy)  # a typo should not have to wait for Prefect to start
 
         from opmetrics import flows
-        from opmetrics.flows.server import prefect_server
+        from opmetrics.tasks.server import prefect_server
 
         with prefect_server():
             try:

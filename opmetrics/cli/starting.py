@@ -42,8 +42,8 @@ def adopt(
 
         loaded = Policy.load(policy)
         if loaded.costs_variable is not None:
-            from opmetrics.flows.server import prefect_server
             from opmetrics.tasks.inputs import with_variable_costs
+            from opmetrics.tasks.server import prefect_server
 
             with prefect_server():
                 loaded = with_variable_costs(loaded)

@@ -21,13 +21,14 @@ from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.looks import MOST_LOOKS, Looks, Streak
 from opmetrics.registry.tables import require_new_table
+from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.phrases import counted
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks import derive_decision, judge_models, registry
 from opmetrics.tasks.inputs import InForce, resolve_inputs
-from opmetrics.tasks.stages import RESOLVERS, TASK_STAGES
+from opmetrics.tasks.stages import TASK_STAGES
 
 
 @hiding_secrets

@@ -16,12 +16,13 @@ from opmetrics.registry.tables import (
     recorded_scores,
     require_own_table,
 )
+from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks import judge_models
 from opmetrics.tasks.inputs import InForce
-from opmetrics.tasks.stages import RESOLVERS, TASK_STAGES
+from opmetrics.tasks.stages import TASK_STAGES
 from opmetrics.uris import public_uri
 
 

@@ -16,11 +16,12 @@ from opmetrics.monitoring.base_rate import RateReading, Watch, read_base_rate
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.report.markdown import escape, to_markdown
+from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks.inputs import resolve_inputs
-from opmetrics.tasks.stages import RESOLVERS, pull_recent
+from opmetrics.tasks.stages import pull_recent
 
 _EVENTS = {"moved": "base-rate-moved", "drift": "score-drift"}
 

@@ -8,9 +8,9 @@ from opmetrics.policy.sources import Location
 from opmetrics.registry.actuals.promises import read_promises
 from opmetrics.registry.actuals.series import log_actuals
 from opmetrics.registry.live import Live
+from opmetrics.resolvers import RESOLVERS
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks.stage import reading_stage, stage
-from opmetrics.tasks.stages import RESOLVERS
 
 
 @reading_stage

@@ -9,12 +9,12 @@ from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.rethreshold import assess_rethreshold
 from opmetrics.kinds.base import FittedDecision
 from opmetrics.kinds.lookup import kind_of
-from opmetrics.loading import Request, Resolvers, Stages
+from opmetrics.loading import Request, Stages
 from opmetrics.monitoring.recent import Recent, read_recent
 from opmetrics.policy import Policy
 from opmetrics.registry import runs, scoring
-from opmetrics.registry.artifacts import fetch
 from opmetrics.registry.live import Live
+from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.result import Result
 from opmetrics.scale.chunks import Files
 from opmetrics.tables.dataset import Dataset
@@ -22,11 +22,7 @@ from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.io.reading import Source
 from opmetrics.tables.pulling import PulledTable, SplitSources
 from opmetrics.tables.table import Table
-from opmetrics.tasks.blocks import unlock
-from opmetrics.tasks.cluster import Cluster
 from opmetrics.tasks.stage import reading_stage, stage
-
-RESOLVERS = Resolvers(unlock, fetch, Cluster)
 
 
 @reading_stage

@@ -8,7 +8,7 @@ from opmetrics import InputError, Policy, flows
 from opmetrics.flows.schedules import deployments
 from opmetrics.registry.adoption import adopt
 from opmetrics.registry.records import recorded_at
-from opmetrics.tasks.stages import RESOLVERS
+from opmetrics.resolvers import RESOLVERS
 from tests.release import store
 from tests.support.data import simulated
 

@@ -7,8 +7,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.svm import LinearSVC
 
 from opmetrics import InputError, Policy, evaluate
-from opmetrics.api import RESOLVERS
 from opmetrics.registry.scoring import score_versions
+from opmetrics.resolvers import RESOLVERS
 from tests.support.data import fixed, simulated
 from tests.support.reading import problems
 

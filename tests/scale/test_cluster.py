@@ -75,7 +75,7 @@ def test_the_gate_flow_runs_on_the_cluster(cluster, project):
 
 @pytest.mark.usefixtures("cluster")
 def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("opmetrics.tasks.cluster.PATIENCE_SECONDS", 1)
+    monkeypatch.setattr("opmetrics.resolvers.cluster.PATIENCE_SECONDS", 1)
     scale = {"scheduler": f"tcp://127.0.0.1:{free_port()}", "scratch": os.fspath(tmp_path)}
     with pytest.raises(ServiceError, match=f"Dask at {scale['scheduler']} failed"):
         evaluate({"costs": COSTS, "scale": scale}, write_parts(simulated(2), tmp_path / "t", 1))
