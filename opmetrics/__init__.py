@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from opmetrics.api import evaluate, request_labels
+    from opmetrics.api import adopt, evaluate, history, request_labels, rollback
     from opmetrics.decision.decision import Decision
     from opmetrics.errors import InputError, ServiceError
     from opmetrics.metrics.calibration import fit_calibrator
@@ -31,12 +31,15 @@ _HOMES = {
     "Policy": "policy",
     "Result": "results.result",
     "ServiceError": "errors",
+    "adopt": "api",
     "evaluate": "api",
     "fit_calibrator": "metrics.calibration",
+    "history": "api",
     "load_decision": "registry.serving",
     "load_model": "registry.live_model",
     "log_serving_model": "registry.pyfunc",
     "request_labels": "api",
+    "rollback": "api",
     "write_report": "report.html",
 }
 
@@ -49,12 +52,15 @@ __all__ = [
     "Policy",
     "Result",
     "ServiceError",
+    "adopt",
     "evaluate",
     "fit_calibrator",
+    "history",
     "load_decision",
     "load_model",
     "log_serving_model",
     "request_labels",
+    "rollback",
     "write_report",
 ]
 

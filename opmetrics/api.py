@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from opmetrics.decision.decision import Decision
+from opmetrics.errors import InputError
 from opmetrics.evaluation import evaluate_tables
 from opmetrics.policy import Policy, PolicyLike, as_policy
 from opmetrics.requesting import pick_rows
@@ -14,6 +15,7 @@ from opmetrics.tables.io.reading import Source
 if TYPE_CHECKING:
     import pandas as pd
 
+    from opmetrics.registry.history import History
     from opmetrics.registry.records import Record
 
 
@@ -105,7 +107,103 @@ def _live_decision(policy: Policy) -> Decision | None:
 def adopt(
     policy: PolicyLike, threshold: float | None = None, version: int | None = None
 ) -> "Record":
-    """Record a champion that is already live, as `opmetrics adopt` does."""
+    """Record a champion that is already live, as it is, so that the gate can judge against it.
+
+    Use it to start with a model that is in production, after an alias was moved by hand, and when
+    the live record is lost. Adopting the same decision again adds no entry.
+
+    Args:
+        policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It must name
+            `model`. With `costs_variable`, the costs are read from Prefect.
+        threshold: The raw-score threshold that production applies. Without it, the version keeps
+            its last decision, or if it has none, gets the one that the policy gives.
+        version: The live version, if it has no alias yet. It is then given the alias. Default:
+            the one version that is in the Production stage, unless the alias has a history.
+
+    Returns:
+        The entry that is now live, as in `history`.
+
+    Raises:
+        InputError: The policy or the version's table is wrong, nothing says which version is live,
+            or `version` is not the one that has the alias.
+        ServiceError: MLflow, Prefect or a store failed.
+
+    Example:
+        >>> entry = adopt("policy.yaml", threshold=0.37, version=6)
+        >>> entry.action, entry.version, entry.decision.threshold
+        ('adopted', 6, 0.37)
+    """
     from opmetrics.registry import adoption
 
-    return adoption.adopt(as_policy(policy), RESOLVERS, threshold, version)
+    if version is not None and version < 1:
+        raise InputError(f"{version} is not a version. MLflow numbers them from 1.")
+    policy = as_policy(policy)
+    if policy.costs_variable is not None:
+        from opmetrics.tasks.inputs import with_variable_costs
+        from opmetrics.tasks.server import patient_start
+
+        with patient_start():
+            policy = with_variable_costs(policy)
+    return adoption.adopt(policy, RESOLVERS, threshold, version)
+
+
+def history(policy: PolicyLike) -> "History":
+    """List what went live under the policy's alias, when and why. It changes nothing.
+
+    Args:
+        policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It must name
+            `model`.
+
+    Returns:
+        An object with `entries`, oldest first, and `live_version`, `moved_by_hand`, `to_dict()`
+        and `to_json()`. Each entry has `number`, `id`, `action`, `version`, `decision`, `reason`,
+        `by` and `at`. `missing` has the numbers of the entries that were lost with their runs, and
+        `purged` of those that outlived their runs.
+
+    Raises:
+        InputError: The policy is wrong, or a record is of a later release's format.
+        ServiceError: MLflow failed. An outage is never shown as a missing entry.
+
+    Example:
+        >>> for threshold in (0.37, 0.5):
+        ...     _ = adopt("policy.yaml", threshold, version=6)
+        >>> [(entry.number, entry.decision.threshold) for entry in history("policy.yaml").entries]
+        [(1, 0.37), (2, 0.5)]
+    """
+    from opmetrics.registry import history as records
+
+    return records.history(as_policy(policy))
+
+
+def rollback(
+    policy: PolicyLike, to: int | str | None = None, reason: str | None = None
+) -> "Record":
+    """Undo the last change to what is live: the version and its decision together.
+
+    Repeated, it goes further back. What it restores holds until an input changes again, and the
+    schedule never picks up a version that was rolled back.
+
+    Args:
+        policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It must name
+            `model`.
+        to: The `number` or the `id` of the entry to restore, in place of the one before.
+        reason: Why, for the history.
+
+    Returns:
+        The entry that is now live, as in `history`. None is added if `to` is live already.
+
+    Raises:
+        InputError: There is nothing to undo, the entry is lost, its version was deleted, or the
+            alias was moved by hand.
+        ServiceError: MLflow failed.
+
+    Example:
+        >>> for threshold in (0.37, 0.5):
+        ...     _ = adopt("policy.yaml", threshold, version=6)
+        >>> entry = rollback("policy.yaml", reason="Too many misses.")
+        >>> entry.decision.threshold, entry.reason
+        (0.37, 'Restored entry 1. Too many misses.')
+    """
+    from opmetrics.registry import history as records
+
+    return records.rollback(as_policy(policy), None if to is None else str(to), reason)

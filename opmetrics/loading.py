@@ -177,7 +177,8 @@ def load_versions(
     if live is not None and live.kind != policy.kind:
         raise InputError(
             f"{policy.name}: kind is {policy.kind}, but the live decision is for {live.kind}. "
-            "Use another alias, or record a new decision with `opmetrics adopt --threshold T`."
+            "Start again under another alias with --first. Or, if the live version is a model for "
+            f"{policy.kind}, record its new decision with `opmetrics adopt POLICY`."
         )
     holds_champion = bool(policy.columns.champion_score) and CHAMPION in versions
     own_table = [model for model in versions if not (holds_champion and model == CHAMPION)]

@@ -1,6 +1,7 @@
 """The commands on what went live: `history` and `rollback`."""
 
 import textwrap
+from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,29 +17,43 @@ _BASES: dict[str | None, str] = {"proof": " on proof", "estimate": " on the esti
 def history(policy: PolicyFile, as_json: AsJson = False) -> None:
     """List what went live, when and why."""
     with working("Reading the history"):
-        from opmetrics.policy import Policy
-        from opmetrics.registry import history as records
+        from opmetrics import api
 
-        past = records.history(Policy.load(policy))
+        past = api.history(policy)
     if as_json:
         print(past.to_json())
         return
     name = f"{past.model}@{past.alias}"
-    say(f"{name}, newest first" if past.entries else f"Nothing is on record for {name}.", "bold")
+    is_empty = not (past.entries or past.missing)
+    say(f"Nothing is on record for {name}." if is_empty else f"{name}, newest first", "bold")
     if past.moved_by_hand:
         now = "was removed" if past.live_version is None else f"points to v{past.live_version}"
         say(
             f"The alias {now}, which was done by hand. Record it with `opmetrics adopt`.", wrap=True
         )
-    for record in reversed(past.entries):
-        action = record.action.replace("_", " ") + _BASES.get(record.basis, "")
-        say(f"\n{past.number(record):>3}  {action}: {_pair(record)}", "bold")
-        notes = [record.reason, *([f"Override: {record.override}"] if record.override else [])]
-        if codes := dict.fromkeys(finding.code for finding in record.findings):
-            notes.append(f"It went live despite these findings: {', '.join(codes)}.")
-        for note in notes:
-            say(textwrap.indent(textwrap.fill(note, 75), " " * 5))
-        say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {record.by}, run {record.id}", "dim")
+    entries = {record.number: record for record in past.entries}
+    newest_first = range(len(entries) + len(past.missing), 0, -1)
+    for is_kept, group in groupby(newest_first, entries.__contains__):
+        numbers = list(group)
+        if is_kept:
+            for number in numbers:
+                _show_entry(entries[number], is_purged=number in past.purged)
+        else:
+            label = f"{numbers[-1]} to {numbers[0]}" if len(numbers) > 1 else numbers[0]
+            say(f"\n{label:>3}  missing: a gap, where runs or their files were deleted", "bold")
+
+
+def _show_entry(record: "Record", *, is_purged: bool) -> None:
+    action = record.action.replace("_", " ") + _BASES.get(record.basis, "")
+    say(f"\n{record.number:>3}  {action}: {_pair(record)}", "bold")
+    notes = [record.reason, *([f"Override: {record.override}"] if record.override else [])]
+    if codes := dict.fromkeys(finding.code for finding in record.findings):
+        notes.append(f"It went live despite these findings: {', '.join(codes)}.")
+    if is_purged:
+        notes.append("Its run was purged, so any report is missing. It can still be restored.")
+    for note in notes:
+        say(textwrap.indent(textwrap.fill(note, 75), " " * 5))
+    say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {record.by}, run {record.id}", "dim")
 
 
 def rollback(
@@ -51,10 +66,9 @@ def rollback(
 ) -> None:
     """Undo the last change: the version and its decision together."""
     with working("Rolling back"):
-        from opmetrics.policy import Policy
-        from opmetrics.registry import history as records
+        from opmetrics import api
 
-        record = records.rollback(Policy.load(policy), to, reason)
+        record = api.rollback(policy, to, reason)
     show_record(record, as_json=as_json)
 
 

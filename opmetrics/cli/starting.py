@@ -1,5 +1,6 @@
 """The commands to start with: `demo` and `adopt`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -31,7 +32,12 @@ def adopt(
         typer.Option(metavar="T", help="The raw-score threshold that production uses."),
     ] = None,
     version: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The live version, if it has no alias.")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="The live version, if it has no alias. Default: the one in the Production stage.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -41,11 +47,10 @@ def adopt(
         from opmetrics.policy import Policy
 
         loaded = Policy.load(policy)
-        if loaded.costs_variable is not None:
-            from opmetrics.tasks.inputs import with_variable_costs
-            from opmetrics.tasks.server import prefect_server
+        with ExitStack() as stack:
+            if loaded.costs_variable is not None:
+                from opmetrics.tasks.server import prefect_server
 
-            with prefect_server():
-                loaded = with_variable_costs(loaded)
-        record = api.adopt(loaded, threshold, version)
+                stack.enter_context(prefect_server())
+            record = api.adopt(loaded, threshold, version)
     show_record(record, as_json=as_json)

@@ -30,7 +30,7 @@ def actuals(policy: str | Path, *, by: str = "month", scheduled: bool = False) -
     `opmetrics.cost-overrun` once.
 
     Args:
-        policy: The policy file, which needs `watch.recent` and `columns.time`.
+        policy: The path of the policy file, which needs `watch.recent` and `columns.time`.
         by: The length of a period: `day`, `week`, `month`, `quarter` or `year`.
         scheduled: For a deployment: if the policy lacks those two keys, end as Skipped with None.
 
@@ -60,6 +60,7 @@ def actuals(policy: str | Path, *, by: str = "month", scheduled: bool = False) -
     if scheduled and not has_production_keys(written):
         return cast(Actuals, skip("The actuals need watch.recent and columns.time in the policy."))
     live, recent = Live.of(written), require_production_keys(written)
+    live.require_writable()
     found = price_actuals(live, with_variable_costs(written), recent, length)
     if found.periods:
         found = log_series(live, found)
@@ -75,8 +76,9 @@ def _announce_overruns(found: Actuals) -> None:
     An artifact notes each one. Prefect holds it, and not MLflow, so that a run on an embedded
     server does not keep the event from the server on which people listen.
     """
+    ids = {entry.number: entry.id for entry in found.entries}
     for period in found.overruns:
-        subject = f"overrun {found.entries[period.entry - 1].id} {period.name}"
+        subject = f"overrun {ids[period.entry]} {period.name}"
         if is_published(subject):
             continue
         assert found.run is not None

@@ -1,6 +1,7 @@
 """How a flow tells Prefect its outcome: an artifact, an event and a final state."""
 
 import re
+from pathlib import Path
 from typing import Any, cast
 
 from prefect.artifacts import Artifact, create_markdown_artifact
@@ -8,6 +9,7 @@ from prefect.events import emit_event
 from prefect.results import ResultRecord, ResultRecordMetadata  # type: ignore[attr-defined]
 from prefect.states import Completed, Failed
 
+from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, State
 from opmetrics.report.markdown import escape, to_markdown
 from opmetrics.report.summary import headline
@@ -85,16 +87,16 @@ _REFUSALS = {
 }
 
 
-def begin(live: Live, *, dry_run: bool) -> State:
-    """Read what is live. Unless it is a dry run, first finish any interrupted change."""
-    if dry_run:
-        return live.state()
-    state, revived = resolve_alias(live)
+def begin(path: str | Path, *, dry_run: bool) -> tuple[Policy, Live, State]:
+    """Read the policy, and what is live. Unless it is a dry run, finish any interrupted change."""
+    live = Live.of(written := Policy.load(path))
+    live.require_writable()
+    state, revived = (live.state(), False) if dry_run else resolve_alias(live)
     if revived and (record := state.record) is not None and record.action in _EVENTS:
         details = {"action": record.action, "reason": record.reason, "version": record.version}
         details |= {"threshold": record.decision.threshold, "run_id": record.id}
         emit(_EVENTS[record.action], record.model, record.alias, details)
-    return state
+    return live.respelt(written), live, state
 
 
 def end(result: Result, *, dry_run: bool) -> Result:

@@ -96,9 +96,7 @@ class _Gate:
 
     def attempt(self) -> Result | None:
         """Judge against the champion of this moment, and act if it still is the champion."""
-        written = Policy.load(self.path)
-        live = Live.of(written)
-        state = begin(live, dry_run=self.dry_run)
+        written, live, state = begin(self.path, dry_run=self.dry_run)
         if not (self.first and state.version is None):
             live.require_recorded(state)
             if state.version is None:
@@ -195,7 +193,7 @@ class _Gate:
         batch = Locator(policy, RESOLVERS).choose_batch(version, self.batch)
         context = context_of(live, state, policy, models, batch)
         data = load_versions(policy, models, batch, context.live, TASK_STAGES)
-        require_new_table(live, state, policy, version, data, batch)
+        require_new_table(live, state, policy, data, context)
         return data, context
 
 

@@ -34,8 +34,9 @@ def load_champion(
     models, locator = {CHALLENGER: state.record.version}, Locator(policy, RESOLVERS)
     batch = locator.choose_batch(state.record.version, batch, recorded_batch(live, state))
     data = load_versions(policy, models, batch, state.record.decision, TASK_STAGES)
-    require_own_table(live, state, policy, data, batch)
-    return data, context_of(live, state, policy, models, batch)
+    context = context_of(live, state, policy, models, batch)
+    require_own_table(live, state, policy, data, context)
+    return data, context
 
 
 def context_of(

@@ -10,7 +10,7 @@ from opmetrics.flows.judging import checked_override, report_live
 from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
 from opmetrics.policy import Policy
-from opmetrics.registry.live import Live, until_committed
+from opmetrics.registry.live import until_committed
 from opmetrics.registry.records import Record
 from opmetrics.results.result import Result
 from opmetrics.tasks.inputs import resolve_inputs
@@ -68,9 +68,7 @@ def rethreshold(
     why = checked_override(override)
 
     def attempt() -> Result | None:
-        written = Policy.load(policy)
-        live = Live.of(written)
-        state = begin(live, dry_run=dry_run)
+        written, live, state = begin(policy, dry_run=dry_run)
         live.require_recorded(state)
         if state.record is None:
             if scheduled:

@@ -79,9 +79,7 @@ def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
 
 
 def _attempt(path: Path, dry_run: bool, unread: list[InputError]) -> Watch:
-    written = Policy.load(path)
-    live = Live.of(written)
-    state = begin(live, dry_run=dry_run)
+    written, live, state = begin(path, dry_run=dry_run)
     live.require_recorded(state)
     if state.record is None:
         return Watch(reading=None, result=None)

@@ -15,13 +15,14 @@ from opmetrics.kinds.lookup import kind_of
 from opmetrics.loading import Resolvers, Stages, load_versions
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
-from opmetrics.registry.derivation import LAST_DECISION, Derivation
+from opmetrics.registry.derivation import Derivation
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.records import Record
 from opmetrics.registry.scoring import score_versions
+from opmetrics.registry.storage.ancestry import LAST_DECISION
 from opmetrics.registry.tables import recorded_scores, shares_one_table
-from opmetrics.registry.versions import needs_stand_in, register_stand_ins
+from opmetrics.registry.versions import in_production, needs_stand_in, register_stand_ins
 from opmetrics.results.phrases import threshold_text
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.io.locating import Locator, has_table_per_version
@@ -32,8 +33,8 @@ def adopt(
 ) -> Record:
     """Record the aliased version with a hand-set threshold, its last decision, or a derived one.
 
-    `version` is for a live model that has no alias yet. Adopting again with the same decision
-    adds no record.
+    `version` is for a live model that has no alias yet, and is not alone in the Production stage.
+    Adopting again with the same decision adds no record.
     """
     live = Live.of(policy)
     return until_committed(lambda: _attempt(live, policy, resolvers, threshold, version))
@@ -54,7 +55,7 @@ def _attempt(
         how = f"the hand-set threshold {threshold:g}"
         if state.record is not None:
             decision = Derivation.of(live, state.record).carried_over(decision)
-    elif (last := state.record) is not None:
+    elif (last := state.record) is not None and last.decision.kind == policy.kind:
         decision, scores, inputs, how = last.decision, last.scores, last.inputs, LAST_DECISION
     else:
         (decision, scores), how = adopter.derived(), "the decision that the policy gives"
@@ -76,8 +77,7 @@ def _attempt(
         inputs=inputs,
         scores=scores,
     )
-    live.commit(record, state)
-    return record
+    return live.commit(record, state)
 
 
 def _reason(state: State, how: str) -> str:
@@ -87,19 +87,29 @@ def _reason(state: State, how: str) -> str:
 
 
 def _live_version(live: Live, state: State, asked: int | None) -> int:
-    if state.version is None:
-        if asked is None:
-            raise InputError(
-                f"MLflow at {live.connection.name} has no {live}. Say which version is live with "
-                "--version, or promote a first model with `opmetrics gate`."
-            )
+    if state.version is None and asked is not None:
         return asked
+    if state.version is None and state.head is not None:  # a stage may be years out of date by now
+        raise InputError(f"{live} was removed by hand. Say which version is live with --version.")
+    if state.version is None:
+        return _in_production_stage(live)
     if asked not in (None, state.version):
         raise InputError(
             f"{live} points to v{state.version}, and adopt records only what is live. "
             f"Use `opmetrics gate --version {asked}` to replace it."
         )
     return state.version
+
+
+def _in_production_stage(live: Live) -> int:
+    if len(staged := in_production(live)) == 1:
+        return staged[0]
+    found = ", ".join(f"v{each}" for each in staged) or "no version"
+    other_fix = "" if staged else ", or promote a first model with `opmetrics gate`"
+    raise InputError(
+        f"MLflow at {live.connection.registry.name} has no {live}, and has {found} in the "
+        f"Production stage. Say which version is live with --version{other_fix}."
+    )
 
 
 Adopted = tuple[Decision, tuple[ScoreSample, ...]]

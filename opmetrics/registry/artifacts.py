@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from opmetrics.errors import InputError
+from opmetrics.registry.client.finding import find_version
 from opmetrics.registry.connection import Connection
 from opmetrics.tables.io.address import Address
 
@@ -27,7 +28,7 @@ def fetch(address: Address) -> Address:
         has = ", ".join(PurePosixPath(other).name for other in beside[:10]) or "nothing"
         raise InputError(f"{name}: the run has no such artifact, but has {has} there. Log it.")
     folder = tempfile.TemporaryDirectory(prefix="opmetrics-")
-    local = connection.call(lambda client: client.download_artifacts(run, plain, folder.name))
+    local = connection.download(lambda client: client.download_artifacts(run, plain, folder.name))
     uri = str(Path(local, path.removeprefix(plain).lstrip("/")))
     return replace(address, uri=uri, shown=name, keeps=folder)
 
@@ -36,7 +37,7 @@ def _run_of_version(connection: Connection, address: Address) -> str:
     model, version = address.model, address.version
     if model is None or version is None:
         raise InputError(f"{address.name}: only the gate knows a version's run. Give the run's id.")
-    found = connection.find(lambda client: client.get_model_version(model, str(version)))
+    found = find_version(connection, model, version)
     if found is None or not found.run_id:
         raise InputError(
             f"{address.name}: MLflow knows no run of {model} v{version}. Register the version "

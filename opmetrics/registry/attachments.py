@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput
 
+from opmetrics.registry.client.finding import find_version
 from opmetrics.registry.connection import Connection
 from opmetrics.report.chart import to_png
 from opmetrics.report.charts import own_chart
@@ -27,7 +28,7 @@ def link_inputs(
     datasets = [DatasetInput(dataset, [InputTag("mlflow.data.context", "eval")])]
     found = None
     if model is not None and version is not None:
-        found = connection.find(lambda client: client.get_model_version(model, str(version)))
+        found = find_version(connection, model, version)
     model_id = found and (found.model_id or _logged_model(found.source or ""))
     models = [LoggedModelInput(model_id)] if model_id else None
     connection.call(lambda client: client.log_inputs(run_id, datasets, models))

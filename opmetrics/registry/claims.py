@@ -2,104 +2,132 @@
 
 MLflow has no compare-and-swap, but its database lets only one writer create an experiment of a
 given name. A claim is such an experiment, named after the record that is to be followed and
-numbered by attempt. Deleting it releases the claim, hides it, and keeps its name taken.
+numbered by attempt. Deleting it releases the claim, hides it, and keeps its name taken. A claim
+also ends when the next number is created, since on some servers only its holder may delete it.
 
 A writer that has waited on one claim for its whole lease assumes that the holder died. A holder
 starts no write after half the lease. Each times this on its own clock, so clocks need not agree.
 """
 
-import itertools
 import os
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 
-from mlflow.entities import Experiment
-
 from opmetrics.errors import InputError
-from opmetrics.registry.connection import REQUEST_SECONDS, Connection, RaceLostError, RefusedError
+from opmetrics.registry.client.failures import DeniedError, RefusedError
+from opmetrics.registry.connection import REQUEST_SECONDS, Connection, RaceLostError
 
 LEASE_SECONDS = 3 * REQUEST_SECONDS
 
 _POLL_SECONDS = 0.25
+_MOST_HIDDEN = 50
+"""So many unreadable claims on one record mean that the server denies this user everything."""
 
 
 @dataclass(frozen=True)
+class _Attempt:
+    """One numbered claim, as far as this user may read it. An unreadable one has no id."""
+
+    lease: float
+    experiment_id: str | None = None
+    token: str | None = None
+    is_released: bool = False
+
+
 class Claim:
-    connection: Connection
-    experiment_id: str
-    deadline: float
-
-    def require_time(self) -> None:
-        """Raise `RaceLostError` if a write started now might outlast the lease."""
-        if time.monotonic() > self.deadline:
-            raise RaceLostError
-
-    def release(self) -> None:
-        _delete(self.connection, self.experiment_id)
-
-
-class Claims:
-    """The claims on one record."""
+    """One writer's claim on one record, before and after it is taken."""
 
     def __init__(self, connection: Connection, model: str, alias: str, record: str | None) -> None:
         self._connection = connection
         self._prefix = f"opmetrics-claim/{model}@{alias}/{record or 'first'}"
+        self._lease, self._token = _lease(), uuid.uuid4().hex
+        self._hidden: set[int] = set()
+        self._number, self._started = 0, 0.0
+        self._held: _Attempt | None = None
         self.found_dead = False
         """Whether another holder's lease ran out while `take` waited."""
 
-    def any_held(self) -> bool:
-        claims = itertools.takewhile(bool, map(self._get, itertools.count(1)))
-        return any(claim and claim.lifecycle_stage == "active" for claim in claims)
+    def is_held(self) -> bool:
+        """Whether some writer can be seen to hold the record."""
+        number, last = 1, None
+        while (attempt := self._get(number)) is not None:
+            number, last = number + 1, attempt
+        return last is not None and last.experiment_id is not None and not last.is_released
 
-    def take(self) -> Claim:
+    def take(self) -> None:
         """Wait for the record to be free, and claim it."""
-        lease, token, attempt = _lease(), uuid.uuid4().hex, 0
-        while True:
-            attempt += 1
-            started = time.monotonic()
-            claim = self._get(attempt) or self._create(
-                attempt, {"token": token, "lease": str(lease)}
-            )
-            if claim.tags.get("token") == token:
-                return Claim(self._connection, claim.experiment_id, started + lease / 2)
-            self._outwait(claim, attempt)
+        while (other := self._try_next()) is not None:
+            self._outwait(other)
 
-    def _get(self, attempt: int) -> Experiment | None:
-        return self._connection.call(
-            lambda c: c.get_experiment_by_name(f"{self._prefix}/{attempt}")
-        )
+    def require_time(self) -> None:
+        """Raise `RaceLostError` if a write started now might outlast the lease."""
+        if time.monotonic() > self._started + self._lease / 2:
+            raise RaceLostError
 
-    def _create(self, attempt: int, tags: dict[str, str]) -> Experiment:
-        """Try to create the claim, and return the winner's. Its token tells who won."""
-        return create_once(self._connection, f"{self._prefix}/{attempt}", tags)
+    def renew(self) -> None:
+        """Start a new lease if much of this one has passed, by taking the next number."""
+        if time.monotonic() < self._started + self._lease / 4:
+            return
+        old = self._held
+        if self._try_next() is not None:
+            raise RaceLostError
+        self._delete(old)
 
-    def _outwait(self, claim: Experiment, attempt: int) -> None:
-        expiry = time.monotonic() + float(claim.tags.get("lease", LEASE_SECONDS))
-        current: Experiment | None = claim
-        while current is not None and current.lifecycle_stage == "active":
+    def release(self) -> None:
+        self._delete(self._held)
+
+    def _try_next(self) -> _Attempt | None:
+        """Take the next number, or return the claim of whoever has it. The token tells who won."""
+        self._number, started = self._number + 1, time.monotonic()
+        attempt = self._get(self._number) or self._create(self._number)
+        if attempt.token != self._token:
+            return attempt
+        self._held, self._started = attempt, started
+        return None
+
+    def _outwait(self, other: _Attempt) -> None:
+        expiry, current = time.monotonic() + other.lease, other
+        while not current.is_released and self._get(self._number + 1) is None:
             if time.monotonic() > expiry:
                 self.found_dead = True
-                _delete(self._connection, claim.experiment_id)
+                self._delete(other)
                 return
             time.sleep(_POLL_SECONDS)
-            current = self._get(attempt)
+            if (again := self._get(self._number)) is None:  # it was released, and then purged
+                return
+            current = again
 
+    def _get(self, number: int) -> _Attempt | None:
+        name = f"{self._prefix}/{number}"
+        try:
+            found = self._connection.call(lambda client: client.get_experiment_by_name(name))
+        except DeniedError:
+            self._hidden.add(number)
+            if len(self._hidden) > _MOST_HIDDEN:
+                raise
+            return _Attempt(self._lease)
+        if found is None:
+            return None
+        lease = float(found.tags.get("lease", LEASE_SECONDS))
+        is_released = found.lifecycle_stage != "active"
+        return _Attempt(lease, found.experiment_id, found.tags.get("token"), is_released)
 
-def create_once(connection: Connection, name: str, tags: dict[str, str]) -> Experiment:
-    """Create an experiment unless another writer is first, and return whichever exists."""
-    try:
-        connection.call(lambda client: client.create_experiment(name, tags=tags))
-    except RefusedError:
-        if connection.call(lambda client: client.get_experiment_by_name(name)) is None:
-            raise
-    created = connection.call(lambda client: client.get_experiment_by_name(name))
-    assert created is not None
-    return created
+    def _create(self, number: int) -> _Attempt:
+        name, tags = f"{self._prefix}/{number}", {"token": self._token, "lease": str(self._lease)}
+        try:
+            created = self._connection.call(lambda c: c.create_experiment(name, tags=tags))
+        except RefusedError:  # the name is taken, perhaps by this request before its reply was lost
+            if (winner := self._get(number)) is None:
+                raise
+            return winner
+        return _Attempt(self._lease, created, self._token)
 
-
-def _delete(connection: Connection, experiment_id: str) -> None:
-    connection.find(lambda client: client.delete_experiment(experiment_id))
+    def _delete(self, attempt: _Attempt | None) -> None:
+        if attempt is not None and (experiment_id := attempt.experiment_id) is not None:
+            with suppress(DeniedError):
+                self._connection.find(lambda client: client.delete_experiment(experiment_id))
 
 
 def _lease() -> float:

@@ -1,10 +1,7 @@
-"""Calls to MLflow that retry what is transient, give up within a minute, and name the service."""
+"""Calls to MLflow that retry what is transient, give up in good time, and name the service."""
 
-import os
 import tempfile
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -17,33 +14,20 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from opmetrics.errors import InputError, ServiceError
-from opmetrics.uris import public_uri, without_secrets_of
+from opmetrics.registry.client.failures import NotFoundError, UnavailableError, explained
+from opmetrics.registry.client.hosts import is_databricks
+from opmetrics.registry.client.settings import own_settings
+from opmetrics.uris import public_uri
 
 T = TypeVar("T")
 
 REQUEST_SECONDS = 10
+"""The timeout of a request that is no download, unless the user has set one."""
 PATIENCE_SECONDS = 30
 """How long a failing call is retried."""
 
-_FINAL_CODES = {
-    "INVALID_PARAMETER_VALUE",
-    "INVALID_STATE",
-    "PERMISSION_DENIED",
-    "RESOURCE_ALREADY_EXISTS",
-    "UNAUTHENTICATED",
-}
-
-
-class UnavailableError(ServiceError):
-    """MLflow failed, and may answer if asked again."""
-
-
-class NotFoundError(ServiceError):
-    """MLflow itself answered that the thing does not exist."""
-
-
-class RefusedError(ServiceError):
-    """MLflow refused the request, and would again."""
+_OWN_STORES = ("http", "sqlite", "postgresql", "mysql", "mssql")
+"""How the URIs begin that can serve as a tracking URI and as a registry's alike."""
 
 
 class RaceLostError(Exception):
@@ -53,9 +37,25 @@ class RaceLostError(Exception):
 class Connection:
     """The tracking server and registry that MLflow is configured with."""
 
-    def __init__(self) -> None:
-        self.uri = mlflow.get_tracking_uri()
-        self._registry_uri = mlflow.get_registry_uri()
+    def __init__(self, uri: str | None = None) -> None:
+        self.uri = uri or mlflow.get_tracking_uri()
+        self._registry_uri = uri or mlflow.get_registry_uri()
+
+    @cached_property
+    def registry(self) -> "Connection":
+        """The connection for models and versions, which works while a tracking server is down."""
+        is_apart = self._registry_uri != self.uri and self._registry_uri.startswith(_OWN_STORES)
+        return Connection(self._registry_uri) if is_apart else self
+
+    def require_writable(self) -> None:
+        """Raise `InputError`, before any request, if this MLflow cannot keep what is live."""
+        for role, uri in (("tracking", self.uri), ("registry", self._registry_uri)):
+            if is_databricks(uri):
+                raise InputError(
+                    f'MLflow\'s {role} URI is "{uri}", and opmetrics cannot write to Databricks or '
+                    "Unity Catalog. Set MLFLOW_TRACKING_URI and MLFLOW_REGISTRY_URI to an "
+                    "open-source MLflow, or use `opmetrics evaluate`, which needs no registry."
+                )
 
     @property
     def name(self) -> str:
@@ -69,7 +69,9 @@ class Connection:
             return None
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
-    def call(self, request: Callable[[MlflowClient], T]) -> T:
+    def call(
+        self, request: Callable[[MlflowClient], T], timeout: int | None = REQUEST_SECONDS
+    ) -> T:
         """Make a request, with backoff."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(UnavailableError),
@@ -77,7 +79,14 @@ class Connection:
             stop=tenacity.stop_before_delay(PATIENCE_SECONDS),
             reraise=True,
         )
-        return retrying(lambda: self._attempt(request))
+        return retrying(lambda: self._attempt(request, timeout))
+
+    def download(self, request: Callable[[MlflowClient], T]) -> T:
+        """Like `call`, with MLflow's own timeout: its proxy fetches a whole file, then answers.
+
+        MLflow fetches the files in threads of its own, where its own retries apply as well.
+        """
+        return self.call(request, timeout=None)
 
     def find(self, request: Callable[[MlflowClient], T]) -> T | None:
         """Like `call`, but return None if MLflow answers that the resource does not exist."""
@@ -96,7 +105,12 @@ class Connection:
                 except MlflowException as error:  # MLflow reports any failure as a missing file
                     raise OSError(error.message) from None
 
-        return self.call(read)
+        return self.download(read)
+
+    def find_text(self, run_id: str, name: str) -> str | None:
+        """One artifact of a run that exists, or None if the store answers that it has none."""
+        held = self.call(lambda client: client.list_artifacts(run_id))
+        return self.read_text(run_id, name) if any(each.path == name for each in held) else None
 
     @cached_property
     def _client(self) -> MlflowClient:
@@ -108,49 +122,12 @@ class Connection:
             engine.dispose()
         return MlflowClient(self.uri, self._registry_uri)
 
-    def _attempt(self, request: Callable[[MlflowClient], T]) -> T:
+    def _attempt(self, request: Callable[[MlflowClient], T], timeout: int | None) -> T:
         try:
-            with _single_short_requests():
+            with own_settings(timeout):
                 return request(self._client)
         except (InputError, ServiceError, RaceLostError):
             raise
         except Exception as error:  # its stores and artifact repositories share no base class
-            code = error.error_code if isinstance(error, MlflowException) else None
-            kind: type[ServiceError] = RefusedError if code in _FINAL_CODES else UnavailableError
-            kind = NotFoundError if code == "RESOURCE_DOES_NOT_EXIST" else kind
-            said = without_secrets_of(self._registry_uri, without_secrets_of(self.uri, str(error)))
-            reason = " ".join(said.split())[:500]
             # Not chained: the original message may hold the URI's password.
-            raise kind(f"MLflow at {self.name} failed: {reason}") from None
-
-
-_SETTINGS = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": str(REQUEST_SECONDS),
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-}
-_lock = threading.Lock()
-_users_settings: list[dict[str, str | None]] = []  # one entry for each call in progress
-
-
-@contextmanager
-def _single_short_requests() -> Iterator[None]:
-    """Replace MLflow's own retries, which last minutes and would outlive a claim.
-
-    Only environment variables control them. The user's values return when the last call ends.
-    """
-    with _lock:
-        saved = _users_settings[0] if _users_settings else {k: os.getenv(k) for k in _SETTINGS}
-        _users_settings.append(saved)
-        os.environ.update(_SETTINGS)
-    try:
-        yield
-    finally:
-        with _lock:
-            _users_settings.pop()
-            for name, value in () if _users_settings else saved.items():
-                if value is None:
-                    os.environ.pop(name, None)
-                else:
-                    os.environ[name] = value
+            raise explained(error, self.uri, self._registry_uri) from None

@@ -15,6 +15,7 @@ import pandas as pd
 from opmetrics.policy import PolicyLike, as_policy
 from opmetrics.registry.live import Live
 from opmetrics.registry.live_model import LiveModel, load_model
+from opmetrics.registry.serving import NoAliasError, renamed_uri
 from opmetrics.stored import Stored
 
 
@@ -49,8 +50,10 @@ def log_serving_model(policy: PolicyLike, *, name: str = "serving") -> str:
         [False, True]
     """
     policy = as_policy(policy)
+    live = Live.of(policy)
+    live.require_writable()
     label = policy.positive_label if isinstance(policy.positive_label, str) else None
-    pointer = Pointer(uri=f"models:/{Live.of(policy)}", positive_label=label)
+    pointer = Pointer(uri=f"models:/{live}", positive_label=label)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "serving.json")
         path.write_text(pointer.to_json(), encoding="utf-8")
@@ -76,4 +79,10 @@ class ServingModel:
 
 def _load_pyfunc(path: str) -> ServingModel:
     """MLflow calls this by name."""
-    return ServingModel(load_model(Pointer.from_json(Path(path).read_bytes(), path).uri))
+    uri = Pointer.from_json(Path(path).read_bytes(), path).uri
+    try:
+        return ServingModel(load_model(uri))
+    except NoAliasError:
+        if (renamed := renamed_uri(uri)) is None:
+            raise
+        return ServingModel(load_model(renamed))

@@ -50,6 +50,8 @@ def current_user() -> str:
 class Record(Stored):
     id: str
     """The MLflow run that holds it."""
+    number: int | None = None
+    """Its place in the history, from 1. Release 0.1 stored none, and `history` fills those in."""
     parent: str | None
     action: Change
     model: str
@@ -72,6 +74,13 @@ class Record(Stored):
     """Why a new threshold went live though it was refused or held."""
     by: str = Field(default_factory=current_user)
     at: datetime = Field(default_factory=lambda: _simulated_time.get() or datetime.now(UTC))
+
+    def named(self, model: str) -> "Record":
+        """This record under the name that its model has now."""
+        if self.model == self.decision.model == model:
+            return self
+        decision = self.decision.model_copy(update={"model": model})
+        return self.model_copy(update={"model": model, "decision": decision})
 
 
 def public_policy(policy: Policy) -> dict[str, Any]:

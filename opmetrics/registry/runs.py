@@ -9,14 +9,17 @@ from urllib.parse import quote
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Run as LoggedRun
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
 from opmetrics.registry.attachments import link_inputs, log_chart
-from opmetrics.registry.claims import create_once
+from opmetrics.registry.client.failures import RefusedError
+from opmetrics.registry.client.finding import experiment_name, find_experiment, find_run
 from opmetrics.registry.connection import Connection
 from opmetrics.registry.names import model_metrics, parameters
 from opmetrics.registry.records import Record, public_policy
+from opmetrics.registry.storage.tags import ACTION_TAG, IS_COMMITTED
 from opmetrics.report.html import to_html
 from opmetrics.report.markdown import findings_and_reason, links
 from opmetrics.results.result import ModelResult, Override, Result, Run
@@ -39,13 +42,17 @@ _MODEL_MENUS = "workflowType=machine_learning"  # without it MLflow opens its Ge
 
 def experiment_of(connection: Connection, model: str) -> str:
     """The id of the experiment that holds a model's runs and records."""
-    name = f"opmetrics/{model}"
-    experiment = connection.call(lambda client: client.get_experiment_by_name(name))
-    kind = {"mlflow.experimentKind": "custom_model_development"}
-    experiment = experiment or create_once(connection, name, kind)
+    connection.require_writable()
+    name, kind = experiment_name(model), {"mlflow.experimentKind": "custom_model_development"}
+    if (experiment := find_experiment(connection, model)) is None:
+        try:
+            return connection.call(lambda client: client.create_experiment(name, tags=kind))
+        except RefusedError:  # another writer may have been first
+            if (experiment := find_experiment(connection, model)) is None:
+                raise
     if experiment.lifecycle_stage != "active":
         raise InputError(
-            f'The MLflow experiment "{name}" holds the live decision, and was deleted. Restore it '
+            f'The MLflow experiment "{name}" holds the history, and was deleted. Restore it '
             f"with `mlflow experiments restore -x {experiment.experiment_id}`."
         )
     return str(experiment.experiment_id)
@@ -103,24 +110,42 @@ def find_runs(connection: Connection, model: str, tag: str, value: str) -> list[
     return [run.data.tags for run in found]
 
 
+def has_committed_run(connection: Connection, model: str) -> bool:
+    """Whether anything has ever gone live under a model's name."""
+    if (experiment := find_experiment(connection, model)) is None:
+        return False
+    ids = [experiment.experiment_id]
+    return bool(connection.call(lambda c: c.search_runs(ids, IS_COMMITTED, max_results=1)))
+
+
 def already_refused(connection: Connection, model: str, inputs: str) -> bool:
     return bool(find_runs(connection, model, INPUTS_TAG, inputs))
 
 
-def conclude(connection: Connection, record: Record) -> None:
-    """Write a committed record's action to its run, and end the run. This is safe to repeat."""
+def conclude(connection: Connection, record: Record, tags: Mapping[str, str]) -> None:
+    """Write a committed record's action and `tags` to its run, and end it. It is safe to repeat."""
+    if _active_run(connection, record) is None:
+        return
     name = f"v{record.version} {record.action.replace('_', ' ')}"
-    if record.action in ("promoted", "overridden", "rethresholded"):
-        logged = Result.from_json(connection.read_text(record.id, "result.json"), "result.json")
-        result = acted_on(logged, record)
+    has_result = record.action in ("promoted", "overridden", "rethresholded")
+    if has_result and (logged := connection.find_text(record.id, "result.json")) is not None:
+        result = acted_on(Result.from_json(logged, "result.json"), record)
+        result = result.model_copy(update={"model": record.model})  # it may have been renamed
         _log_views(connection, result)
         if record.action != "rethresholded":
             tag_version(connection, result)
         if record.action == "overridden":
             name += f" (was {_PAST[result.verdict]})"
-    connection.call(lambda client: client.set_tag(record.id, "opmetrics.action", record.action))
+    listed = [RunTag(key, value) for key, value in {**tags, ACTION_TAG: record.action}.items()]
+    connection.call(lambda client: client.log_batch(record.id, tags=listed, synchronous=True))
     connection.call(lambda client: client.update_run(record.id, name=name))
     connection.call(lambda client: client.set_terminated(record.id))
+
+
+def _active_run(connection: Connection, record: Record) -> LoggedRun | None:
+    """A record's run, unless it was deleted, after which MLflow takes no write to it."""
+    run = find_run(connection, record.model, record.id)
+    return run if run is not None and run.info.lifecycle_stage == "active" else None
 
 
 def acted_on(result: Result, record: Record) -> Result:
@@ -152,7 +177,7 @@ def tag_version(connection: Connection, result: Result) -> None:
     write = partial(MlflowClient.set_model_version_tag, name=model, version=version)
     for key, value in tags.items():
         if value:
-            connection.call(partial(write, key=key, value=value[:_MAX_TAG]))
+            connection.registry.call(partial(write, key=key, value=value[:_MAX_TAG]))
 
 
 def _tags(result: Result) -> dict[str, str]:
@@ -221,13 +246,14 @@ def log_texts(connection: Connection, run_id: str, texts: Mapping[str, str]) -> 
 
 def note_unreported(connection: Connection, record: Record) -> None:
     """Note that a record's writer died before it could tell its user what it had done."""
-    connection.call(lambda client: client.set_tag(record.id, _UNREPORTED_TAG, "true"))
+    if _active_run(connection, record) is not None:
+        connection.call(lambda client: client.set_tag(record.id, _UNREPORTED_TAG, "true"))
 
 
 def take_unreported(connection: Connection, record: Record) -> bool:
     """Whether a record has that note, which is removed."""
-    run = connection.call(lambda client: client.get_run(record.id))
-    if _UNREPORTED_TAG not in run.data.tags:
+    run = _active_run(connection, record)
+    if run is None or _UNREPORTED_TAG not in run.data.tags:
         return False
     connection.find(lambda client: client.delete_tag(record.id, _UNREPORTED_TAG))
     return True

@@ -2,6 +2,8 @@
 
 import os
 import re
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,10 @@ if TYPE_CHECKING:
     from opmetrics.registry.records import Record
 
 _URI = re.compile(r"models:/(?P<model>[^/@]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+))")
+
+
+class NoAliasError(InputError):
+    """The registry has no such model, or the model has no such alias."""
 
 
 def load_decision(source: str | os.PathLike[str]) -> Decision:
@@ -61,8 +67,9 @@ def _at_alias(model: str, alias: str) -> "tuple[Live, Record]":
     live = Live(model, alias)
     state = live.state()
     if state.version is None:
-        raise InputError(
-            f"MLflow at {live.connection.name} has no {live}. Promote a version first."
+        raise NoAliasError(
+            f"MLflow at {live.connection.registry.name} has no {live}. Promote a version first, "
+            "or if the model was renamed, use its new name."
         )
     if state.record is None:
         live.require_recorded(state)
@@ -71,17 +78,47 @@ def _at_alias(model: str, alias: str) -> "tuple[Live, Record]":
 
 
 def _of_version(model: str, version: int) -> "tuple[Live, Record]":
-    from opmetrics.registry.live import RECORD_TAG, Live
+    from opmetrics.registry.client.finding import find_version
+    from opmetrics.registry.connection import Connection
+    from opmetrics.registry.live import Live
+    from opmetrics.registry.storage.tags import RECORD_TAG
 
-    connection = Live(model, "").connection
-    found = connection.find(lambda client: client.get_model_version(model, str(version)))
-    tags = {} if found is None else found.tags
-    records = {k.removeprefix(RECORD_TAG): v for k, v in tags.items() if k.startswith(RECORD_TAG)}
+    found, records = find_version(Connection(), model, version), []
+    for key in found.tags if found else ():
+        if found and key.startswith(RECORD_TAG):
+            live = Live(found.name, key.removeprefix(RECORD_TAG))
+            if (record := live.record_of(found)) is not None:
+                records.append((live, record))
     if not records:
-        raise InputError(f"{model} v{version} has no decision: it was never promoted or adopted.")
+        raise InputError(
+            f"{model} v{version} has no decision: it was never promoted or adopted, or its record "
+            "is lost. `opmetrics history` lists what is on record."
+        )
     if len(records) > 1:
-        aliases = ", ".join(f"@{alias}" for alias in sorted(records))
+        aliases = ", ".join(sorted(f"@{live.alias}" for live, _ in records))
         raise InputError(f"{model} v{version} has a decision for each of {aliases}. Load an alias.")
-    [(alias, record_id)] = records.items()
-    live = Live(model, alias)
-    return live, live.record_of(version, record_id)
+    return records[0]
+
+
+def renamed_uri(source: str) -> str | None:
+    """The alias's URI under its model's new name, if no model has the old name and one had it."""
+    from mlflow import MlflowClient
+
+    from opmetrics.registry.client.finding import find_model, pages
+    from opmetrics.registry.connection import Connection
+    from opmetrics.registry.live import Live
+    from opmetrics.registry.storage.tags import HEAD_TAG
+
+    connection, uri = Connection(), _URI.fullmatch(source)
+    if uri is None or not uri["alias"] or find_model(connection, uri["model"]) is not None:
+        return None
+    query, found = f"tags.`{HEAD_TAG}{uri['alias']}` LIKE '%'", []
+    search = partial(MlflowClient.search_registered_models, filter_string=query)
+    for model in pages(connection.registry, search):
+        live = Live(model.name, uri["alias"])
+        with suppress(InputError):  # another model's record may be of a later format
+            if record := live.state().record:
+                entry = live.entry(record)
+                if uri["model"] in (entry.summary.names if entry.summary else [entry.record.model]):
+                    found.append(f"models:/{live}")
+    return found[0] if len(found) == 1 else None

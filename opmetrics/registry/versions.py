@@ -1,48 +1,58 @@
 """Which versions exist, and stand-in versions for users who have only prediction files."""
 
 import difflib
+from contextlib import suppress
+from functools import partial
 
-import mlflow
 from mlflow import MlflowClient
-from mlflow.entities.model_registry import RegisteredModel
+from mlflow.entities.model_registry import ModelVersion
 
 from opmetrics.errors import InputError
-from opmetrics.registry.connection import RefusedError
-from opmetrics.registry.live import Live, State
-from opmetrics.registry.runs import experiment_of
+from opmetrics.registry.client.failures import NoEndpointError, RefusedError
+from opmetrics.registry.client.finding import find_model, find_version, versions_of
+from opmetrics.registry.live import HOW_TO_ADOPT, Live, State
+from opmetrics.registry.runs import experiment_of, has_committed_run
+from opmetrics.registry.storage.tags import RECORD_TAG
 
 STAND_IN_TAG = "opmetrics.predictions_only"
 
 _MAX_STAND_INS = 100
+_NO_SOURCE = "opmetrics://stand-in/predictions"
 
 
 def require_plausible_first(live: Live, version: int | None) -> None:
-    """Refuse to start a new history if a name looks misspelt, or another version looks live."""
-    call = live.connection.call
-    model = live.connection.find(lambda client: client.get_registered_model(live.model))
-    if model is None:
-        names = [m.name for m in call(lambda c: c.search_registered_models(max_results=1000))]
-        if near := difflib.get_close_matches(live.model, names, n=1, cutoff=0.85):
-            raise InputError(
-                f'MLflow has no model "{live.model}", but it has "{near[0]}". Correct model in '
-                "the policy, or pass --first if this really is a new model."
-            )
+    """Refuse to start a new history if a name looks wrong, or another version looks live."""
+    if (model := find_model(live.connection, live.model)) is None:
+        _require_new_name(live)
     elif others := ", ".join(f"@{alias}" for alias in model.aliases if alias != live.alias):
         raise InputError(
             f"{live.model} has no alias @{live.alias}, but it has {others}. Correct alias in the "
             "policy, or pass --first if this really is its first champion."
         )
-    elif staged := [each for each in _in_production(model) if each != version]:
+    elif staged := [each for each in in_production(live) if each != version]:
         raise InputError(
             f"{live.model} has no alias @{live.alias}, but v{staged[0]} is in the Production "
-            f"stage. Record it with `opmetrics adopt POLICY --version {staged[0]} --threshold T`, "
-            "or pass --first if it need not be beaten."
+            f"stage. Record it with {HOW_TO_ADOPT}. Or pass --first if it need not be beaten."
         )
 
 
-def _in_production(model: RegisteredModel) -> list[int]:
-    latest = model.latest_versions or []
-    return [int(each.version) for each in latest if each.current_stage == "Production"]
+def _require_new_name(live: Live) -> None:
+    fix = "Correct model in the policy, or pass --first if this really is a new model."
+    registry = live.connection.registry
+    if has_committed_run(live.connection, live.model):
+        raise InputError(
+            f'MLflow at {registry.name} has no model "{live.model}", but one has been live under '
+            f"that name, so it was renamed or deleted. {fix}"
+        )
+    names = [m.name for m in registry.call(lambda c: c.search_registered_models(max_results=1000))]
+    if near := difflib.get_close_matches(live.model, names, n=1, cutoff=0.85):
+        raise InputError(f'MLflow has no model "{live.model}", but it has "{near[0]}". {fix}')
+
+
+def in_production(live: Live) -> list[int]:
+    """The versions in the Production stage, highest first."""
+    found = versions_of(live.connection, live.model)
+    return [int(each.version) for each in found if each.current_stage == "Production"]
 
 
 def needs_stand_in(live: Live, version: int) -> bool:
@@ -50,57 +60,83 @@ def needs_stand_in(live: Live, version: int) -> bool:
 
     A missing version is an error unless the model is new or its versions are stand-ins.
     """
-    find = live.connection.find
-    found = find(lambda client: client.get_model_version(live.model, str(version)))
-    if found is not None:
+    if (found := find_version(live.connection, live.model, version)) is not None:
         if found.status != "READY":
             raise InputError(f"{live.model} v{version} is {found.status}. Wait until it is READY.")
         return False
-    model = find(lambda client: client.get_registered_model(live.model))
-    newest = newest_version(live) or 0
-    takes_stand_ins = model is None or STAND_IN_TAG in model.tags
-    if takes_stand_ins and newest:
-        latest = live.connection.call(lambda c: c.get_model_version(live.model, str(newest)))
-        takes_stand_ins = STAND_IN_TAG in latest.tags
+    model, latest = find_model(live.connection, live.model), _newest(live)
+    takes_stand_ins = all(STAND_IN_TAG in each.tags for each in (model, latest) if each is not None)
+    newest = 0 if latest is None else int(latest.version)
     if takes_stand_ins and newest < version <= newest + _MAX_STAND_INS:
         return True
+    if takes_stand_ins and find_version(live.connection, live.model, version) is not None:
+        return False  # another gate has registered it meanwhile
     known = f"its newest is v{newest}" if newest else "it has none"
     raise InputError(
-        f"{live.model} has no version {version} in MLflow at {live.connection.name}; {known}. "
-        "Register it first, or correct --version."
+        f"{live.model} has no version {version} in MLflow at {live.connection.registry.name}; "
+        f"{known}. Register it first, or correct --version."
     )
 
 
 def register_stand_ins(live: Live, version: int) -> None:
-    """Register external models up to `version`, since MLflow numbers versions itself."""
-    call, tags = live.connection.call, {STAND_IN_TAG: "true"}
+    """Register versions that hold no model up to `version`, since MLflow numbers them itself."""
+    call, tags = live.connection.registry.call, {STAND_IN_TAG: "true"}
     try:
         call(lambda client: client.create_registered_model(live.model, tags))
     except RefusedError:
-        call(lambda client: client.get_registered_model(live.model))  # it exists, or this raises
-    experiment = experiment_of(live.connection, live.model)
+        if find_model(live.connection, live.model) is None:
+            raise
 
-    def register(client: MlflowClient) -> int:
-        model_id = mlflow.create_external_model("predictions", experiment_id=experiment).model_id
-        source = f"models:/{model_id}"
-        return int(
-            client.create_model_version(live.model, source, tags=tags, model_id=model_id).version
+    def register(client: MlflowClient, model_id: str | None) -> int:
+        if (highest := newest_version(live)) >= version:  # an earlier try lost only its reply
+            return highest
+        source = _NO_SOURCE if model_id is None else f"models:/{model_id}"
+        created = client.create_model_version(
+            live.model, source, tags=tags, model_id=model_id, await_creation_for=0
         )
+        return int(created.version)
 
-    newest = newest_version(live) or 0
+    newest = newest_version(live)
     while newest < version:
-        newest = call(register)
+        newest = call(partial(register, model_id=_log_empty_model(live)))
 
 
-def newest_version(live: Live) -> int | None:
-    model = live.connection.find(lambda client: client.get_registered_model(live.model))
-    versions = [] if model is None else model.latest_versions or []
-    return max((int(latest.version) for latest in versions), default=None)
+def _log_empty_model(live: Live) -> str | None:
+    """A logged model for MLflow's pages to link to. None if the registry could not refer to it."""
+    connection = live.connection
+    if connection.registry is connection:
+        experiment = experiment_of(connection, live.model)
+        with suppress(NoEndpointError):  # the server is MLflow 2
+            logged = connection.call(lambda c: c.create_logged_model(experiment, "predictions"))
+            connection.call(lambda client: client.finalize_logged_model(logged.model_id, "READY"))
+            return str(logged.model_id)
+    return None
+
+
+def _newest(live: Live) -> ModelVersion | None:
+    return next(versions_of(live.connection, live.model, page=5), None)
+
+
+def newest_version(live: Live) -> int:
+    """The highest version, or 0."""
+    return 0 if (newest := _newest(live)) is None else int(newest.version)
 
 
 def waiting_version(live: Live, state: State) -> int | None:
     """The newest version, if it is above the champion and has never been live."""
-    newest = newest_version(live)
-    if newest is None or newest <= (state.version or 0):
+    if (newest := _newest(live)) is None or int(newest.version) <= (state.version or 0):
         return None
-    return None if any(record.version == newest for record in live.history(state)) else newest
+    return None if _may_have_been_live(live, state, newest) else int(newest.version)
+
+
+def _may_have_been_live(live: Live, state: State, version: ModelVersion) -> bool:
+    """A tag alone does not tell, since its writer may have died before it moved the alias."""
+    number = int(version.version)
+    if (summary := live.summary(state)) is not None and number in summary.versions:
+        return True
+    if RECORD_TAG + live.alias not in version.tags:
+        return False
+    # A summary lacks those records of release 0.1 that could not be read when it was written.
+    if (entry := live.pointed_to(version)) is None:
+        return True
+    return entry.summary is None and any(each.version == number for each in live.history(state))

@@ -84,7 +84,8 @@ class _Timeline:
     def _marks(self) -> Iterator[dict[str, Any]]:
         """Each change's line and label. Labels that would overlap go on separate lanes."""
         free = [-math.inf] * _LANES
-        for entry in self._actuals.entries[self._actuals.periods[0].entry - 1 :]:
+        first = self._actuals.periods[0].entry
+        for entry in (each for each in self._actuals.entries if each.number >= first):
             x, text = self._x(max(entry.at, self._start)), f"{entry.number}. {views.change(entry)}"
             if entry.at < self._start:
                 text += " earlier"

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Workers(Protocol):
-    """Runs the work on chunks and partitions: `ThisProcess`, or `resolvers.cluster.Cluster` on Dask.
+    """Runs the work on chunks and partitions: `ThisProcess`, or the resolvers' `Cluster` on Dask.
 
     Rows pass between calls through scratch storage, which every worker must be able to reach.
     """

@@ -19,7 +19,7 @@ def price_actuals(live: Live, policy: Policy, recent: Location, by: PeriodLength
     state = live.state()
     live.require_recorded(state)
     promises = read_promises(live, state, policy)
-    return price_production(Locator(policy, RESOLVERS), recent, promises, by)
+    return price_production(Locator(live.respelt(policy), RESOLVERS), recent, promises, by)
 
 
 @stage

@@ -1,16 +1,19 @@
-"""Running flows from a command: on the user's Prefect server, or on an embedded one."""
+"""Reaching Prefect: on the user's server, or on an embedded one."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import httpx
 from filelock import FileLock
 from prefect import get_client
+from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import (
     PREFECT_API_REQUEST_TIMEOUT,
     PREFECT_API_URL,
+    PREFECT_SERVER_ANALYTICS_ENABLED,
     get_current_settings,
     temporary_settings,
 )
@@ -24,7 +27,7 @@ _FLUSH_SECONDS = 20
 
 @contextmanager
 def prefect_server() -> Iterator[None]:
-    """Make sure that a server answers. On leaving, send it the pending logs and events."""
+    """For a command: make sure that a server answers. On leaving, send it the pending events."""
     with ExitStack() as stack:
         if get_current_settings().api.url is None:
             stack.enter_context(_embedded_server())
@@ -44,24 +47,50 @@ def prefect_server() -> Iterator[None]:
 
 
 @contextmanager
-def _embedded_server() -> Iterator[None]:
-    from prefect.server.api.server import SubprocessASGIServer
+def patient_start() -> Iterator[None]:
+    """For a call from Python: where Prefect would start its embedded server, wait for it longer.
 
-    home = get_current_settings().home
-    home.mkdir(parents=True, exist_ok=True)
-    server = SubprocessASGIServer()
+    The server then stays until the process ends, as it would if Prefect had started it.
+    """
+    settings = get_current_settings()
+    is_embedded = settings.api.url is None and settings.server.ephemeral.enabled
+    if not is_embedded or FlowRunContext.get() is not None:
+        yield
+        return
+    _start_embedded()
     try:
-        # Servers that start together would both migrate the same database.
-        with FileLock(home / "opmetrics-start.lock"):
-            server.start(_STARTUP_SECONDS)
-    except RuntimeError as error:
-        server.stop()
-        raise ServiceError(f"Prefect's embedded server did not start: {error}") from None
+        yield
+    finally:
+        _flush()
+
+
+@contextmanager
+def _embedded_server() -> Iterator[None]:
+    server = _start_embedded()
     try:
         with temporary_settings({PREFECT_API_URL: server.api_url}):
             yield
     finally:
         server.stop()
+
+
+def _start_embedded() -> Any:
+    """Start the process's one embedded server, unless it is running."""
+    from prefect.server.api.server import SubprocessASGIServer
+
+    settings, server = get_current_settings(), SubprocessASGIServer()
+    settings.home.mkdir(parents=True, exist_ok=True)
+    try:
+        # Servers that start together would both migrate the same database.
+        with (
+            FileLock(settings.home / "opmetrics-start.lock"),
+            temporary_settings(set_defaults={PREFECT_SERVER_ANALYTICS_ENABLED: False}),
+        ):
+            server.start(max(_STARTUP_SECONDS, settings.server.ephemeral.startup_timeout_seconds))
+    except RuntimeError as error:
+        server.stop()
+        raise ServiceError(f"Prefect's embedded server did not start: {error}") from None
+    return server
 
 
 def _flush() -> None:

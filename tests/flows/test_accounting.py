@@ -11,6 +11,7 @@ from opmetrics.registry.records import recorded_at
 from opmetrics.resolvers import RESOLVERS
 from tests.release import store
 from tests.support.data import simulated
+from tests.support.projects import purge
 
 
 def in_month(month):
@@ -78,6 +79,22 @@ def test_each_entry_is_held_to_its_own_promise_at_its_own_prices(line):
     line.client.set_registered_model_alias(line.model, "champion", "2")
     with pytest.raises(InputError, match="opmetrics adopt"):
         flows.actuals(line.path)
+
+
+def test_rows_around_a_lost_entry_are_priced_by_no_other(line, sqlite_mlflow):
+    entries = []
+    for month in (1, 2, 3, 4, 5):
+        with in_month(month):
+            entries += line.adopt(month / 10, version=1)
+    purge(sqlite_mlflow, entries[2].id, entries[3].id)
+    produce(line, *(dated(simulated(2, rows=500), month) for month in (1, 2, 3, 4, 5)))
+    found = flows.actuals(line.path, by="month")
+    assert [(period.name[-2:], period.entry) for period in found.periods] == [
+        ("01", 1),
+        ("04", 4),
+        ("05", 5),
+    ]
+    assert "1,000 rows left out" in found.warnings[0]
 
 
 def test_a_schedule_repeats_no_event_and_no_point(line):

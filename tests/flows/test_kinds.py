@@ -1,10 +1,11 @@
 """Events and regression through the same flows."""
 
 import pandas as pd
+import pytest
 
-from opmetrics import Policy, load_decision
+from opmetrics import InputError, Policy, load_decision
 from opmetrics.api import adopt
-from tests.support.data import cmapss_policy, nab_policy
+from tests.support.data import cmapss_policy, nab_policy, simulated
 
 
 def test_on_nab_the_best_auroc_does_not_replace_the_worst(project, real_data):
@@ -49,3 +50,14 @@ def test_cmapss_as_regression(project, real_data):
     assert (project.gate(2).verdict, project.champion) == ("block", 1)
     project.set(costs={"under": 40, "over": 200})
     assert project.rethreshold().action == "none"
+
+
+def test_after_a_change_of_kind_the_advice_works(project):
+    project.adopt(0.5, version=1)
+    project.set(kind="regression", costs={"under": 1, "over": 1}, tolerance=0.3, calibration=None)
+    for version in (1, 2):
+        project.write(version, simulated(version + 1).astype({"label": float}))
+    with pytest.raises(InputError, match=r"another alias with --first.*`opmetrics adopt POLICY`"):
+        project.gate(2)
+    assert adopt(project.path).decision.kind == "regression"
+    assert project.gate(2).action == "promoted"

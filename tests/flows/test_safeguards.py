@@ -9,6 +9,7 @@ from prefect.variables import Variable
 
 from opmetrics import InputError, flows
 from opmetrics.api import adopt
+from opmetrics.registry.tables import RECORDS_READ
 from tests.support.data import fleet, simulated
 from tests.support.projects import opmetrics
 
@@ -44,12 +45,15 @@ def test_a_champion_whose_scores_became_classes_is_held_without_strict(project):
     assert (held(project.gate(2)), project.champion) == ({"class_scores"}, 1)
 
 
-def test_a_shared_table_is_known_whatever_the_policy_reads_of_it(project):
+def test_a_shared_table_is_known_however_long_ago_and_whatever_the_policy_reads_of_it(project):
     project.set(predictions="v0.parquet", columns={"champion_score": "live"})
     project.write(0, 2)
     project.gate(1)
     project.write(0, simulated(3).assign(live=simulated(2).score, site=lambda rows: rows.id % 3))
     assert project.gate(2).action == "promoted"
+    project.adopt(*(0.1 + step / 100 for step in range(RECORDS_READ + 1)))
+    with pytest.raises(InputError, match="still those on which v2 was promoted"):
+        project.gate(3)
     project.set(gate={"slices": ["site"]})
     with pytest.raises(InputError, match="still those on which v2 was promoted"):
         project.gate(3)
@@ -66,7 +70,17 @@ def test_a_model_in_the_production_stage_is_not_replaced_as_if_there_were_none(p
     project.client.transition_model_version_stage(project.model, "1", "Production")
     with pytest.raises(InputError, match=r"v1 is in the Production stage.*adopt.*--first"):
         project.gate(2)
-    assert project.gate(2, first=True).action == "promoted"
+    assert project.gate(2, first=True, dry_run=True).verdict == "promote"
+
+    project.client.transition_model_version_stage(project.model, "2", "Production")
+    with pytest.raises(InputError, match=r"has v2, v1 in the Production stage.*--version"):
+        project.adopt(0.1)
+    project.client.transition_model_version_stage(project.model, "2", "Staging")
+    project.adopt(0.1)
+    assert (project.gate(2).verdict, project.live) == ("block", (1, 0.1))
+    project.client.delete_registered_model_alias(project.model, "champion")
+    with pytest.raises(InputError, match=r"removed by hand.*--version"):
+        project.adopt(0.1)  # the stage no longer says what is live
 
 
 @pytest.fixture

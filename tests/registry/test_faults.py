@@ -1,7 +1,6 @@
 """Killed writers, lost services, and secrets."""
 
 import itertools
-import json
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -12,21 +11,24 @@ from prefect import get_client
 from opmetrics import InputError, ServiceError, flows, load_decision
 from opmetrics.registry import connection
 from tests.support.data import simulated
-from tests.support.projects import COPIES
+from tests.support.projects import COPIES, rewrite_record
 from tests.support.proxy import proxy
 from tests.support.servers import free_port
 from tests.support.writers import writer
 
 
 def kill_after_write(count, upstream, action, project, *arguments):
-    """Run a writer until MLflow has taken `count` of its writes. Returns their paths."""
+    """Run a writer until MLflow has taken `count` of its writes. Returns their paths.
+
+    They are counted from that of its record. Those before it only log a result to a new run.
+    """
     written = []
 
     def intercept(is_write, path, forward):
         if len(written) == count:
             return None
         answer = forward()
-        written.extend([path] if is_write else [])
+        written.extend([path] if is_write and (written or "record.json" in path) else [])
         if len(written) == count:
             process.kill()
         return answer
@@ -68,8 +70,7 @@ def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
         return (), (1, 0.1)
 
     arguments, new = prepare()
-    # A re-threshold's first 16 writes log its result, with the code that a gate runs.
-    for count in itertools.count(16 if action == "rethreshold" else 1):
+    for count in itertools.count(1):
         old, entries = project.live, len(project.history())
         written = kill_after_write(count, mlflow_server, action, project, *arguments)
         assert (project.live, len(project.history())) in ((old, entries), (new, entries + 1))
@@ -84,7 +85,7 @@ def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
         if done:
             break
         arguments, new = prepare()
-    assert count >= 10
+    assert count >= 9
 
 
 def test_a_killed_rollback_that_the_watch_finished_is_not_taken_further_by_its_rerun(
@@ -95,7 +96,7 @@ def test_a_killed_rollback_that_the_watch_finished_is_not_taken_further_by_its_r
     for cost in (19, 39):
         project.price_miss(cost)
         project.rethreshold()
-    for count in itertools.count(1):
+    for count in itertools.count(4):
         kill_after_write(count, mlflow_server, "rollback", project)
         if project.live == (1, 0.05):
             break
@@ -106,11 +107,12 @@ def test_a_killed_rollback_that_the_watch_finished_is_not_taken_further_by_its_r
     assert project.live == (1, 0.1)
 
 
-def test_lost_requests_and_lost_answers_are_retried(served_project, mlflow_server, monkeypatch):
+def test_lost_requests_and_lost_answers_are_retried_and_make_one_stand_in(
+    served_project, mlflow_server, monkeypatch
+):
     project, calls = served_project, itertools.count()
     project.promote(1, 2)
     project.write(2, 3)
-    project.client.copy_model_version(f"models:/{project.model}/1", project.model)
     lost = set()
 
     def flaky(is_write, path, forward):
@@ -124,6 +126,8 @@ def test_lost_requests_and_lost_answers_are_retried(served_project, mlflow_serve
         patch.setenv("MLFLOW_TRACKING_URI", url)
         assert project.gate(2).action == "promoted"
     assert [record.version for record in project.history()] == [1, 2]
+    assert "/api/2.0/mlflow/model-versions/create" in lost
+    assert len(project.client.search_model_versions(f"name = '{project.model}'")) == 2
 
 
 @pytest.mark.parametrize("lost_at", ["registered-models/get", "registered-models/alias"])
@@ -193,9 +197,22 @@ def test_secrets_in_uris_are_stored_nowhere(served_project, mlflow_server, monke
     assert "hunter2" not in repr(stored)
 
 
-def test_a_record_of_an_unknown_format_is_refused(project):
-    run = project.promote(1, 2).run.id
-    record = project.artifact(run, "record.json") | {"format": 2}
-    project.client.log_text(run, json.dumps(record), "record.json")
+def test_a_record_of_an_unknown_format_is_refused(flowless):
+    project = flowless
+    rewrite_record(project, *project.adopt(0.5, version=1), lambda stored: stored.update(format=2))
     with pytest.raises(InputError, match=r"a record of format 2.*Upgrade opmetrics"):
         load_decision(project.uri)
+
+
+def test_a_change_is_finished_though_its_dead_writers_run_was_deleted(
+    served_project, mlflow_server
+):
+    project = served_project
+    project.adopt(0.3, 0.4, version=1)
+    for count in itertools.count(4):
+        kill_after_write(count, mlflow_server, "rollback", project)
+        if project.live == (1, 0.3):
+            break
+    project.client.delete_run(project.history()[-1].id)
+    project.adopt(0.5)
+    assert [entry.decision.threshold for entry in project.history()] == [0.3, 0.4, 0.3, 0.5]

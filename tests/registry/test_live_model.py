@@ -15,6 +15,7 @@ from opmetrics import InputError, load_model, log_serving_model
 from tests.release import store
 from tests.release.answers import assert_agrees
 from tests.support.models import adopt, register, scored, simulated_features
+from tests.support.projects import rewrite_record
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -36,10 +37,12 @@ def served_scores(uri, rows=X):
 
 def as_release_wrote_it(project, record):
     """Remove from a stored record the keys that release 0.1 did not have."""
-    stored = project.artifact(record.id, "record.json")
-    for key in ("graded", "features"):
-        stored["decision"].pop(key, None)
-    project.client.log_text(record.id, json.dumps(stored), "record.json")
+
+    def change(stored):
+        for key in ("graded", "features"):
+            stored["decision"].pop(key, None)
+
+    rewrite_record(project, record, change)
 
 
 def test_the_class_is_that_of_the_decision_whatever_the_policy_has_said_since(flowless):

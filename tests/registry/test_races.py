@@ -8,8 +8,10 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from opmetrics.registry.claims import Claims
-from opmetrics.registry.connection import Connection
+import pytest
+
+from opmetrics.registry.claims import Claim
+from opmetrics.registry.connection import Connection, RaceLostError
 from tests.support.projects import COPIES
 from tests.support.servers import BIN
 from tests.support.writers import writer
@@ -30,14 +32,15 @@ def assert_each_change_saw_the_one_before(project):
     return entries
 
 
-def test_a_claim_has_one_holder_at_a_time(served_project):
+def test_a_claim_has_one_holder_at_a_time(served_flowless):
     together, holders, seen = threading.Barrier(8), set(), []
 
     def contend(name):
         connection = Connection()
         for record in range(3):
             together.wait()
-            claim = Claims(connection, served_project.model, "champion", str(record)).take()
+            claim = Claim(connection, served_flowless.model, "champion", str(record))
+            claim.take()
             holders.add(name)
             connection.call(lambda client: client.search_experiments(max_results=1))
             seen.append(len(holders))
@@ -47,6 +50,23 @@ def test_a_claim_has_one_holder_at_a_time(served_project):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(contend, range(8)))
     assert seen == [1] * 24
+
+
+def test_a_renewed_claim_is_not_taken_for_dead(flowless, monkeypatch):
+    first, second = (Claim(Connection(), flowless.model, "champion", None) for _ in range(2))
+    first.take()
+    monkeypatch.setattr(first, "_started", first._started - 20)  # past half of its lease
+    with pytest.raises(RaceLostError):
+        first.require_time()
+    first.renew()
+    first.require_time()
+    assert second.is_held()
+    first.release()
+    second.take()
+    assert not second.found_dead
+    monkeypatch.setattr(first, "_started", first._started - 20)
+    with pytest.raises(RaceLostError):
+        first.renew()
 
 
 def test_eight_gates_with_no_prefect_server_in_common(served_project, monkeypatch):

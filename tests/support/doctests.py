@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.data import ROOT
 
-IN_A_FOLDER = ("opmetrics.flows.", "opmetrics.tasks.")
+WITH_MLFLOW = tuple(f"opmetrics.api.{name}" for name in ("adopt", "history", "rollback"))
+IN_A_FOLDER = ("opmetrics.flows.", "opmetrics.tasks.", *WITH_MLFLOW)
 WITH_SERVERS = (
     "opmetrics.flows.",
     "opmetrics.tasks.stages.log_result",
@@ -27,7 +28,7 @@ def _is_example_of(item, prefixes):
 
 
 def pytest_itemcollected(item):
-    if _is_example_of(item, WITH_SERVERS):
+    if _is_example_of(item, WITH_SERVERS + WITH_MLFLOW):
         item.add_marker(pytest.mark.server)
 
 
@@ -40,6 +41,8 @@ def example_folder(request):
     request.getfixturevalue("monkeypatch").chdir(folder)
     if _is_example_of(request.node, WITH_SERVERS):
         model = request.getfixturevalue("project").model  # a new name, as the tests share MLflow
+    if _is_example_of(request.node, WITH_MLFLOW):
+        model = request.getfixturevalue("flowless").model
     (folder / "policy.yaml").write_text(POLICY.format(model=model))
     (folder / "preds").mkdir()
     parts = runpy.run_path(str(ROOT / "docs/simulate.py"))["parts"]

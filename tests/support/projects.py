@@ -4,11 +4,12 @@ import json
 import os
 import subprocess
 import uuid
+from collections import OrderedDict
 
 import pytest
 import yaml
 
-from opmetrics import Policy, load_decision
+from opmetrics import adopt, history, load_decision, rollback
 from tests.support.data import simulated
 from tests.support.servers import BIN, eventually
 
@@ -60,15 +61,30 @@ class Project:
         except flows.RefusalError as refusal:
             return refusal.result
 
-    def history(self):
-        from opmetrics.registry.history import history
+    def adopt(self, *thresholds, version=None):
+        """Add an entry for each threshold, which takes no flow. Returns the entries."""
+        return [adopt(self.path, threshold, version) for threshold in thresholds]
 
-        return history(Policy.load(self.path)).entries
+    def add_version(self):
+        """Register a version that holds no model."""
+        source = "opmetrics://stand-in/predictions"
+        return self.client.create_model_version(self.model, source).version
+
+    def switch_by_hand(self):
+        """Point the alias at a new version."""
+        self.client.set_registered_model_alias(self.model, "champion", self.add_version())
+
+    def rename(self, name):
+        """Rename the model in MLflow and in the policy."""
+        self.client.rename_registered_model(self.model, name)
+        self.model, self.uri = name, f"models:/{name}@champion"
+        self.set(model=name)
+
+    def history(self):
+        return history(self.path).entries
 
     def rollback(self, to=None):
-        from opmetrics.registry.history import rollback
-
-        return rollback(Policy.load(self.path), to)
+        return rollback(self.path, to)
 
     @property
     def live(self):
@@ -129,6 +145,39 @@ def opmetrics(*arguments, env=None, **options):
     )
 
 
+def purge(store_uri, *run_ids):
+    """Delete runs, and remove them for good with `mlflow gc`."""
+    import mlflow.cli
+
+    for run_id in run_ids:
+        mlflow.MlflowClient().delete_run(run_id)
+    options = ["--backend-store-uri", store_uri, "--run-ids", ",".join(run_ids)]
+    with pytest.MonkeyPatch.context() as patch:  # it sets the tracking URI of the whole process
+        patch.setattr("mlflow.tracking._tracking_service.utils._tracking_uri", None)
+        mlflow.cli.gc.main(options, standalone_mode=False)
+
+
+def forget_artifact_stores(monkeypatch):
+    """MLflow remembers where a run's files are by its id, which every copy of a store shares."""
+    cache = "mlflow.tracking._tracking_service.utils._artifact_repos_cache"
+    monkeypatch.setattr(cache, OrderedDict())
+
+
+def rewrite_record(project, record, change):
+    """Leave a record in its `record.json` alone, as release 0.1 did, with `change` made to it."""
+    stored = project.artifact(record.id, "record.json")
+    del stored["summary"], stored["number"]
+    change(stored)
+    project.client.log_text(record.id, json.dumps(stored), "record.json")
+    client, version = project.client, str(record.version)
+    for key in client.get_model_version(project.model, version).tags:
+        if key.startswith("opmetrics.copy."):
+            client.delete_model_version_tag(project.model, version, key)
+    for key in client.get_run(record.id).data.tags:
+        if key.startswith(("opmetrics.copy.", "opmetrics.history")):
+            client.delete_tag(record.id, key)
+
+
 @pytest.fixture(scope="session")
 def sqlite_mlflow(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mlflow")
@@ -150,6 +199,11 @@ def project_on(uri, folder, monkeypatch):
 @pytest.fixture
 def project(tmp_path, monkeypatch, sqlite_mlflow, prefect_api):
     return project_on(sqlite_mlflow, tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def served_flowless(tmp_path, monkeypatch, mlflow_server):
+    return project_on(mlflow_server, tmp_path, monkeypatch)
 
 
 @pytest.fixture

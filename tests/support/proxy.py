@@ -39,3 +39,16 @@ def proxy(upstream, intercept):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def counting(upstream):
+    """Yield a proxy's URL, and the list to which it adds the path of each request."""
+    paths = []
+
+    def note(is_write, path, forward):
+        paths.append(path)
+        return forward()
+
+    with proxy(upstream, note) as url:
+        yield url, paths

@@ -167,14 +167,25 @@ def postgres():
             yield database
 
 
+@contextmanager
+def serving_mlflow(folder, *options, prefix="", env=None):
+    """`mlflow server`, as its URL."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}{prefix}"
+    command = [BIN / "mlflow", "server", "--host", "127.0.0.1", "--port", port, *options]
+    command += ["--static-prefix", prefix] if prefix else []
+    own = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PATH": f"{BIN}:{os.environ['PATH']}"}
+    probe = f"{url}/api/2.0/mlflow/experiments/get?experiment_id=0"
+    with running(
+        command, folder / "log", env=own | (env or {}), cwd=folder, ready=lambda: answers(probe)
+    ):
+        yield url
+
+
 @pytest.fixture(scope="session")
 def mlflow_server(postgres, tmp_path_factory):
     """`mlflow server` with several workers, on PostgreSQL."""
-    folder, port = tmp_path_factory.mktemp("mlflow-server"), free_port()
-    url = f"http://127.0.0.1:{port}"
-    command = [BIN / "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 3]
-    command += ["--backend-store-uri", postgres("mlflow"), "--artifacts-destination", folder]
-    env = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PATH": f"{BIN}:{os.environ['PATH']}"}
-    probe = f"{url}/api/2.0/mlflow/experiments/get?experiment_id=0"
-    with running(command, folder / "log", env=env, cwd=folder, ready=lambda: answers(probe)):
+    folder = tmp_path_factory.mktemp("mlflow-server")
+    stores = ["--backend-store-uri", postgres("mlflow"), "--artifacts-destination", folder]
+    with serving_mlflow(folder, "--workers", 3, *stores) as url:
         yield url

@@ -9,22 +9,25 @@ from opmetrics.monitoring.actuals import LiveEntry
 from opmetrics.monitoring.promises import Promise
 from opmetrics.policy import Policy
 from opmetrics.registry.derivation import Derivation
+from opmetrics.registry.history import read_history
 from opmetrics.registry.live import Live, State
-from opmetrics.registry.records import Record, public_policy
+from opmetrics.registry.records import public_policy
+from opmetrics.registry.storage.entry import Origin
 from opmetrics.results.phrases import threshold_text
 from opmetrics.results.result import Metrics, Result
 
 
 def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
     """Every entry, oldest first. One that restored or copied a decision has that one's promise."""
-    records = list(live.history(state))[::-1]
+    records = read_history(live, state).entries
     # Writers' clocks may disagree, and no entry can have begun before its parent.
     starts = list(accumulate((record.at.astimezone(UTC) for record in records), max))
     promises = []
-    for number, (record, start) in enumerate(zip(records, starts, strict=True), start=1):
-        metrics, settings = _promised(live, Derivation.of(live, record).record)
+    for after, (record, start) in enumerate(zip(records, starts, strict=True), start=1):
+        assert record.number is not None
+        metrics, settings = _promised(live, Derivation.of(live, record).origin)
         entry = LiveEntry(
-            number=number,
+            number=record.number,
             id=record.id,
             action=record.action,
             version=record.version,
@@ -33,7 +36,9 @@ def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
             promised_per_row=metrics.get("cost_per_row"),
             promised_metrics=metrics,
         )
-        until = starts[number] if number < len(starts) else None
+        until = starts[after] if after < len(starts) else None
+        if until is not None and records[after].parent != record.id:
+            until = start  # a lost entry replaced it, and nothing says when, so it prices no row
         in_force = public_policy(policy) if until is None else record.inputs.settings
         # With no promise to keep comparable, the prices are those of the entry's own day.
         settings = settings or record.inputs.settings
@@ -41,13 +46,10 @@ def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
     return promises
 
 
-def _promised(live: Live, record: Record) -> tuple[Metrics, dict[str, Any] | None]:
-    """The metrics and the policy of a record's result. An adoption's run holds no result."""
-    connection = live.connection
-    held = {each.path for each in connection.call(lambda client: client.list_artifacts(record.id))}
-    if not {"result.json", "policy.json"} <= held:
+def _promised(live: Live, origin: Origin) -> tuple[Metrics, dict[str, Any] | None]:
+    """The metrics and the policy of a record's result. An adoption or a purged run has none."""
+    text = live.reader.text(origin.run, "result.json")
+    if text is None or (policy := live.reader.text(origin.run, "policy.json")) is None:
         return {}, None
-    text = connection.read_text(record.id, "result.json")
-    result = Result.from_json(text, f"result.json of run {record.id}")
-    logged = json.loads(connection.read_text(record.id, "policy.json"))
-    return result.challenger.metrics, logged | record.inputs.settings
+    result = Result.from_json(text, f"result.json of run {origin.run}")
+    return result.challenger.metrics, json.loads(policy) | origin.inputs.settings

@@ -8,6 +8,7 @@ from typing import Any
 import mlflow
 
 from opmetrics.errors import InputError
+from opmetrics.registry.client.finding import find_version
 from opmetrics.registry.connection import Connection
 from opmetrics.registry.derivation import Derivation
 from opmetrics.registry.models.outputs import Output
@@ -34,16 +35,15 @@ class VersionScorer(Scorer):
             self.takes_margin &= not derived.read_predictions_as_logits
 
     def _load(self) -> Any:
-        connection, model, number = Connection(), self.name, str(self.version)
-        found = connection.find(lambda client: client.get_model_version(model, number))
-        if found is None:
+        connection = Connection()
+        if (found := find_version(connection, self.name, self.version)) is None:
             raise InputError(f"{self.uri} is not registered, so it cannot be scored. Register it.")
         if STAND_IN_TAG in found.tags:
             raise InputError(
                 f"{self.uri} is a stand-in for prediction files, and holds no model. Register the "
                 "model itself, or score the rows yourself and pass them to load_decision's decide."
             )
-        path = connection.call(
+        path = connection.download(
             lambda _: mlflow.artifacts.download_artifacts(self.uri, dst_path=self._folder.name)
         )
         try:

@@ -1,0 +1,1 @@
+"""How MLflow's client is set up and asked, and what its failures mean."""
