@@ -6,7 +6,7 @@ from prefect import flow
 
 from opmetrics.errors import InputError
 from opmetrics.flows.ending import begin, end, skip
-from opmetrics.flows.judging import checked_override, report_live
+from opmetrics.flows.judging import checked_override, load_champion, report_live
 from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
 from opmetrics.policy import Policy
@@ -86,7 +86,7 @@ def rethreshold(
             cause = cause or "The live threshold was set by hand."
         if cause:
             change = ThresholdChange(Path(policy), live, state, in_force, cause, dry_run, scheduled)
-            return change.make(override=why)
+            return change.make(*load_champion(live, state, in_force.policy), override=why)
         if scheduled:
             return None
         return report_live(live, state, in_force, None, "No input has changed.")

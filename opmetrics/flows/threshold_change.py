@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opmetrics.flows.judging import inputs_hash, load_champion, stamped
+from opmetrics.flows.judging import inputs_hash, stamped
 from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.safeguards.codes import UNATTENDED_ONLY, Observation
 from opmetrics.gate.safeguards.identity import sample_scores
@@ -31,6 +31,8 @@ def what_changed(state: State, in_force: InForce) -> str | None:
 
 @dataclass(frozen=True)
 class ThresholdChange:
+    """Its methods take what `load_champion` gives."""
+
     path: Path
     live: Live
     state: State
@@ -41,11 +43,12 @@ class ThresholdChange:
     observed: tuple[Observation, ...] = ()
     """What the watch's own safeguards saw."""
 
-    def make(self, override: str | None = None) -> Result | None:
+    def make(
+        self, data: Dataset, context: RegistryContext, override: str | None = None
+    ) -> Result | None:
         """Log the new decision, and publish it if it passes. None if that repeats a refusal."""
         live, state, policy = self.live, self.state, self.in_force.policy
         assert state.version is not None
-        data, context = load_champion(live, state, policy)
         seen = inputs_hash(policy, state.version, state, data)
         if self.unattended and runs.already_refused(live.connection, live.model, seen):
             return None
@@ -68,9 +71,9 @@ class ThresholdChange:
             unattended=self.unattended,
         )
 
-    def propose(self) -> Result:
+    def propose(self, data: Dataset, context: RegistryContext) -> Result:
         """Judge the new decision, and neither log nor publish it."""
-        result = self._judge(*load_champion(self.live, self.state, self.in_force.policy))
+        result = self._judge(data, context)
         return result if result.verdict == "block" else self._as_proposal(result)
 
     def _judge(self, data: Dataset, context: RegistryContext) -> Result:

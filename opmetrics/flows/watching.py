@@ -1,5 +1,7 @@
 """The watch: notice a moved base rate or an edited policy, and re-threshold."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import cast
 
@@ -10,15 +12,16 @@ from opmetrics.flows.ending import announce, begin, emit, publish_markdown, refu
 from opmetrics.flows.judging import load_champion
 from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
+from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.safeguards.codes import Observation, finding_of
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.base_rate import RateReading, Watch, read_base_rate
 from opmetrics.policy import Policy
-from opmetrics.registry.live import Live, State, until_committed
+from opmetrics.registry.live import State, until_committed
 from opmetrics.report.markdown import escape, to_markdown
 from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.result import Result
-from opmetrics.tables.dataset import CHALLENGER
+from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks.inputs import resolve_inputs
 from opmetrics.tasks.stages import pull_recent
@@ -84,8 +87,10 @@ def _attempt(path: Path, dry_run: bool, unread: list[InputError]) -> Watch:
     if state.record is None:
         return Watch(reading=None, result=None)
     in_force, reading = resolve_inputs(written, state), None
+    # The rows do not depend on the base rate, so one reading serves to measure it and to apply it.
+    champion = cache(partial(load_champion, live, state, in_force.policy))
     try:
-        reading = _measure(live, state, in_force.policy)
+        reading = _measure(state, in_force.policy, champion)
     except InputError as error:  # raised at the end, so that a cost change still goes through
         unread.append(error)
 
@@ -104,14 +109,17 @@ def _attempt(path: Path, dry_run: bool, unread: list[InputError]) -> Watch:
     if is_unlabelled:
         cause = f"Proposed only, as there are no labels (see watch.apply_unlabelled). {cause}"
     change = ThresholdChange(path, live, state, in_force, cause, dry_run, True, tuple(observed))
-    return Watch(reading=reading, result=change.propose() if is_unlabelled else change.make())
+    act = change.propose if is_unlabelled else change.make
+    return Watch(reading=reading, result=act(*champion()))
 
 
-def _measure(live: Live, state: State, policy: Policy) -> RateReading | None:
+def _measure(
+    state: State, policy: Policy, champion: Callable[[], tuple[Dataset, RegistryContext]]
+) -> RateReading | None:
     if policy.watch.recent is None or not KINDS[policy.kind].has_base_rate:
         return None
     source = Locator(policy, RESOLVERS).locate(policy.watch.recent, state.version)
-    recent, (data, _) = pull_recent(policy, source), load_champion(live, state, policy)
+    recent, (data, _) = pull_recent(policy, source), champion()
     fitted_on = data.calibration_sample if data.calibration_rows else data.test_sample
     return read_base_rate(fitted_on(CHALLENGER).curve(), recent, policy.positive_rate)
 

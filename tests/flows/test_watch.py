@@ -4,6 +4,7 @@ import pytest
 from scipy.special import expit
 
 from opmetrics import InputError, flows
+from opmetrics.flows import judging, watching
 
 
 @pytest.fixture
@@ -50,6 +51,17 @@ def test_without_all_labels_a_moved_rate_is_applied_only_on_opt_in(watched):
     watched.set(watch={"recent": "recent-v{version}.csv", "apply_unlabelled": True})
     assert observe(watched, 0.3, labels=0).result.action == "rethresholded"
     assert watched.live[1] == found.result.challenger.threshold
+
+
+def test_the_champions_table_is_read_once(watched, monkeypatch):
+    loads = []
+
+    def load_champion(*arguments):
+        loads.append(arguments)
+        return judging.load_champion(*arguments)
+
+    monkeypatch.setattr(watching, "load_champion", load_champion)
+    assert (observe(watched, 0.3).result.action, len(loads)) == ("rethresholded", 1)
 
 
 def test_score_drift_is_reported_and_not_acted_on(watched):
