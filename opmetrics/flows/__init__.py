@@ -1,5 +1,8 @@
 """The Prefect flows, and the exceptions that they raise on a refusal.
 
+Each flow takes the path of a policy file, and not a `Policy`: Prefect stores a flow's parameters,
+and a scheduled run must read the file as it is then.
+
 The examples run beside the `policy.yaml` of docs/pipelines.md and the tables of docs/simulate.py,
 in which v7 is better than v6. Each starts with no champion.
 """

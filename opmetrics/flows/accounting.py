@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import cast
 
-from prefect import flow
-
+from opmetrics.flows.defining import policy_flow
 from opmetrics.flows.ending import emit, is_published, publish_markdown, skip
-from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.monitoring.periods import period_length
 from opmetrics.monitoring.pricing import has_production_keys, require_production_keys
@@ -20,8 +18,7 @@ from opmetrics.tasks.inputs import with_variable_costs
 _PAYLOAD = ("start", "end", "entry", "version", "paid", "promised", "message")
 
 
-@hiding_secrets
-@flow(name="opmetrics-actuals", persist_result=False)
+@policy_flow
 def actuals(policy: str | Path, *, by: str = "month", scheduled: bool = False) -> Actuals:
     """Price the rows of `watch.recent` by the decision that was live at the time of each.
 

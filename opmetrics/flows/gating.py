@@ -3,12 +3,10 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from prefect import flow
-
 from opmetrics.errors import InputError, NoLabelsYetError
+from opmetrics.flows.defining import policy_flow
 from opmetrics.flows.ending import begin, end, skip
 from opmetrics.flows.judging import checked_override, context_of, inputs_hash, report_live, stamped
-from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.flows.ways_out import with_ways_out
 from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.evidence import has_enough_rows, require_every_class
@@ -31,8 +29,7 @@ from opmetrics.tasks.inputs import InForce, resolve_inputs
 from opmetrics.tasks.stages import TASK_STAGES
 
 
-@hiding_secrets
-@flow(name="opmetrics-gate", persist_result=False)
+@policy_flow
 def gate(
     policy: str | Path,
     version: int | None = None,
@@ -48,7 +45,7 @@ def gate(
     `InconclusiveError` to the caller.
 
     Args:
-        policy: The policy file.
+        policy: The path of the policy file. A `Policy` or a mapping is refused.
         version: The challenger. Leave it out on a schedule: the newest version above the champion
             is judged. A block is then final, an inconclusive version is judged again only on new
             rows, and a run with nothing to judge, or with no final labels yet, returns None.

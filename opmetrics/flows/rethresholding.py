@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from opmetrics.errors import InputError
+from opmetrics.flows.defining import policy_flow
 from opmetrics.flows.ending import begin, end, skip
 from opmetrics.flows.judging import checked_override, load_champion, report_live
-from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
 from opmetrics.policy import Policy
 from opmetrics.registry.live import until_committed
@@ -16,8 +14,7 @@ from opmetrics.results.result import Result
 from opmetrics.tasks.inputs import resolve_inputs
 
 
-@hiding_secrets
-@flow(name="opmetrics-rethreshold", persist_result=False)
+@policy_flow
 def rethreshold(
     policy: str | Path,
     *,
@@ -34,7 +31,7 @@ def rethreshold(
     names the command that applies it.
 
     Args:
-        policy: The policy file.
+        policy: The path of the policy file. A `Policy` or a mapping is refused.
         dry_run: Log the new decision beside the old, but change nothing.
         force: Re-derive even if nothing has changed, such as on a newer batch.
         scheduled: For unattended runs: repeat no refusal, keep an adopted threshold until an

@@ -18,6 +18,8 @@ from opmetrics.flows.watching import watch
 from opmetrics.monitoring.pricing import has_production_keys
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live
+from opmetrics.registry.records import digest
+from opmetrics.tasks.inputs import variable_of
 
 
 def deployments(
@@ -29,17 +31,18 @@ def deployments(
     """
     policy = Policy.load(path)
     live = Live.of(policy)
+    live.require_writable()
     triggers = []
-    if policy.costs_variable is not None:
+    if (variable := variable_of(policy)) is not None:
         trigger = DeploymentEventTrigger(
             expect={"prefect.variable.created", "prefect.variable.updated"},
-            match={"prefect.resource.name": policy.costs_variable},
+            match={"prefect.resource.name": variable},
         )
         triggers.append(trigger)
 
     def deploy(flow: Any, parameters: dict[str, Any], **options: Any) -> RunnerDeployment:
         deployment = flow.to_deployment(
-            name=re.sub(r"[^\w-]+", "-", f"{live.model}-{live.alias}"),
+            name=deployment_name(live.model, live.alias),
             parameters={"policy": str(path.absolute()), **parameters},
             entrypoint_type=EntrypointType.MODULE_PATH,
             concurrency_limit=1,
@@ -58,6 +61,17 @@ def deployments(
             else []
         ),
     ]
+
+
+def deployment_name(model: str, alias: str) -> str:
+    """`MODEL-ALIAS`, with a hash wherever another model and alias could come out the same.
+
+    >>> deployment_name("fraud-eu", "champion"), deployment_name("fraud.eu", "champion")
+    ('fraud-eu-champion', 'fraud-eu-champion-82da43b8')
+    """
+    whole = f"{model}-{alias}"
+    name = re.sub(r"[^\w-]+", "-", whole)
+    return name if name == whole and "-" not in alias else f"{name}-{digest(model, alias)[:8]}"
 
 
 def ensure_variable(policy: Policy) -> None:

@@ -5,12 +5,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import cast
 
-from prefect import flow
-
 from opmetrics.errors import InputError
+from opmetrics.flows.defining import policy_flow
 from opmetrics.flows.ending import announce, begin, emit, publish_markdown, refuse
 from opmetrics.flows.judging import load_champion
-from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
 from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.safeguards.codes import Observation, finding_of
@@ -29,8 +27,7 @@ from opmetrics.tasks.stages import pull_recent
 _EVENTS = {"moved": "base-rate-moved", "drift": "score-drift"}
 
 
-@hiding_secrets
-@flow(name="opmetrics-watch", persist_result=False)
+@policy_flow
 def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
     """Measure the base rate of recent predictions, and re-threshold if any input has changed.
 
@@ -38,7 +35,7 @@ def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
     One that a safeguard holds is only proposed: it is logged, and emits `opmetrics.proposed`.
 
     Args:
-        policy: The policy file.
+        policy: The path of the policy file. A `Policy` or a mapping is refused.
         dry_run: Report what would change, but change nothing.
 
     Returns:

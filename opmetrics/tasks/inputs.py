@@ -1,5 +1,6 @@
 """The policy as it is in force: with the costs of its Variable and a measured base rate."""
 
+import re
 from dataclasses import dataclass
 
 from prefect.variables import Variable
@@ -50,9 +51,19 @@ def resolve_inputs(policy: Policy, state: State) -> InForce:
     return InForce(with_variable_costs(policy), measured)
 
 
+def variable_of(policy: Policy) -> str | None:
+    """The name of the policy's Variable, which must be one that Prefect allows."""
+    if (name := policy.costs_variable) is not None and not re.fullmatch(r"[a-z0-9_-]{1,255}", name):
+        raise InputError(
+            f'{policy.name}: costs_variable is "{name}", but a Prefect Variable\'s name has only '
+            "lower-case letters, digits, dashes and underscores. Use one such as inspection_costs."
+        )
+    return name
+
+
 def with_variable_costs(policy: Policy) -> Policy:
     """The policy with each cost that its Variable holds, if it names one."""
-    if (name := policy.costs_variable) is None:
+    if (name := variable_of(policy)) is None:
         return policy
     costs, place = Variable.get(name), f'The Prefect Variable "{name}"'
     if costs is None:

@@ -16,9 +16,12 @@ _BACKOFF_SECONDS = [1.0, 3.0, 9.0]
 
 
 def stage(function: Callable[P, T]) -> Task[P, T]:
-    """A task whose result is never cached or stored: it may be a table, or a stale verdict."""
+    """A task whose result is never cached or stored: it may be a table, or a stale verdict.
+
+    It is not retried, whatever Prefect's default is, since that would log a result again.
+    """
     name = function.__name__.replace("_", "-")
-    return task(name=name, cache_policy=NO_CACHE, persist_result=False)(function)
+    return task(name=name, cache_policy=NO_CACHE, persist_result=False, retries=0)(function)
 
 
 def reading_stage(function: Callable[P, T]) -> Task[P, T]:

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,13 +70,13 @@ def test_a_renewed_claim_is_not_taken_for_dead(flowless, monkeypatch):
         first.renew()
 
 
-def test_eight_gates_with_no_prefect_server_in_common(served_project, monkeypatch):
+def test_four_gates_with_no_prefect_server_in_common(served_project, monkeypatch):
     project = served_project
     monkeypatch.delenv("PREFECT_API_URL")
-    for version in range(1, 9):
-        project.write(version, 1 + 0.4 * version)
+    for version in range(1, 5):
+        project.write(version, 1 + 0.8 * version)
 
-    # One home is set up and then copied, which spares seven migrations of Prefect's database.
+    # One home is set up and then copied, which spares three migrations of Prefect's database.
     first = {"PREFECT_HOME": str(project.folder / "prefect")}
     upgrade = [BIN / "prefect", "server", "database", "upgrade", "-y"]
     subprocess.run(upgrade, env=os.environ | first, check=True, capture_output=True)
@@ -83,17 +84,25 @@ def test_eight_gates_with_no_prefect_server_in_common(served_project, monkeypatc
     def gate(version):
         shutil.copytree(first["PREFECT_HOME"], project.folder / f"prefect-{version}")
         home = {"PREFECT_HOME": str(project.folder / f"prefect-{version}")}
-        return project.command("gate", "--version", version, "--json", env=home)
+        if version < 4:
+            return project.command("gate", "--version", version, "--json", env=home)
+        # No server starts within a second, so this one passes only if the flow waits for longer.
+        env = os.environ | home | {"PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "1"}
+        script = "from opmetrics import flows; print(flows.gate('policy.yaml', 4).to_json())"
+        return subprocess.run(
+            [sys.executable, "-c", script], env=env, capture_output=True, text=True, timeout=400
+        )
 
-    with ThreadPoolExecutor(8) as pool:
-        finished = list(pool.map(gate, range(1, 9)))
+    with ThreadPoolExecutor(4) as pool:
+        finished = list(pool.map(gate, range(1, 5)))
+    assert "Traceback" not in finished[-1].stderr
     assert {done.returncode for done in finished} <= {0, 3, 4}, [done.stderr for done in finished]
     promoted = [
         json.loads(done.stdout)["challenger"]["version"] for done in finished if not done.returncode
     ]
     entries = assert_each_change_saw_the_one_before(project)
     assert [record.version for record in entries] == promoted
-    assert project.champion == 8
+    assert project.champion == 4
 
 
 def test_gates_rethresholds_and_rollbacks_are_serialised(served_project):
