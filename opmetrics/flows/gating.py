@@ -141,12 +141,12 @@ class _Gate:
         context = replace(
             context,
             unattended=scheduled or policy.costs_variable is not None,
-            later_look=scheduled and bool(looks.earlier),
+            later_look=scheduled and looks.count > 0,
         )
         fitted = {model: derive_decision(policy, data, model) for model in context.versions}
         result = stamped(judge_models(policy, data, fitted, context), in_force)
-        if looks.earlier:
-            result = result.with_warnings(_on_looks(version, len(looks.earlier), scheduled))
+        if looks.count:
+            result = result.with_warnings(_on_looks(version, looks.count, scheduled))
         if unregistered:
             result = result.with_warnings(
                 f"MLflow at {live.connection.name} had no {live.model} v{version}, so it gets a "
@@ -161,9 +161,13 @@ class _Gate:
         if result.verdict != "promote" and self.override is None:
             tags = {runs.INPUTS_TAG: seen}
             # Tables that are held or too small could not have passed, so they use up no look.
-            if not result.is_held and (result.verdict == "block" or has_enough_rows(result)):
+            is_look = not result.is_held and (result.verdict == "block" or has_enough_rows(result))
+            if is_look:
                 tags |= looks.tags(scores[0]) | streak.tags
-            return registry.log_refusal(live, policy, result, tags)
+            refusal = registry.log_refusal(live, policy, result, tags)
+            if is_look:  # only now, or an outage could end the looks with no verdict to show
+                looks.add_to_tally(live, version, blocked=result.verdict == "block")
+            return refusal
         logged = registry.log_pending(live, policy, result)
         inputs = Inputs.of(policy, in_force.measured, result)
         if result.verdict == "promote" or self.override is None:

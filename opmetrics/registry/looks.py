@@ -4,14 +4,18 @@ Each verdict that the rows decided is a look, and its run is tagged as one. Whil
 the champion stay the same, a block is final. An inconclusive version is judged again only on new
 rows, at a twentieth of the error rate, and at most 11 more times. By Bonferroni's inequality the
 error rate over all looks is then at most 1.55 times that of one.
+
+The version keeps a tally of its looks too, which outlives purged runs and follows a renamed model.
 """
 
+import re
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Self
 
 from opmetrics.gate.safeguards.identity import ScoreSample
 from opmetrics.policy import Policy
+from opmetrics.registry.client.finding import find_version
 from opmetrics.registry.live import Live
 from opmetrics.registry.records import digest, hashed_policy
 from opmetrics.registry.runs import find_runs
@@ -20,6 +24,8 @@ MOST_LOOKS = 12
 
 _SERIES_TAG, _BATCH_TAG, _ROWS_TAG = "opmetrics.look", "opmetrics.look_batch", "opmetrics.look_rows"
 _CHAMPION_TAG = "opmetrics.look_against"
+_TALLY_TAG = "opmetrics.looks."
+"""With the alias appended, a version's tag that holds `HASH 3 open` or `HASH 1 block`."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +41,16 @@ class Looks:
 
     series: str
     earlier: tuple[Look, ...]
+    """Those whose runs can still be found."""
+    tally_key: str
+    """Like `series`, a hash of what must stay the same, but without the model's name."""
+    count: int
+    is_blocked: bool
 
     @classmethod
     def find(cls, live: Live, policy: Policy, version: int, champion: int | None) -> Self:
         series = digest(hashed_policy(policy), version, champion)
-        earlier = (
+        earlier = tuple(
             Look(
                 blocked=tags.get("opmetrics.verdict") == "block",
                 batch=tags.get(_BATCH_TAG, ""),
@@ -47,12 +58,18 @@ class Looks:
             )
             for tags in find_runs(live.connection, live.model, _SERIES_TAG, series)
         )
-        return cls(series, tuple(earlier))
+        key = digest(hashed_policy(policy) | {"model": None}, version, champion)
+        found = find_version(live.connection, live.model, version)
+        text = "" if found is None else found.tags.get(_TALLY_TAG + live.alias, "")
+        count, is_blocked = len(earlier), any(look.blocked for look in earlier)
+        if tally := re.fullmatch(rf"{key} (\d+) (open|block)", text):
+            count, is_blocked = max(count, int(tally[1])), is_blocked or tally[2] == "block"
+        return cls(series, earlier, key, count, is_blocked)
 
     @property
     def are_over(self) -> bool:
         """Whether a schedule is done with this version, whatever rows come."""
-        return len(self.earlier) >= MOST_LOOKS or any(look.blocked for look in self.earlier)
+        return self.count >= MOST_LOOKS or self.is_blocked
 
     def have_seen(self, sample: ScoreSample) -> bool:
         """Whether an earlier look had this batch, and at least half of its rows."""
@@ -67,6 +84,15 @@ class Looks:
         rows = " ".join(sorted(_row_marks(sample)))
         tags = {_SERIES_TAG: self.series, _BATCH_TAG: sample.batch, _ROWS_TAG: rows}
         return {key: value for key, value in tags.items() if value}
+
+    def add_to_tally(self, live: Live, version: int, *, blocked: bool) -> None:
+        """Count one more look in the version's tag."""
+        tally = f"{self.tally_key} {self.count + 1} "
+        tally += "block" if blocked or self.is_blocked else "open"
+        tag = _TALLY_TAG + live.alias
+        live.connection.registry.call(
+            lambda client: client.set_model_version_tag(live.model, str(version), tag, tally)
+        )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from opmetrics import InputError, flows
 from opmetrics.api import adopt
 from opmetrics.registry.tables import RECORDS_READ
 from tests.support.data import fleet, simulated
-from tests.support.projects import opmetrics
+from tests.support.projects import opmetrics, purge
 
 STRICT = {"strict": True}
 
@@ -101,12 +101,15 @@ def weekly(project):
     return write
 
 
-def test_for_the_schedule_a_block_is_final(project, weekly):
+def test_for_the_schedule_a_block_is_final(project, weekly, sqlite_mlflow):
     weekly(9, 1)
     weekly(10, 1)
     result = project.gate(None)
     assert (result.verdict, result.data.batch) == ("block", "week10")
     weekly(11, 3)
+    assert project.gate(None) is None
+    purge(sqlite_mlflow, result.run.id)
+    project.rename(project.model[::-1])
     assert project.gate(None) is None
     named = project.gate(2)
     assert named.action == "promoted"
