@@ -165,13 +165,13 @@ def test_the_callers_environment_run_and_output_are_left_alone(
     with proxy(mlflow_server, look) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
         with mlflow.start_run() as run:
-            before, logged = seen[-1], mlflow.last_logged_model()
+            own, before = mlflow.create_external_model("own").model_id, seen[-1]
             capfd.readouterr()
             project.adopt(0.3, 0.4, version=1)
             Connection().read_text(project.rollback().id, "record.json")
             assert capfd.readouterr() == ("", "")
             assert all(each == before for each in seen[-20:]) and dict(os.environ) == before[0]
-            assert (mlflow.active_run(), mlflow.last_logged_model()) == (run, logged)
+            assert (mlflow.active_run(), mlflow.last_logged_model().model_id) == (run, own)
     model_id = project.client.get_model_version(project.model, "1").source.rpartition("/")[2]
     assert not project.client.get_logged_model(model_id).source_run_id
 
@@ -193,7 +193,7 @@ def test_a_slow_download_and_a_slow_answer_arrive_within_the_users_timeout(
     [record], delayed = served_flowless.adopt(0.3, version=1), []
 
     def slow(is_write, path, forward):
-        if path.endswith("record.json") or "registered-models/get" in path:
+        if path.endswith("/record.json") or "registered-models/get" in path:
             delayed.append(path)
             time.sleep(connection.REQUEST_SECONDS + 1)
         return forward()

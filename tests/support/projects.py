@@ -152,6 +152,7 @@ def purge(store_uri, *run_ids):
     for run_id in run_ids:
         mlflow.MlflowClient().delete_run(run_id)
     options = ["--backend-store-uri", store_uri, "--run-ids", ",".join(run_ids)]
+    options += ["--tracking-uri", mlflow.get_tracking_uri()]  # its default is fixed on import
     with pytest.MonkeyPatch.context() as patch:  # it sets the tracking URI of the whole process
         patch.setattr("mlflow.tracking._tracking_service.utils._tracking_uri", None)
         mlflow.cli.gc.main(options, standalone_mode=False)
