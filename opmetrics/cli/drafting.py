@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Mapping
+from enum import StrEnum, auto
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +13,13 @@ from opmetrics.errors import InputError
 from opmetrics.uris import public_uri
 
 Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: found by its name.")]
+
+
+class KindOption(StrEnum):
+    CLASSIFICATION = auto()
+    EVENTS = auto()
+    REGRESSION = auto()
+    ACTIONS = auto()
 
 
 def _cost(of: str) -> object:
@@ -23,7 +31,7 @@ def init(
     false_positive: Annotated[str | None, _cost("a false alarm")] = None,
     false_negative: Annotated[str | None, _cost("a miss")] = None,
     kind: Annotated[
-        Literal["classification", "events", "regression", "actions"] | None,
+        KindOption | None,
         typer.Option(case_sensitive=False, help="Default: what the other options imply."),
     ] = None,
     events: Annotated[
@@ -82,7 +90,7 @@ def init(
         "by": by,
         "positive_label": positive_label,
     }
-    keys = _draft(table, kind, given, output.parent)
+    keys = _draft(table, kind and kind.value, given, output.parent)
     try:
         output.write_text(draft_text(keys), encoding="utf-8")
     except OSError as error:

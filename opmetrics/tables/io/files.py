@@ -153,7 +153,7 @@ def connect(address: Address) -> tuple[fsspec.AbstractFileSystem, str]:
             timeout = ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS / 2)
             options.setdefault("client_kwargs", {"timeout": timeout})
             uri = escaped_uri(uri)
-        filesystem, path = fsspec.url_to_fs(uri, **options)
+        filesystem, path = fsspec.core.url_to_fs(uri, **options)
     except ImportError as error:
         raise missing_driver(address.scheme, address.name, error) from None
     if is_s3:
