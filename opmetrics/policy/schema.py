@@ -12,6 +12,8 @@ def schema_text() -> str:
     schema = Policy.model_json_schema()
     schema["title"] = "opmetrics policy"
     schema["description"] = schema["description"].partition("\n")[0]
+    costs = schema["properties"]["costs"]
+    costs["anyOf"] = costs.pop("oneOf")  # the costs of cells also have the form of those of actions
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(dialect | schema, indent=2) + "\n"
 

@@ -8,7 +8,7 @@ from opmetrics.registry.client.finding import find_version
 from opmetrics.registry.live import Live
 from opmetrics.registry.records import Record
 from opmetrics.registry.storage.ancestry import features_of, origin_of, was_scored_without_record
-from opmetrics.registry.storage.entry import Origin
+from opmetrics.registry.storage.entry import DerivedIn
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Derivation:
 
     live: Live
     decision: Decision
-    origin: Origin
+    origin: DerivedIn
 
     @classmethod
     def of(cls, live: Live, record: Record) -> Self:

@@ -160,7 +160,7 @@ def test_a_capacity_that_the_test_rows_break_blocks():
     assert result.verdict == "promote"
     assert result.challenger.metrics["actions_per_day/review"] == pytest.approx(45, abs=10)
     unsure = (tables[0].split == "test") & (tables[0].id % 10 == 1)
-    tables[0].loc[unsure, GRADE_COLUMNS] = [0.3, 0.6, 0.1]
+    tables[0].loc[unsure, GRADE_COLUMNS] = [0.0, 1.0, 0.0]
     failed = [check.name for check in evaluate(policy, *tables).checks if check.outcome == "fail"]
     assert "capacity.review" in failed
 

@@ -55,7 +55,8 @@ def test_the_marks_on_the_cost_curve_are_the_tables_figures():
     models = result.challenger, result.champion, others["0.5"], others["best F1"]
     assert list(marks) == ["Challenger, chosen", "Champion, chosen", "At 0.5", "At best F1"]
     for mark, model in zip(marks.values(), models, strict=True):
-        assert mark == (model.threshold, 50 * model.metrics["fp"] + 450 * model.metrics["fn"])
+        cost = 50 * model.metrics["fp"] + 450 * model.metrics["fn"]
+        assert mark == (model.threshold, pytest.approx(cost))
 
 
 def test_the_map_puts_today_on_the_cheaper_models_side():

@@ -12,7 +12,7 @@ from opmetrics.registry.derivation import Derivation
 from opmetrics.registry.history import read_history
 from opmetrics.registry.live import Live, State
 from opmetrics.registry.records import public_policy
-from opmetrics.registry.storage.entry import Origin
+from opmetrics.registry.storage.entry import DerivedIn
 from opmetrics.results.phrases import threshold_text
 from opmetrics.results.result import Metrics, Result
 
@@ -46,7 +46,7 @@ def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
     return promises
 
 
-def _promised(live: Live, origin: Origin) -> tuple[Metrics, dict[str, Any] | None]:
+def _promised(live: Live, origin: DerivedIn) -> tuple[Metrics, dict[str, Any] | None]:
     """The metrics and the policy of a record's result. An adoption or a purged run has none."""
     text = live.reader.text(origin.run, "result.json")
     if text is None or (policy := live.reader.text(origin.run, "policy.json")) is None:

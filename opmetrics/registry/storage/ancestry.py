@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from opmetrics.decision.decision import Decision
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.records import Record
-from opmetrics.registry.storage.entry import SHORT_HASH, Entry, Origin, Summary
+from opmetrics.registry.storage.entry import SHORT_HASH, DerivedIn, Entry, Summary
 from opmetrics.registry.storage.reader import RecordReader
 from opmetrics.tables.dataset import CHALLENGER
 
@@ -19,7 +19,7 @@ _SCORED = " scored by v{version}"
 _COLUMNS = r"/{version} does not name its inputs, .* in this order: (.*)\. Log it with a signature"
 
 
-def origin_of(reader: RecordReader, entry: Entry) -> Origin:
+def origin_of(reader: RecordReader, entry: Entry) -> DerivedIn:
     """Where a record's decision was derived.
 
     A rollback's inputs are those of the day of the rollback, and an adoption may copy them.
@@ -27,7 +27,7 @@ def origin_of(reader: RecordReader, entry: Entry) -> Origin:
     end = _follow(reader, entry, lambda record: _copied_from(reader, record))
     if end.summary is not None:
         return end.summary.origin
-    return Origin(run=end.record.id, inputs=end.record.inputs)
+    return DerivedIn(run=end.record.id, inputs=end.record.inputs)
 
 
 def confirmed_by(reader: RecordReader, entry: Entry) -> Inputs:
@@ -44,14 +44,16 @@ def confirmed_by(reader: RecordReader, entry: Entry) -> Inputs:
     return end.record.inputs if end.summary is None else end.summary.confirmed
 
 
-def was_scored_without_record(origin: Origin, decision: Decision) -> bool:
+def was_scored_without_record(origin: DerivedIn, decision: Decision) -> bool:
     """Whether the gate scored the version itself, and the decision does not say on what."""
     table = origin.inputs.data.get(CHALLENGER)
     was_scored = table is not None and _SCORED.format(version=decision.version) in table.source
     return was_scored and decision.features is None
 
 
-def features_of(reader: RecordReader, origin: Origin, decision: Decision) -> tuple[str, ...] | None:
+def features_of(
+    reader: RecordReader, origin: DerivedIn, decision: Decision
+) -> tuple[str, ...] | None:
     """The columns that the gate gave a model that names none, if that is known."""
     if origin.features is not None or not was_scored_without_record(origin, decision):
         return decision.features or origin.features

@@ -12,7 +12,7 @@ from opmetrics.stored import Data, Stored
 SHORT_HASH = 20
 
 
-class Origin(Data):
+class DerivedIn(Data):
     """The record in which a decision was derived. A rollback or an adoption may only copy one."""
 
     run: str
@@ -30,7 +30,7 @@ class Summary(Stored):
     """Each name that the model has had. Each has an experiment of its own."""
     versions: tuple[int, ...]
     """Each version that has been live."""
-    origin: Origin
+    origin: DerivedIn
     confirmed: Inputs
     """The inputs from which a person last had a decision derived."""
     shared_tables: dict[str, tuple[int, ...]] = {}
