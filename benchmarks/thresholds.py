@@ -11,9 +11,7 @@ import pandas as pd
 from scipy.special import expit, logit, ndtr
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import make_scorer
-from sklearn.model_selection import TunedThresholdClassifierCV
 
 import opmetrics
 from benchmarks.measuring import print_machine, print_table
@@ -77,27 +75,33 @@ def _true_cost(alarms: Bools) -> float:
     )
 
 
-def excess_costs(shape: str, positives: int, trials: int) -> dict[str, float]:
+def _peers_alarms(label: Bools, score: Floats, grid: Floats) -> dict[str, Bools]:
+    from sklearn.frozen import FrozenEstimator  # these two need scikit-learn 1.6
+    from sklearn.model_selection import TunedThresholdClassifierCV
+
+    x, model = score[:, None], Scores().fit(None, None)
+    tuned = TunedThresholdClassifierCV(
+        model, scoring=make_scorer(_saving), cv="prefit", refit=False
+    )
+    alarms = {"tuned": tuned.fit(x, label).predict(grid[:, None])}
+    for method in ("sigmoid", "isotonic"):
+        calibrated = CalibratedClassifierCV(FrozenEstimator(model), method=method).fit(x, label)
+        alarms[method] = calibrated.predict_proba(grid[:, None])[:, 1] >= COSTS.probability_cut
+    return alarms
+
+
+def excess_costs(
+    shape: str, positives: int, trials: int, *, peers: bool = True
+) -> dict[str, float]:
     """The mean true cost of each way to choose a threshold, beyond the best possible."""
     rng, grid, total = seeded(shape, positives), scores(_Z, shape), Counter[str]()
     best = _true_cost(scores(_Z, "calibrated") >= COSTS.probability_cut)
     for _ in range(trials):
         label = np.arange(round(positives / RATE)) < positives
         score = scores(rng.normal(SEPARATION * label), shape)
-        decision = opmetrics.evaluate(
-            POLICY, twice(label, score), validate=False
-        ).challenger.decision
-        x, model = score[:, None], Scores().fit(None, None)
-        tuned = TunedThresholdClassifierCV(
-            model, scoring=make_scorer(_saving), cv="prefit", refit=False
-        )
-        alarms = {
-            "opmetrics": decision.decide(grid),
-            "tuned": tuned.fit(x, label).predict(grid[:, None]),
-        }
-        for method in ("sigmoid", "isotonic"):
-            calibrated = CalibratedClassifierCV(FrozenEstimator(model), method=method).fit(x, label)
-            alarms[method] = calibrated.predict_proba(grid[:, None])[:, 1] >= COSTS.probability_cut
+        result = opmetrics.evaluate(POLICY, twice(label, score), validate=False)
+        alarms = {"opmetrics": result.challenger.decision.decide(grid)}
+        alarms |= _peers_alarms(label, score, grid) if peers else {}
         total.update({name: _true_cost(rule) / best - 1 for name, rule in alarms.items()})
     return {name: excess / trials for name, excess in total.items()}
 

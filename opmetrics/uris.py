@@ -20,6 +20,8 @@ _IN_TEXT = re.compile(rf"\b{_SCHEME}://\S*")
 _SECRET_KEY = (
     r"(?i)[?&;][\w.-]{0,40}(?:pass|pwd|secret|token|key|sig|credential|auth|odbc)[\w.-]{0,40}="
 )
+_BREAKS = r"[\s@/:?#&;=\[\]\\'\"]+"
+"""Where a library may cut a secret, or escape a character of it."""
 _HOST = r"(?:[\w.-]*|\[[0-9a-fA-F:]+\])"
 _PLAIN_HOST = r"(?:localhost|[\w-]+(?:\.[\w-]+)+|\[[0-9a-fA-F:]+\])"
 """A name that is more likely a host's than a user's or a piece of a password."""
@@ -66,7 +68,7 @@ def without_secrets_of(uri: str, message: str) -> str:
     """A library's message about a URI, which may quote its secrets encoded, or cut into pieces."""
     secrets = {uri[start:end] for start, end in _secrets(uri)} - {""}
     secrets |= {spelt for each in secrets for spelt in (unquote(each), quote(each, safe=""))}
-    pieces = {piece for each in secrets for piece in re.split(r"[\s@/:?#&;=\[\]\\]+", each)}
+    pieces = {piece for each in secrets for piece in re.split(_BREAKS, each)}
     for spelling in (uri, escaped_uri(uri)) if secrets else ():
         message = message.replace(spelling, public_uri(uri))
     for secret in sorted((secrets | pieces) - {""}, key=len, reverse=True):

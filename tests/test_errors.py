@@ -58,6 +58,7 @@ def test_a_damaged_uri_keeps_its_secret(uri, safe):
 
 
 @given(st.sampled_from(["postgresql", "mysql+pymysql", "https", "sftp"]), users, passwords)
+@example("postgresql", "me", f"{MARK}'{MARK}\"{MARK}")
 def test_no_password_is_shown_and_each_reaches_its_server_whole(scheme, user, password):
     uri = f"{scheme}://{user}:{password}@127.0.0.1:5432/db"
     assert public_uri(uri) == f"{scheme}://{user}:***@127.0.0.1:5432/db"

@@ -53,7 +53,7 @@ def test_honest_tables_are_not_held(case):
 
 
 def test_the_default_threshold_is_close_to_the_best():
-    assert thresholds.excess_costs("resampled", 100, trials=10)["opmetrics"] < 0.03
+    assert thresholds.excess_costs("resampled", 100, trials=10, peers=False)["opmetrics"] < 0.03
 
 
 @pytest.mark.parametrize("world", thresholds.BUDGETS)

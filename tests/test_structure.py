@@ -2,11 +2,15 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 
 import grimp
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from opmetrics.kinds.lookup import KINDS
 from tests.support.data import ROOT
@@ -59,3 +63,12 @@ heavy = ("pandas", "pyarrow", "mlflow", "prefect", "opmetrics.tables", "opmetric
 print([name for name in heavy if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_each_floor_is_the_version_that_is_tested_as_the_lowest():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [each for extra in project["optional-dependencies"].values() for each in extra]
+    pins = dict(re.findall(r"(?m)^([\w-]+)==(\S+)", (ROOT / ".ci/lowest.txt").read_text()))
+    for needed in map(Requirement, [*project["dependencies"], *extras]):
+        [floor] = [each.version for each in needed.specifier if each.operator == ">="]
+        assert Version(pins[needed.name]).release[:2] == (*Version(floor).release, 0)[:2], needed

@@ -1,6 +1,6 @@
 """Settings that keep the libraries quiet and private. Apply them before any is imported."""
 
-import logging
+import logging.config
 import os
 import warnings
 
@@ -30,3 +30,4 @@ def quieten_libraries() -> None:
     if not debugging:
         warnings.simplefilter("ignore")
         logging.lastResort = logging.NullHandler()
+        logging.config.fileConfig = lambda *_, **__: None  # MLflow 3.1 would log all to stderr

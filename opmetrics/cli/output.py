@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -66,9 +66,9 @@ def working(message: str) -> Iterator[None]:
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
     console, columns = Console(stderr=True), (SpinnerColumn(), message, TimeElapsedColumn())
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    progress = Progress(*columns, console=console, transient=True)
     progress.add_task(message, total=None)
-    with progress, redirect_stdout(sys.stderr):
+    with progress if console.is_terminal else nullcontext(), redirect_stdout(sys.stderr):
         yield
 
 

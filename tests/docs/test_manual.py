@@ -59,6 +59,7 @@ def test_a_wrong_example_fails_unless_it_is_marked(block, tmp_path):
         manual.run(page)
 
 
+@pytest.mark.locked
 def test_the_reference_tables_are_current():
     for page, content in reference.pages().items():
         assert page.read_text("utf-8") == content, "run python docs/reference.py"

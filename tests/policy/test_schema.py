@@ -23,6 +23,7 @@ gate: {margin: 5%, slices: shift}
 """
 
 
+@pytest.mark.locked
 def test_the_committed_schema_is_current():
     assert SCHEMA_FILE.read_text("utf-8") == schema_text(), "python -m opmetrics.policy.schema"
 

@@ -202,6 +202,7 @@ def test_what_cannot_be_served_is_refused_with_the_fix(flowless):
         load_model(flowless.uri)
 
 
+@pytest.mark.locked
 def test_the_store_of_release_0_1_is_served_as_it_was(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store.tracking_uri(tmp_path))

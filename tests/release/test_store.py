@@ -14,6 +14,8 @@ from tests.release import store
 from tests.release.answers import assert_agrees, pinned
 from tests.release.store import command
 
+pytestmark = pytest.mark.locked
+
 POLICY = "inspection.yaml"
 LIVE = "models:/inspection@champion"
 

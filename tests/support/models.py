@@ -1,5 +1,6 @@
 """Simulated features, and models that are saved in MLflow's real flavours and made live."""
 
+import inspect
 import uuid
 
 import numpy as np
@@ -41,11 +42,11 @@ def register(project, model, example=None):
         mlflow.pyfunc.save_model(
             path, python_model=model, **options | {"signature": signature or None}
         )
-    elif library == "xgboost":
-        mlflow.xgboost.save_model(model, path, **options)
     else:
-        flavour = getattr(mlflow, library)
-        flavour.save_model(model, path, serialization_format="cloudpickle", **options)
+        save = getattr(mlflow, library).save_model
+        if "serialization_format" in inspect.signature(save).parameters:
+            options["serialization_format"] = "cloudpickle"
+        save(model, path, **options)
     return int(mlflow.register_model(path.as_uri(), project.model).version)
 
 

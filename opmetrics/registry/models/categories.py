@@ -18,7 +18,8 @@ def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def as_text(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """Numbers as a file spells them: 7.0 is "7"."""
-    return plain(column).map(lambda n: str(n).removesuffix(".0"), na_action="ignore").astype("str")
+    spelt = plain(column).map(lambda n: str(n).removesuffix(".0"), na_action="ignore")
+    return spelt.astype("str").where(spelt.notna())  # pandas 2 would spell a missing value too
 
 
 def is_text(values: "pd.Series[Any] | pd.Index[Any]") -> bool:

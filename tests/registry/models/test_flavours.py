@@ -58,14 +58,18 @@ def passing_pipeline(last):
 
 MODELS = {
     "sklearn pipeline": encoding_pipeline,
-    "sklearn boosting": lambda: HistGradientBoostingClassifier(max_iter=8).fit(X, Y),
+    "sklearn boosting": lambda: HistGradientBoostingClassifier(
+        max_iter=8, categorical_features="from_dtype"
+    ).fit(X, Y),
     "lightgbm booster": lightgbm,
     "lightgbm wrapper": lambda: lgb.LGBMClassifier(n_estimators=8, **LGB).fit(X, Y),
     "lightgbm in a pipeline": lambda: passing_pipeline(lgb.LGBMClassifier(n_estimators=8, **LGB)),
     "xgboost booster": xgboost,
     "xgboost wrapper": lambda: xgb.XGBClassifier(**XGB).fit(X, Y),
     "xgboost in a pipeline": lambda: passing_pipeline(xgb.XGBClassifier(**XGB)),
-    "xgboost calibrated": lambda: CalibratedClassifierCV(xgb.XGBClassifier(**XGB), cv=2).fit(X, Y),
+    "xgboost calibrated": lambda: CalibratedClassifierCV(
+        xgb.XGBClassifier(**XGB), method="isotonic", cv=2
+    ).fit(X, Y),
 }
 
 
@@ -87,7 +91,7 @@ def with_features(project, table=TABLE, name="features.csv", **keys):
 
 def assert_served(predict, expected):
     """However the rows are presented, each gets the score that it has in the training frame."""
-    as_text = TABLE.astype({"line": "str", "tool": "int64"})
+    as_text = TABLE.astype({"line": "str", "tool": "int64"}).where(TABLE.notna())
     other_levels = as_text.astype({"line": "category", "tool": "category"})
     for rows in (X, TABLE, as_text, other_levels, as_text.astype({"tool": "float64"})):
         assert_same(predict(rows)["score"], expected)
