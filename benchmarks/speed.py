@@ -1,6 +1,7 @@
 """Speed beside the peers: `uv run --group benchmarks python -m benchmarks.speed [ROWS]`."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -115,14 +116,15 @@ def evaluations(rows: int) -> Iterator[list[str]]:
         for seed, table in enumerate(named)
     ]
     for name, pair in (("integer ids, in order", tables), ("text ids, shuffled", shuffled)):
-        ours, result = best_time(evaluation(*pair), 3)
+        ours, result = best_time(evaluation(*pair, validate=True), 3)
         plain, expected = best_time(partial(plain_script, *pair), 1)
         for model, values in expected.items():
             found = [getattr(result, model).metrics[key] for key in values]
             np.testing.assert_allclose(found, list(values.values()), rtol=0.01)
             np.testing.assert_allclose(found[2:4], list(values.values())[2:4], rtol=1e-9)
-        validated = best_time(evaluation(*pair, validate=True), 2)[0]
-        yield [name, f"{ours:.2f} s", f"{plain:.1f} s ({plain / ours:.1f}x)", f"{validated:.2f} s"]
+        unchecked = best_time(evaluation(*pair), 3)[0]
+        others = (f"{seconds:.1f} s ({seconds / ours:.2f}x)" for seconds in (plain, unchecked))
+        yield [name, f"{ours:.1f} s", *others]
 
 
 def decisions(rows: int) -> Iterator[list[str]]:
@@ -176,6 +178,8 @@ def others(rows: int) -> Iterator[list[str]]:
         f"{helped:.2f} s; `import prefect` {imported:.2f} s ({helped / imported:.2f}x)",
     ]
 
+    yield from (_small_gate(), _one_row_at_a_time())
+
     table, policy_keys = (
         streams(rows, 1000),
         {"costs": COSTS, "columns": {"entity": "entity", "time": "time"}},
@@ -192,12 +196,52 @@ def others(rows: int) -> Iterator[list[str]]:
     ]
 
 
+def _one_row_at_a_time() -> list[str]:
+    table, times = streams(20_000, 10), pd.date_range("2026-03-01", periods=5000, freq="min")
+    policy = {"kind": "events", "costs": COSTS, "columns": {"entity": "entity", "time": "time"}}
+    decision = opmetrics.evaluate(policy, table, validate=False).challenger.decision
+    texts = list(times.strftime("%Y-%m-%d %H:%M"))
+
+    def feed() -> None:
+        stream = decision.stream()
+        for text in texts:
+            stream.update(0.5, entity="a", time=text)
+
+    ours, parsing = (
+        best_time(work, 3)[0] / len(texts) * 1e6
+        for work in (feed, lambda: list(map(pd.Timestamp, texts)))
+    )
+    found = f"{ours:.0f} µs; `pd.Timestamp(text)` {parsing:.1f} µs ({ours / parsing:.0f}x)"
+    return ["`stream.update` with a text time", found]
+
+
+def _small_gate() -> list[str]:
+    """Each starts an embedded server on a database that is already migrated."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        keys = {"model": "m", "costs": COSTS, "predictions": "v{version}.parquet"}
+        (folder / "policy.yaml").write_text(json.dumps(keys))
+        for version, table in zip((2, 1), predictions(40_000).values(), strict=True):
+            table.to_parquet(folder / f"v{version}.parquet")
+        homes = {"PREFECT_HOME": name, "MLFLOW_TRACKING_URI": f"sqlite:///{name}/mlflow.db"}
+        environment = {k: v for k, v in os.environ.items() if k != "PREFECT_API_URL"} | homes
+        run = partial(subprocess.run, cwd=folder, env=environment, capture_output=True, text=True)
+        gate = [Path(sys.executable).with_name("opmetrics"), "gate", "policy.yaml", "--version"]
+        run([*gate, "1"], check=True)
+        ours, judged = best_time(partial(run, [*gate, "2", "--dry-run"]), 3)
+        assert "v2" in judged.stdout, judged.stderr
+        empty_flow = "from prefect import flow; flow(lambda: None, name='empty')()"
+        empty = best_time(partial(run, [sys.executable, "-c", empty_flow], check=True), 3)[0]
+    found = f"{ours:.1f} s; an empty flow {empty:.1f} s ({ours / empty:.2f}x)"
+    return ["A small `opmetrics gate` on an embedded server", found]
+
+
 if __name__ == "__main__":
     count = int(float(sys.argv[1])) if sys.argv[1:] else 10_000_000
     print_machine("scikit-learn", "rapidstats", "scors")
     peers = ["scikit-learn", "rapidstats", "scors", "`np.sort`"]
     print_table(f"Curve, {count:,} rows", ["Rows", "opmetrics", *peers], curves(count))
-    header = ["Tables", "opmetrics", "Plain script", "With Great Expectations"]
+    header = ["Tables", "opmetrics", "Plain script", "`validate=False`"]
     print_table("evaluate", header, evaluations(count))
     header = ["Decision", "`validate=False`", "The whole command", "Its peak memory"]
     print_table("Decisions", header, decisions(count))

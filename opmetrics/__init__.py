@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from opmetrics.api import adopt, evaluate, history, request_labels, rollback
     from opmetrics.decision.decision import Decision
     from opmetrics.errors import InputError, ServiceError
-    from opmetrics.metrics.calibration import fit_calibrator
+    from opmetrics.metrics.calibration.fitting import fit_calibrator
     from opmetrics.metrics.costs import Costs
     from opmetrics.metrics.counts import Counts
     from opmetrics.metrics.curve import Curve
@@ -33,7 +33,7 @@ _HOMES = {
     "ServiceError": "errors",
     "adopt": "api",
     "evaluate": "api",
-    "fit_calibrator": "metrics.calibration",
+    "fit_calibrator": "metrics.calibration.fitting",
     "history": "api",
     "load_decision": "registry.serving",
     "load_model": "registry.live_model",

@@ -139,8 +139,8 @@ def adopt(
         raise InputError(f"{version} is not a version. MLflow numbers them from 1.")
     policy = as_policy(policy)
     if policy.costs_variable is not None:
+        from opmetrics.prefect_server import patient_start
         from opmetrics.tasks.inputs import with_variable_costs
-        from opmetrics.tasks.server import patient_start
 
         with patient_start():
             policy = with_variable_costs(policy)

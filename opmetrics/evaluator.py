@@ -35,7 +35,7 @@ class Evaluator(ModelEvaluator):
     ) -> EvaluationResult:
         from opmetrics.api import evaluate
         from opmetrics.policy import as_policy
-        from opmetrics.registry.names import legal_key
+        from opmetrics.registry.pages.names import legal_key
         from opmetrics.report.html import to_html
 
         policy = as_policy(evaluator_config["policy"])

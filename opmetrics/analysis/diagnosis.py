@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import Kind
 from opmetrics.results.catalog import METRICS
-from opmetrics.results.phrases import Money, cut_text, number, percent, threshold_text
+from opmetrics.results.phrases import Money, cut_text, decision_phrase, percent
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.partitions import Sample
@@ -39,13 +39,13 @@ def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tu
     elif remedy and not sentences:
         auroc = METRICS["auroc"].text(model.metrics["auroc"])
         sentences.append(
-            f"At threshold {threshold_text(model.decision)} {name} costs "
+            f"With {decision_phrase(model.decision)}, {name} costs "
             f"{money(_cost(model.metrics))}, which its AUROC of {auroc} cannot show."
         )
     elif sentences and not (remedy or others) and kind.words.has_threshold:
-        remedy = "Its threshold already follows from the policy, so the remedy lies in the model."
+        remedy = "Its threshold already follows from the costs, so only a better model helps."
         if kind.freer_policy() is not None:
-            remedy = f"No other threshold or rule that was tried saves it {percent(WORTH_SAYING)}."
+            remedy = "No other threshold or rule that was tried makes it much cheaper."
     return (*sentences, *filter(None, [remedy]), *others, *_best_f1(models[CHALLENGER], money))
 
 
@@ -124,7 +124,7 @@ def _best_f1(model: ModelResult, money: Money) -> Iterator[str]:
             and _clearly_less(_cost(model.metrics), _cost(other.metrics))
         ):
             yield (
-                f"Threshold {cut_text(other.threshold)} would give the better F1 "
+                f"A threshold of {cut_text(other.threshold)} would give a better F1 "
                 f"({_against('f1', other.metrics, model.metrics)}), but cost "
                 f"{money(_cost(other.metrics))} against {money.bare(_cost(model.metrics))}."
             )
@@ -139,13 +139,9 @@ def _region(name: str, model: ModelResult, cheaper: ModelResult | None) -> Itera
     excess = [(r.metrics["cost_total"] or 0) - u for r, u in zip(model.regions, usual, strict=True)]
     worst = model.regions[excess.index(max(excess))]
     if cheaper is not None or max(excess) > 2 * WORTH_SAYING * total:
-        overall, there = (number(part.metrics["mae"]) for part in (model, worst))
-        if model.has_band:
-            inside, there = (percent(part.metrics["within_tolerance"]) for part in (model, worst))
-            overall += f", with {inside} in tolerance"
+        where = "loses most to its rival" if cheaper else "is dearest"
         yield (
-            f"Over all rows {name} has an MAE of {overall}. The place to mend is {worst.name}, "
-            f"where that is {there}: it holds "
+            f"{name.capitalize()} {where} in the region {worst.name}, which has "
             f"{percent((worst.rows or 0) / rows)} of the rows and "
-            f"{percent((worst.metrics['cost_total'] or 0) / total)} of the cost."
+            f"{percent((worst.metrics['cost_total'] or 0) / total)} of its cost."
         )

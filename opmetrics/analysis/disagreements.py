@@ -3,6 +3,8 @@
 import operator
 from functools import reduce
 
+import numpy as np
+
 from opmetrics.analysis.sensitivity import sensitivity
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.disagreements import SHOWN, Disagreements
@@ -35,7 +37,9 @@ def with_disagreements(
     worse = [each for _, each in ranked if each.extra_cost > 0]
     better = [each for _, each in ranked if each.extra_cost < 0]
     balance = kind.cost_balance(found, totals, weighting)
+    extra = np.nan_to_num(weighting.per_stratum * (totals.challenger - totals.rival)).tolist()
     update = {
+        "extra_by_stratum": {} if balance else dict(zip(kind.words.strata, extra, strict=True)),
         "sensitivity": sensitivity(balance, rival.comparison.difference, kind.policy),
         "disagreements": found.count,
         "disputes": (*worse[:SHOWN], *better[:SHOWN]),

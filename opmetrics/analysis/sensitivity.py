@@ -22,6 +22,9 @@ def sensitivity(
     # The base rate moves the balance as the cost of a miss does, by its odds.
     odds = math.nan if base_rate is None else factor * base_rate / (1 - base_rate)
     return Sensitivity(
+        price=balance.price,
+        price_of_a_catch=balance.price_of_a_catch,
+        is_per_unit=balance.is_per_unit,
         false_alarms=alarms,
         misses=misses,
         escalations=escalations,

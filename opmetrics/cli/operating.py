@@ -84,7 +84,7 @@ def schedule(
         from opmetrics.flows import schedules
         from opmetrics.monitoring.pricing import has_production_keys
         from opmetrics.policy import Policy
-        from opmetrics.tasks.server import prefect_server
+        from opmetrics.prefect_server import prefect_server
 
         deployments = schedules.deployments(policy, gate_cron, watch_cron, actuals_cron)
     if get_current_settings().api.url is None:

@@ -81,19 +81,22 @@ def show_result(result: "Result", *, details: bool) -> None:
 
 
 def finish(result: "Result", *, as_json: bool, details: bool, report: Path | None) -> NoReturn:
-    """Print a result, write its report, and exit with its status."""
-    if as_json:
-        print(result.to_json())
-    else:
-        show_result(result, details=details)
-    if report is not None:
+    """Write a result's report, print the result, and exit with its status."""
+    failure = None
+    if report is not None:  # first, since printing ends the command if its reader has gone
         from opmetrics.report.html import write_report
 
         try:
             write_report(result, report)
         except InputError as error:  # the path was good when the work began
-            raise ServiceError(f"{error} The result above stands.") from None
-        if not as_json:
-            say(f"Report file: {report.absolute()}")
+            failure = ServiceError(f"{error} The result above stands.")
+    if as_json:
+        print(result.to_json())
+    else:
+        show_result(result, details=details)
+    if failure is not None:
+        raise failure
+    if report is not None and not as_json:
+        say(f"Report file: {report.absolute()}")
     refusals = {"block": BLOCK, "inconclusive": INCONCLUSIVE}
     raise typer.Exit(0 if result.override else refusals.get(result.verdict or "", 0))

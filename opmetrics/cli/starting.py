@@ -49,7 +49,7 @@ def adopt(
         loaded = Policy.load(policy)
         with ExitStack() as stack:
             if loaded.costs_variable is not None:
-                from opmetrics.tasks.server import prefect_server
+                from opmetrics.prefect_server import prefect_server
 
                 stack.enter_context(prefect_server())
             record = api.adopt(loaded, threshold, version)

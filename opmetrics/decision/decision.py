@@ -37,7 +37,7 @@ from opmetrics.decision.segments import Segments
 from opmetrics.decision.times import read_times
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats, Ints, as_finite, as_floats
-from opmetrics.metrics.calibrator import Calibrator, ScoreType, as_scores
+from opmetrics.metrics.calibration.calibrator import Calibrator, ScoreType, as_scores
 from opmetrics.metrics.episodes import Paging, series_order, series_starts, stretch_starts
 from opmetrics.stored import Stored
 

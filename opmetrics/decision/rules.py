@@ -15,7 +15,7 @@ from opmetrics.decision.row_costs import RowCosts
 from opmetrics.decision.segments import Segments, shifted
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats, Ints, refuse_where
-from opmetrics.metrics.calibrator import Calibrator
+from opmetrics.metrics.calibration.calibrator import Calibrator
 from opmetrics.metrics.costs import senseless_costs
 
 _ROWS_AT_ONCE = 1 << 14  # keeps the working arrays in the processor's cache

@@ -11,7 +11,7 @@ from pydantic import model_validator
 
 from opmetrics.decision.part import Strict
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.calibrator import ScoreType
+from opmetrics.metrics.calibration.calibrator import ScoreType
 from opmetrics.names import label_key, spelling
 
 _LARGEST_SHIFT = 200.0  # of a logit, so that its exponential stays far from overflow

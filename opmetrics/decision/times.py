@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -14,6 +15,7 @@ from opmetrics.metrics.arrays import Floats, as_finite, refuse_where
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_USUAL = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|\d+,(?!\d{3}$)\d+)([eE][+-]?\d+)?")
 
 
@@ -33,6 +35,9 @@ def read_times(values: Any) -> Floats:
 
 def read_time(value: Any) -> float:
     """The same for one row."""
+    if isinstance(value, str) and _USUAL.fullmatch(value):
+        with suppress(ValueError):
+            return _seconds(datetime.fromisoformat(value))
     if is_missing(value):
         raise InputError("The time is missing. Give each row its time.")
     return _on_one_clock([value])[0]

@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from opmetrics import flows
 from opmetrics.demo.line import SENSORS, simulate, train
 from opmetrics.demo.production import GATED, RETHRESHOLDED, run_the_line
+from opmetrics.prefect_server import prefect_server
 from opmetrics.registry.records import recorded_at
 from opmetrics.report import summary
 from opmetrics.report.html import write_page, write_report
@@ -22,7 +23,6 @@ from opmetrics.report.terminal import show_actuals, show_verdict
 from opmetrics.report.text import WIDTH, plain
 from opmetrics.report.timeline import timeline_html
 from opmetrics.results.result import Result
-from opmetrics.tasks.server import prefect_server
 
 POLICY = """\
 # A simulated inspection line.

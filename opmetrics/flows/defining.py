@@ -8,7 +8,7 @@ from prefect import Flow
 from opmetrics.errors import InputError
 from opmetrics.flows.parameters import hiding_secrets
 from opmetrics.policy import Policy
-from opmetrics.tasks.server import patient_start
+from opmetrics.prefect_server import patient_start
 
 P = ParamSpec("P")
 T = TypeVar("T")

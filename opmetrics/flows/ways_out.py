@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.policy import Policy
-from opmetrics.results.phrases import threshold_text
+from opmetrics.results.phrases import decision_phrase
 from opmetrics.results.result import Result
 
 LONG_STREAK = 3
@@ -48,7 +48,7 @@ def _on_unpublished_threshold(result: Result, path: Path) -> Iterator[str]:
         return
     yield (
         "The challenger passes against the champion as it runs today. What holds it back is the "
-        f"champion at the threshold {threshold_text(failing[0].decision)}, which nobody runs. To "
+        f"champion with {decision_phrase(failing[0].decision)}, which nobody runs. To "
         f"publish that, run `{_rethreshold(path)}`."
     )
 

@@ -2,11 +2,13 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 
 from opmetrics.gate.comparison import CostComparison
 from opmetrics.gate.disputes import DISPUTED_SHARE, LEAST_BUDGET
 from opmetrics.kinds.base import Kind
-from opmetrics.results.result import Advice
+from opmetrics.metrics.unit_losses import LossTotals
+from opmetrics.results.result import Advice, Rival
 from opmetrics.tables.dataset import Dataset
 
 _MARGINS = [step / 100 for step in (*range(1, 100), *range(100, 1001, 10))]
@@ -28,6 +30,27 @@ def advise(kind: Kind, data: Dataset, comparison: CostComparison, confidence: fl
         more_events=events,
         more_labels=_labels_that_decide(kind, data, comparison, confidence),
     )
+
+
+def joint_advice(
+    rivals: Sequence[Rival], totals: LossTotals, least_growth: float, *, margin_is_enough: bool
+) -> Advice:
+    """What would settle the comparison with every rival, and bring enough rows to promote on.
+
+    `least_growth` is how many times the test rows that takes. Unless `margin_is_enough`, something
+    else is unsettled too, and so no margin would ship the model.
+    """
+    each = [rival.advice or Advice() for rival in rivals if rival.outcome == "inconclusive"]
+
+    def most(values: list[float | None]) -> float | None:
+        return None if None in values else max(value or 0 for value in values)
+
+    events = most([advice.more_events for advice in each])
+    if events is not None and least_growth > 1:
+        events = max(events, _round_up(totals.rows[-1] * (least_growth - 1)))
+    margins = [advice.margin_that_passes if margin_is_enough else None for advice in each]
+    labels = [advice.more_labels if least_growth <= 1 else None for advice in each]
+    return Advice(margin_that_passes=most(margins), more_events=events, more_labels=most(labels))
 
 
 def _growth_that_decides(comparison: CostComparison, confidence: float) -> float | None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from datetime import UTC, datetime
 
 from opmetrics.analysis.breakdown import break_down
 from opmetrics.analysis.curves import trace_curves
 from opmetrics.analysis.diagnosis import diagnose
 from opmetrics.analysis.disagreements import with_disagreements
+from opmetrics.analysis.volume import at_stated_volume
 from opmetrics.decision.decision import Decision
 from opmetrics.gate.comparison import RivalDecision
 from opmetrics.gate.context import RegistryContext
@@ -15,8 +17,8 @@ from opmetrics.gate.safeguards import review
 from opmetrics.gate.safeguards.costs import reads_the_label
 from opmetrics.gate.verdict import Judgement, basis_of, conclude, judge, with_findings
 from opmetrics.kinds.base import FittedDecision, Kind
-from opmetrics.results.phrases import Money, number, threshold_text
-from opmetrics.results.result import Check, DataSummary, ModelResult, Result, TableSummary
+from opmetrics.results.phrases import Money, decision_phrase, number
+from opmetrics.results.result import Check, DataSummary, ModelResult, Result, TableSummary, Terms
 from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.units import unit_name
@@ -36,7 +38,9 @@ def assess(
     )
     if not rivals:
         return with_findings(result, review.findings(seen, kind.policy))
-    judgement = judge(kind, data, decision, rivals, later_look=context.later_look)
+    judgement = judge(
+        kind, data, decision, rivals, later_look=context.later_look, others=result.checks
+    )
     checks = (*judgement.checks, *result.checks)
     verdict, reason = conclude(checks)
     basis = basis_of(judgement.rivals) if verdict == "promote" else None
@@ -70,7 +74,7 @@ def measure(
     """A result with no verdict: the models' metrics, and the checks of limits and latency."""
     policy, money, test = kind.policy, Money.of(kind.policy), data.test_sample(CHALLENGER)
     models = {
-        model: _describe(kind, data.test_sample(model), fitted[model], context.versions.get(model))
+        model: describe(kind, data, model, fitted[model], context.versions.get(model))
         for model in (CHALLENGER, CHAMPION)
         if model in fitted
     }
@@ -88,7 +92,7 @@ def measure(
     ]
     opening = "The"
     if kind.words.has_threshold:
-        opening = f"At threshold {threshold_text(challenger.decision)} the"
+        opening = f"With {decision_phrase(challenger.decision)}, the"
     return Result(
         reason=f"{opening} model costs {money(challenger.metrics['cost_per_row'])}.",
         kind=policy.kind,
@@ -107,6 +111,7 @@ def measure(
             batch=context.batch,
             tables={name: TableSummary(**asdict(table)) for name, table in data.tables.items()},
         ),
+        terms=Terms(prices=tuple(kind.prices()), date=f"{datetime.now(UTC):%Y-%m-%d}"),
         diagnosis=diagnose(kind, data, models),
         warnings=tuple(warnings),
         exhibits=trace_curves(kind, data, models),
@@ -135,9 +140,12 @@ def excuses(kind: Kind, data: Dataset, model: str, live: Decision) -> list[str]:
     return [*breaches(kind.check_limits(data.test_sample(model), live)), *filter(None, [leak])]
 
 
-def _describe(kind: Kind, test: Sample, fitted: FittedDecision, version: int | None) -> ModelResult:
-    described = kind.describe(test, fitted)
-    metrics = described.metrics | latency_metrics(test, kind.policy)
+def describe(
+    kind: Kind, data: Dataset, model: str, fitted: FittedDecision, version: int | None
+) -> ModelResult:
+    """One model's metrics on the test rows, and all that a report shows beside them."""
+    described = kind.describe(test := data.test_sample(model), fitted)
+    metrics = at_stated_volume(described.metrics, data) | latency_metrics(test, kind.policy)
     described = ModelResult(**dict(described) | {"metrics": metrics})
     if version is None:
         return described
@@ -173,13 +181,13 @@ def _doubts(
 ) -> Iterator[str]:
     for model, its in fitted.items():
         name = model if gated else "model"
-        yield from (f"The {name}: {warning}" for warning in its.warnings)
+        yield from (f"For the {name}, {warning}" for warning in its.warnings)
         if its.unmet and model != CHALLENGER:
             yield f"The {name} is judged without the limits, as it cannot meet them. {its.unmet}"
     if gated and challenger.decision.rule == "fixed":
         yield (
-            "threshold.value is fixed, but a new version's scores need not mean what the old "
-            "one's did. Remove it to derive each version's threshold from the costs."
+            "The threshold is fixed, but a new version's scores need not mean what the old one's "
+            "did. Remove threshold.value to derive each version's threshold from the costs."
         )
     latency, busy = kind.policy.latency, challenger.metrics.get("utilization") or 0
     if latency and not latency.workers and busy > 1:
@@ -187,5 +195,5 @@ def _doubts(
     money, cost = Money.of(kind.policy), challenger.metrics["cost_per_row"]
     for other in challenger.alternatives:
         without = other.metrics["cost_per_row"] if other.code in ("never", "always") else None
-        if cost is not None and without is not None and without < cost:
+        if cost is not None and without is not None and without < cost and not other.breaks_limits:
             yield f'"{other.name}" would be cheaper: {money(without)} against {money.bare(cost)}.'

@@ -16,7 +16,8 @@ MIN_ROWS, MIN_UNITS = 20, 10
 AMPLE_RARE_ROWS, AMPLE_UNITS = 100, 60
 
 
-def check_evidence(kind: Kind, totals: LossTotals) -> Check:
+def check_evidence(kind: Kind, totals: LossTotals, *, advises: bool = True) -> Check:
+    """Unless it `advises`, it leaves to another check to say how many rows to add."""
     units, by_unit = unit_name(kind.policy), kind.policy.unit != "row"
     have, lacking = [], []
     for stratum, name in enumerate(kind.words.strata):
@@ -29,8 +30,15 @@ def check_evidence(kind: Kind, totals: LossTotals) -> Check:
     message = f"The test rows have {joined(have)}"
     if not lacking:
         return Check(name="evidence", outcome="pass", message=f"{message}.")
-    message += f", too few to promote on. Add {joined(lacking)}, or record an override."
+    message += ", too few to promote on."
+    message += f" Add {joined(lacking)}, or record an override." * advises
     return Check(name="evidence", outcome="inconclusive", message=message)
+
+
+def least_growth(kind: Kind, totals: LossTotals) -> float:
+    """How many times these test rows would be enough to promote on."""
+    by_unit = MIN_UNITS / totals.units.min() if kind.policy.unit != "row" else 0
+    return float(max(MIN_ROWS / totals.rows.min(), by_unit))
 
 
 def has_enough_rows(result: Result) -> bool:
@@ -48,14 +56,14 @@ def require_every_class(kind: Kind, data: Dataset) -> None:
 def thin_evidence(kind: Kind, totals: LossTotals) -> Iterator[str]:
     """Warnings where the rows are enough to promote on, but only just."""
     for name, rows in zip(kind.words.strata[1:], totals.rows[1:], strict=True):
-        if rows < AMPLE_RARE_ROWS:
+        if MIN_ROWS <= rows < AMPLE_RARE_ROWS:
             yield (
                 f"With only {rows:.0f} {name} in the test rows, an equally good model will seldom "
-                "be proven so. Collect more, widen gate.margin or lower gate.confidence."
+                "be proven so. That takes a few hundred."
             )
     is_found = isinstance(kind.policy.unit, TimeBlocks)  # of those there are never more
     if kind.policy.unit != "row" and not is_found and totals.units.max() < AMPLE_UNITS:
         yield (
             f"With only {totals.units.max():.0f} {unit_name(kind.policy)} in the test rows, harm "
-            f"that is confined to a few of them can go unseen; that takes about {AMPLE_UNITS}."
+            f"that is confined to a few of them can go unseen. Seeing it takes about {AMPLE_UNITS}."
         )

@@ -70,7 +70,7 @@ def _check_share(
     if not checked.doubtful or limit.admits(_share_over(ceiling, test, policy, by_row=True).lower):
         return checked
     message = (
-        f"On the test rows {found}, which misses {limit}. The slow rows are on too few "
+        f"On the test rows {found}, which misses {limit.in_words}. The slow rows are on too few "
         f"{unit_name(policy)} to tell how common that is. Look at those, or record an override."
     )
     return LimitCheck(Check(name=limit.name, outcome="inconclusive", message=message))

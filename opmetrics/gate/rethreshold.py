@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from opmetrics.gate import sentences
-from opmetrics.gate.assessment import check_limits, excuses, measure, with_judgement
+from opmetrics.gate.assessment import check_limits, describe, excuses, measure, with_judgement
 from opmetrics.gate.comparison import RivalDecision
 from opmetrics.gate.context import RegistryContext
 from opmetrics.gate.safeguards import review
@@ -31,7 +31,7 @@ def assess_rethreshold(
     seen = review.review_tables(kind, data, fitted.decision, context)
     limits = check_limits(kind, test, fitted)
     new = measure(kind, data, {CHALLENGER: fitted}, context, limits, gated=False)
-    old = kind.describe(test, FittedDecision(live, best_f1=fitted.best_f1))
+    old = describe(kind, data, CHALLENGER, FittedDecision(live, best_f1=fitted.best_f1), None)
     rivals = [RivalDecision("live", CHALLENGER, live, version)]
     judgement = judge(kind, data, fitted.decision, rivals, may_estimate=False)
     [rival] = judgement.rivals
@@ -48,11 +48,11 @@ def assess_rethreshold(
     cost = Check(name="cost", outcome="fail" if dearer else "pass", message=move)
     reason = [cause, move]
     if refused:
-        reason = [cause, *([move] if dearer else []), *new_breaks, "The live threshold stays."]
+        reason = [cause, *([move] if dearer else []), *new_breaks, "The threshold stays as it is."]
     elif live_faults:
         reads_label = reads_the_label(data, live)
         fault = "cannot be believed" if reads_label else "no longer meets the limits"
-        reason += [f"The live threshold {fault}.", *live_faults]
+        reason += [f"The old threshold {fault}.", *live_faults]
     update = {
         "verdict": "block" if refused else "promote",
         "reason": " ".join(reason),

@@ -6,7 +6,7 @@ from opmetrics.decision.decision import Decision
 from opmetrics.kinds.base import Kind
 from opmetrics.metrics.unit_losses import LossTotals
 from opmetrics.policy import Policy
-from opmetrics.results.phrases import Money, counted, number, percent, rival_title, threshold_text
+from opmetrics.results.phrases import Money, counted, number, percent, rival_title, threshold_move
 from opmetrics.results.result import Advice, Rival
 from opmetrics.tables.units import unit_name
 
@@ -21,11 +21,11 @@ def on_cost(rival: Rival, kind: Kind, confidence: float, *, is_model: bool) -> s
         return f"The model decides every test row like {against}, so it saves nothing."
     if rival.alike and rival.outcome == "pass":
         return (
-            f"The challenger decides every test row exactly as {against} does, so it costs the "
-            "same. This pass is common sense, and outside the gate's stated error rate."
+            f"The challenger decides every test row exactly as {against} does, so it passes with "
+            "no statistical test. The two may still differ on other rows."
         )
     if c.difference is None or c.lower is None or c.upper is None:
-        return f"The cost difference to {against} has no bounds: too few {unit_name(kind.policy)}."
+        return f"There are too few {unit_name(kind.policy)} to compare its cost with {against}."
     rival_cost = rival.metrics["cost_per_row"] or 0.0
     share = f" ({percent(abs(c.difference) / rival_cost)})" if rival_cost > 0 else ""
     direction = f"{money(abs(c.difference))}{share} {'more' if c.difference > 0 else 'less'} than"
@@ -39,37 +39,37 @@ def on_cost(rival: Rival, kind: Kind, confidence: float, *, is_model: bool) -> s
     if rival.on_estimate:
         return (
             f"{found} on the test rows, which is within {margin} even with one more costly error. "
-            f"That is an estimate and no proof: at worst, {sure}, it costs {money(c.upper)} more."
+            f"That is an estimate, not a proof: at worst, {sure}, it costs {money(c.upper)} more."
         )
     if rival.outcome == "pass":
         return f"{found}. It {worst}, and {sure} stays within {margin}."
     unproven = f"and is not proven within {margin} ({money.bare(rival.allowance)})"
     if not is_model:
         unproven = "and a first model must prove itself cheaper"
-    ways_out = on_advice(rival.advice, kind.words.strata[-1]) if rival.advice else ""
-    return f"{found} on the test rows, but {worst}, {unproven}. {ways_out}"
+    return f"{found} on the test rows, but {worst}, {unproven}."
 
 
-def on_advice(advice: Advice, events: str) -> str:
-    """The ways out of an inconclusive verdict."""
-    if advice.more_events is None:
-        data = "The two are too close for more test rows to settle it."
-    else:
-        data = (
-            f"About {number(advice.more_events)} more {events} in the test rows would decide it, "
-            "if the difference holds."
-        )
+def on_advice(advice: Advice, rival: Rival, events: str) -> str:
+    """The ways out of an inconclusive verdict, in which `rival` was the hardest to match."""
+    ways = ["The two are too close for more test rows to settle it."]
+    if advice.more_events is not None:
+        others = "" if events == "rows" else ", with other rows in proportion,"
+        ways = [
+            f"If the difference holds, about {number(advice.more_events)} more {events} in the "
+            f"test rows{others} would settle it."
+        ]
     if advice.more_labels is not None:
-        data += (
-            f" So would about {number(advice.more_labels)} labels that `opmetrics request-labels` "
+        ways.append(
+            f"So would about {number(advice.more_labels)} labels that `opmetrics request-labels` "
             "picks among the unlabelled rows."
         )
-    if advice.margin_that_passes is None:
-        return f"{data} Or record an override."
-    return (
-        f"{data} Or accept more risk: a margin of {percent(advice.margin_that_passes)} would pass, "
-        "as may a lower gate.confidence; or record an override."
-    )
+    if (margin := advice.margin_that_passes) is not None:
+        extra, cost = rival.comparison.difference or 0, rival.metrics["cost_per_row"] or 0
+        risk = "at more risk"
+        if extra > 0:
+            risk = f"but it looks {f'{percent(extra / cost)} ' if cost > 0 else ''}dearer"
+        ways.append(f"With gate.margin: {percent(margin)} it would ship, {risk}.")
+    return " ".join([*ways, "Or record an override."])
 
 
 def on_slices(rivals: Sequence[Rival], policy: Policy) -> str:
@@ -95,11 +95,7 @@ def on_slices(rivals: Sequence[Rival], policy: Policy) -> str:
 
 
 def on_new_decision(live: Decision, new: Decision, rival: Rival, kind: Kind) -> str:
-    before, after = threshold_text(live), threshold_text(new)
-    subject = f"Moving the threshold from {before} to {after}"
-    if before == after and new.threshold is None:
-        subject = "The new decision"
-    return f"{subject} {_on_new_cost(rival, Money.of(kind.policy))}."
+    return f"Changing {threshold_move(live, new)} {_on_new_cost(rival, Money.of(kind.policy))}."
 
 
 def _on_new_cost(rival: Rival, money: Money) -> str:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.gate import sentences
-from opmetrics.gate.advice import advise
+from opmetrics.gate.advice import advise, joint_advice
 from opmetrics.gate.comparison import CostComparison, RivalDecision
-from opmetrics.gate.evidence import check_evidence, thin_evidence
+from opmetrics.gate.evidence import check_evidence, least_growth, thin_evidence
 from opmetrics.kinds.base import Kind
 from opmetrics.results.result import (
     Basis,
@@ -64,8 +64,9 @@ def judge(
     *,
     later_look: bool = False,
     may_estimate: bool = True,
+    others: Sequence[Check] = (),
 ) -> Judgement:
-    """Hold the challenger's decision against every rival."""
+    """Hold the challenger's decision against every rival. The advice allows for `others`."""
     comparisons = [CostComparison(kind, data, decision, rival) for rival in rivals]
     for name, rows in zip(kind.words.strata, comparisons[0].totals.rows, strict=True):
         if not rows:
@@ -88,14 +89,20 @@ def judge(
     rules = _Rules(confidence, later_look, may_estimate)
     judged = tuple(_judge_one(kind, data, each, rules) for each in comparisons)
     worst = min(range(len(judged)), key=lambda i: _badness(judged[i]))
-    checks = [
-        Check(name="cost", outcome=judged[worst].outcome, message=judged[worst].message),
-        evidence,
-    ]
-    if kind.policy.gate.slices and any(rival.is_model for rival in rivals):
-        blocked = any(piece.blocks for rival in judged for piece in rival.slices)
+    rival = judged[worst]
+    cost, slices = Check(name="cost", outcome=rival.outcome, message=rival.message), []
+    if kind.policy.gate.slices and any(each.is_model for each in rivals):
+        blocked = any(piece.blocks for each in judged for piece in each.slices)
         message = sentences.on_slices(judged, kind.policy)
-        checks.append(Check(name="slices", outcome="fail" if blocked else "pass", message=message))
+        slices.append(Check(name="slices", outcome="fail" if blocked else "pass", message=message))
+    outcomes = {check.outcome for check in (evidence, *slices, *others)}
+    if rival.advice is not None and "fail" not in outcomes:
+        growth, is_alone = least_growth(kind, totals), outcomes == {"pass"}
+        advice = joint_advice(judged, totals, growth, margin_is_enough=is_alone)
+        ways_out = sentences.on_advice(advice, rival, kind.words.strata[-1])
+        cost = cost.model_copy(update={"message": f"{cost.message} {ways_out}"})
+        evidence = check_evidence(kind, totals, advises=False)
+    checks = [cost, evidence, *slices]
     warnings += thin_evidence(kind, totals)
     unit = unit_name(kind.policy)
     return Judgement(judged, comparisons[worst], tuple(checks), tuple(warnings), unit, confidence)

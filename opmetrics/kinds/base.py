@@ -19,7 +19,7 @@ from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.sections import CellCosts
-from opmetrics.results.phrases import number
+from opmetrics.results.phrases import number, price_text
 from opmetrics.results.report_data import Curves
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.layout import Layout
@@ -98,8 +98,9 @@ class Words:
     """The keys of the metrics that a timeline shows beside the cost, the most telling first."""
     false_alarms: str = "false alarms"
     misses: str = "misses"
+    one_false_alarm: str = "a false alarm"
     one_miss: str = "a miss"
-    """These three name the two errors of a `CostBalance`."""
+    """These four name the two errors of a `CostBalance`."""
     item: str = "row"
     """What the two models disagree on."""
     output: str = "score"
@@ -299,6 +300,18 @@ class Kind(ABC):
     ) -> CostBalance | None:
         """The cost difference as two opposed errors, for a kind that has two."""
         return None
+
+    def prices(self) -> list[str]:
+        """Each price of the policy in words, such as `a miss 450`."""
+        costs, cascade = self.policy.cell_costs, self.policy.cascade
+        named = {
+            self.words.one_false_alarm: costs.false_positive,
+            self.words.one_miss: costs.false_negative,
+            "a true alarm": costs.true_positive,
+            "a row rightly left alone": costs.true_negative,
+            "a second-stage score": cascade.escalation_cost if cascade else 0.0,
+        }
+        return [f"{name} {price_text(price)}" for name, price in named.items() if price]
 
     def curves(self, test: Sample, model: ModelResult) -> Curves | None:
         """The model's cost and ranking at other thresholds, for a kind that has a threshold."""

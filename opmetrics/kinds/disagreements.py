@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from opmetrics.metrics.arrays import Floats, Ints
+from opmetrics.policy import Policy
 from opmetrics.results.report_data import Disagreement
 from opmetrics.tables.rows import Rows
 
@@ -42,6 +43,22 @@ class CostBalance:
     """How many false alarms a miss costs. None where each row has its own costs."""
     base_rate: float | None = None
     """Given where a change in it would move these two parts and nothing else."""
+    price: float | None = None
+    """What the policy says that a miss costs, if that is one number."""
+    price_of_a_catch: float = 0.0
+    is_per_unit: bool = False
+
+    @classmethod
+    def of_alarms(cls, extra: Floats, policy: Policy, base_rate: float | None = None) -> Self:
+        """From the extra cost of the false alarms and of the misses."""
+        false_alarms, misses = extra.tolist()
+        if policy.costs.columns:
+            return cls(false_alarms, misses, None, base_rate)
+        costs = policy.fixed_costs
+        ratio = costs.miss / costs.false_alarm
+        return cls(
+            false_alarms, misses, ratio, base_rate, costs.false_negative, costs.true_positive
+        )
 
 
 def row_disagreements(

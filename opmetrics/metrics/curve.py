@@ -10,7 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opmetrics.errors import InputError
-from opmetrics.metrics.arrays import Floats, as_finite, as_floats, as_labels, as_weights, ratio
+from opmetrics.metrics.arrays import (
+    Floats,
+    Ints,
+    as_finite,
+    as_floats,
+    as_labels,
+    as_weights,
+    ratio,
+)
 from opmetrics.metrics.costs import Costs
 from opmetrics.metrics.counts import Counts, class_weights
 from opmetrics.metrics.intervals import AlarmCounts, rows_needed
@@ -88,9 +96,9 @@ class Curve:
         """The positives' distinct scores, between which only false alarms change."""
         starts = self.positives.distinct_starts
         thresholds = self.positives.values[starts]
-        return Corners(
-            thresholds, self.positives.from_index(starts), self.negatives.reaching(thresholds)
-        )
+        below = np.searchsorted(self.negatives.values, thresholds)
+        tp, fp = self.positives.from_index(starts), self.negatives.from_index(below)
+        return Corners(thresholds, tp, fp, below)
 
     @cached_property
     def auroc(self) -> float:
@@ -105,8 +113,11 @@ class Curve:
         if not self.has_both_classes:
             return float("nan")
         corners = self.corners
-        outranking = (corners.fp + self.negatives.reaching(corners.thresholds, "right")) / 2
-        beaten = 1 - outranking / self.negatives.total
+        negatives, beaten = self.negatives, 1 - corners.fp / self.negatives.total
+        next_up = negatives.values.take(corners.negatives_below, mode="clip")
+        tied = np.flatnonzero(next_up == corners.thresholds)
+        outranking = (corners.fp[tied] + negatives.reaching(corners.thresholds[tied], "right")) / 2
+        beaten[tied] = 1 - outranking / negatives.total
         return float(corners.gained @ beaten / self.positives.total)
 
     @cached_property
@@ -283,6 +294,8 @@ class Corners:
     thresholds: Floats
     tp: Floats
     fp: Floats
+    negatives_below: Ints
+    """How many of the ranked negatives score less than each threshold."""
 
     @cached_property
     def gained(self) -> Floats:

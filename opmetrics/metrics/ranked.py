@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opmetrics.metrics.arrays import Bools, Floats, Ints
+from opmetrics.metrics.ordering import sort_with_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +26,10 @@ class Ranked:
         if weights is None:
             values.sort()
             return cls(values)
-        order = np.argsort(values)
-        order = order if weights.all() else order[weights[order] > 0]
-        return cls(values[order], weights[order])
+        if not weights.all():
+            values, weights = values[weights > 0], weights[weights > 0]
+        values, order = sort_with_order(values)
+        return cls(values, weights.take(order))
 
     @cached_property
     def total(self) -> float:
@@ -43,7 +45,9 @@ class Ranked:
     @cached_property
     def _tails(self) -> Floats:
         assert self.weights is not None
-        return np.concatenate([[0.0], np.cumsum(self.weights[::-1])])[::-1]
+        tails = np.zeros(len(self.weights) + 1)
+        np.cumsum(self.weights[::-1], out=tails[1:])
+        return tails[::-1]
 
     def from_index(self, index: Ints) -> Floats:
         """The weight of `values[index:]`, for each index."""
@@ -79,4 +83,6 @@ class Ranked:
 
 def class_of(chosen: Bools, score: Floats, weight: Floats | None) -> Ranked:
     """The chosen rows, ranked."""
-    return Ranked.sort(score[chosen], None if weight is None else weight[chosen])
+    # A mask is quick where it has long runs, and positions are quicker where the classes mix.
+    at = chosen if np.count_nonzero(chosen) > 0.9 * len(chosen) else np.flatnonzero(chosen)
+    return Ranked.sort(score[at], None if weight is None else weight[at])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from opmetrics.metrics.calibration import NEED_ODDS
+from opmetrics.metrics.calibration.fitting import NEED_ODDS
 from opmetrics.names import fold
 from opmetrics.policy.action_conflicts import Conflict, action_conflicts
 from opmetrics.policy.actions import ActionCosts

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from opmetrics.decision.decision import KindName
-from opmetrics.metrics.calibrator import Method, ScoreType
+from opmetrics.metrics.calibration.calibrator import Method, ScoreType
 from opmetrics.metrics.costs import Costs
 from opmetrics.names import fold
 from opmetrics.policy.actions import (

@@ -108,7 +108,9 @@ def _roll_back(live: Live, to: str | None, reason: str | None) -> Record:
     if find_version(live.connection, live.model, target.version) is None:
         raise InputError(f"{live.model} v{target.version} was deleted. {_CHOOSE}")
 
-    run = runs.start_run(live.connection, live.model, f"v{target.version} rollback (pending)", {})
+    run = runs.start_run(
+        live.connection, live.model, f"rollback to v{target.version} (pending)", {}
+    )
     record = Record(
         id=run.id,
         parent=current.id,

@@ -27,6 +27,24 @@ DECIDING_KEYS = (
     "cascade",
     "events",
 )
+_PLAIN_NAMES = {
+    "costs": "the costs",
+    "costs.false_positive": "the cost of a false alarm",
+    "costs.false_negative": "the cost of a miss",
+    "costs.true_positive": "the cost of a true alarm",
+    "costs.true_negative": "the cost of a row rightly left alone",
+    "costs.under": "the cost of predicting too low",
+    "costs.over": "the cost of predicting too high",
+    "capacity": "the capacities",
+    "base_rate": "the base rate",
+    "volume": "the volume",
+    "threshold.value": "the fixed threshold",
+    "threshold.alert_budget": "the alert budget",
+    "threshold.min_recall": "the floor on recall",
+    "threshold.min_precision": "the floor on precision",
+    "cascade.escalation_cost": "the cost of a second-stage score",
+    "events.min_lead": "the lead time that a warning must give",
+}
 
 
 class MeasuredRate(Data):
@@ -86,7 +104,7 @@ class Inputs(Data):
         ]
         old, new = self.unit, _unit_of_limits(policy)
         if old is not None and new is not None and old != new:
-            found.append(f"gate.unit to {_written(policy.gate.unit)}")
+            found.append(f"the unit of evidence to {_written(policy.gate.unit)}")
         return found
 
     def applied_to(self, policy: Policy) -> Policy | None:
@@ -110,10 +128,21 @@ def _differences(key: str, old: Any, new: Any) -> Iterator[str]:
         for name in old | new:
             yield from _differences(f"{key}.{name}", old.get(name), new.get(name))
     elif isinstance(old, BaseModel | dict) or isinstance(new, BaseModel | dict):
-        yield key
+        yield _named(key)
     elif (old := public_values(old)) != (new := public_values(new)):
-        yield f"{key} from {_written(old)} to {_written(new)}"
+        yield f"{_named(key)} from {_written(old)} to {_written(new)}"
+
+
+def _named(key: str) -> str:
+    """A key of the policy in plain words, where it has any."""
+    section, _, rest = key.partition(".")
+    if key not in _PLAIN_NAMES and section in ("costs", "capacity") and rest:
+        action, _, truth = rest.removeprefix("root.").partition(".")
+        return f'the {section.removesuffix("s")} of "{action}"' + f' for "{truth}"' * bool(truth)
+    return _PLAIN_NAMES.get(key, key)
 
 
 def _written(value: Any) -> str:
-    return "unset" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:,.10g}"
+    return "unset" if value is None else str(value)

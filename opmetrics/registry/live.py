@@ -21,6 +21,7 @@ from opmetrics.registry import runs
 from opmetrics.registry.claims import Claim
 from opmetrics.registry.client.failures import DeniedError
 from opmetrics.registry.client.finding import find_model
+from opmetrics.registry.concluding import conclude
 from opmetrics.registry.connection import Connection, RaceLostError
 from opmetrics.registry.records import Record
 from opmetrics.registry.storage import tags
@@ -272,7 +273,7 @@ class Live:
             if (copy := Copy.of(record.id, entry.to_json())).fits(tags.MOST_IN_RUN):
                 run_tags = copy.tags(tags.RUN_PLACE)
             run_tags[tags.ROOT_TAG] = entry.summary.root
-        runs.conclude(self.connection, record, run_tags)
+        conclude(self.reader, record, run_tags)
         claim.release()
 
 

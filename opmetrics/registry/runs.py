@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
@@ -13,31 +12,33 @@ from mlflow.entities import Run as LoggedRun
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
-from opmetrics.registry.attachments import link_inputs, log_chart
 from opmetrics.registry.client.failures import RefusedError
 from opmetrics.registry.client.finding import experiment_name, find_experiment, find_run
 from opmetrics.registry.connection import Connection
-from opmetrics.registry.names import model_metrics, parameters
+from opmetrics.registry.pages import run_notes
+from opmetrics.registry.pages.attachments import link_inputs, log_chart
+from opmetrics.registry.pages.links import linked
+from opmetrics.registry.pages.names import model_metrics, parameters
 from opmetrics.registry.records import Record, public_policy
 from opmetrics.registry.storage.tags import ACTION_TAG, IS_COMMITTED
 from opmetrics.report.html import to_html
-from opmetrics.report.markdown import findings_and_reason, links
 from opmetrics.results.result import ModelResult, Override, Result, Run
+from opmetrics.tables.checks.contract import contract_suite
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 INPUTS_TAG = "opmetrics.inputs"
 """The tag for a hash of a refusal's inputs. A schedule skips inputs that were already refused."""
 
-_PAST = {
+VERDICT_TAG = "opmetrics.verdict"
+
+PAST = {
     "promote": "promote",
     "block": "blocked",
     "inconclusive": "inconclusive",
     None: "evaluated",
 }
-_MAX_TAG = 5_000
 _MOST_FOUND = 100
 _UNREPORTED_TAG = "opmetrics.unreported"
-_MODEL_MENUS = "workflowType=machine_learning"  # without it MLflow opens its GenAI menus
 
 
 def experiment_of(connection: Connection, model: str) -> str:
@@ -67,12 +68,11 @@ def start_run(connection: Connection, model: str, name: str, tags: Mapping[str, 
 def log_result(connection: Connection, result: Result, policy: Policy, name: str) -> Result:
     """Log a result under a name. Its run stays open until `close` or `conclude`."""
     assert result.model is not None
-    run = start_run(connection, result.model, name, _tags(result))
+    run = start_run(connection, result.model, name, {ACTION_TAG: "none"})
     if (champion := result.champion) is not None:
         role = "live" if result.is_rethreshold else "champion"
         tags = {"mlflow.parentRunId": run.id, "opmetrics.role": role}
-        label = f"v{champion.version} {role}" if champion.version else role
-        champion_id = start_run(connection, result.model, label, tags).id
+        champion_id = start_run(connection, result.model, run_notes.champion_name(result), tags).id
         run = run.model_copy(update={"champion_id": champion_id})
     result = result.model_copy(update={"run": linked(run, connection.ui)})
     if champion is not None:
@@ -81,8 +81,10 @@ def log_result(connection: Connection, result: Result, policy: Policy, name: str
     _log_model(connection, run.id, result, CHALLENGER, result.challenger, policy)
     validation = {model: table.to_dict() for model, table in result.data.tables.items()}
     documents = {"policy.json": public_policy(policy), "validation.json": validation}
+    if checked := result.data.tables[CHALLENGER].validation:
+        documents["contract.json"] = contract_suite(checked)
     log_texts(connection, run.id, {k: json.dumps(v, indent=2) for k, v in documents.items()})
-    _log_views(connection, result)
+    log_views(connection, result)
     return result
 
 
@@ -90,7 +92,7 @@ def run_name(result: Result, suffix: str = "") -> str:
     """The run's name. It includes the verdict, since MLflow's run list shows no metrics."""
     version = result.challenger.version
     is_held = result.is_held and result.verdict == "inconclusive"
-    verdict = "held" if is_held else _PAST[result.verdict]
+    verdict = "held" if is_held else PAST[result.verdict]
     return " ".join(filter(None, [f"v{version}" if version else "", verdict, suffix]))
 
 
@@ -122,29 +124,9 @@ def already_refused(connection: Connection, model: str, inputs: str) -> bool:
     return bool(find_runs(connection, model, INPUTS_TAG, inputs))
 
 
-def conclude(connection: Connection, record: Record, tags: Mapping[str, str]) -> None:
-    """Write a committed record's action and `tags` to its run, and end it. It is safe to repeat."""
-    if _active_run(connection, record) is None:
-        return
-    name = f"v{record.version} {record.action.replace('_', ' ')}"
-    has_result = record.action in ("promoted", "overridden", "rethresholded")
-    if has_result and (logged := connection.find_text(record.id, "result.json")) is not None:
-        result = acted_on(Result.from_json(logged, "result.json"), record)
-        result = result.model_copy(update={"model": record.model})  # it may have been renamed
-        _log_views(connection, result)
-        if record.action != "rethresholded":
-            tag_version(connection, result)
-        if record.action == "overridden":
-            name += f" (was {_PAST[result.verdict]})"
-    listed = [RunTag(key, value) for key, value in {**tags, ACTION_TAG: record.action}.items()]
-    connection.call(lambda client: client.log_batch(record.id, tags=listed, synchronous=True))
-    connection.call(lambda client: client.update_run(record.id, name=name))
-    connection.call(lambda client: client.set_terminated(record.id))
-
-
-def _active_run(connection: Connection, record: Record) -> LoggedRun | None:
-    """A record's run, unless it was deleted, after which MLflow takes no write to it."""
-    run = find_run(connection, record.model, record.id)
+def active_run(connection: Connection, model: str, run_id: str) -> LoggedRun | None:
+    """A run, unless it was deleted, after which MLflow takes no write to it."""
+    run = find_run(connection, model, run_id)
     return run if run is not None and run.info.lifecycle_stage == "active" else None
 
 
@@ -168,7 +150,7 @@ def tag_version(connection: Connection, result: Result) -> None:
     model, version = result.model, str(result.challenger.version)
     override = result.override and f"{result.override.by}: {result.override.reason}"
     tags = {
-        "opmetrics.verdict": result.verdict,
+        VERDICT_TAG: result.verdict,
         "opmetrics.reason": result.reason,
         "opmetrics.run": result.run.id,
         "opmetrics.report": result.run.url,
@@ -177,37 +159,7 @@ def tag_version(connection: Connection, result: Result) -> None:
     write = partial(MlflowClient.set_model_version_tag, name=model, version=version)
     for key, value in tags.items():
         if value:
-            connection.registry.call(partial(write, key=key, value=value[:_MAX_TAG]))
-
-
-def _tags(result: Result) -> dict[str, str]:
-    comparison = result.comparison.to_dict() if result.comparison else {}
-    tags = {"role": CHALLENGER, "verdict": result.verdict, "action": "none", **comparison}
-    tags["basis"] = result.basis
-    tags["findings"] = ", ".join(dict.fromkeys(each.code for each in result.findings)) or None
-    return {f"opmetrics.{key}": str(value) for key, value in tags.items() if value is not None}
-
-
-def _note(result: Result) -> str:
-    """The description at the top of a run's page."""
-    parts = [links(result), *findings_and_reason(result)]
-    return "\n\n".join(filter(None, parts))[:_MAX_TAG]
-
-
-def linked(run: Run, ui: str | None) -> Run:
-    if ui is None:
-        return run
-    page = f"{ui}/#/experiments/{run.experiment_id}/runs/{run.id}"
-    urls = {"url": f"{page}/artifacts/report.html?{_MODEL_MENUS}"}
-    if run.champion_id is not None:
-        ids, experiments = (
-            quote(json.dumps(values, separators=(",", ":")))
-            for values in ([run.id, run.champion_id], [run.experiment_id])
-        )
-        urls["compare_url"] = (
-            f"{ui}/#/compare-runs?runs={ids}&experiments={experiments}&{_MODEL_MENUS}"
-        )
-    return run.model_copy(update=urls)
+            connection.registry.call(partial(write, key=key, value=value[: run_notes.MAX_TAG]))
 
 
 def _log_model(
@@ -224,14 +176,15 @@ def _log_model(
     now = int(time.time() * 1000)
     metrics = [Metric(key, value, now, 0) for key, value in model_metrics(result, model).items()]
     params = [Param(key, value) for key, value in parameters(content)]
-    tags = [RunTag("mlflow.note.content", _note(result))]
+    notes = {run_notes.NOTE_TAG: run_notes.champion_note(result)} if role == CHAMPION else None
+    tags = [RunTag(key, value) for key, value in (notes or run_notes.result_tags(result)).items()]
     connection.call(lambda c: c.log_batch(run_id, metrics, params, tags, synchronous=True))
     link_inputs(connection, run_id, table, result.model, model.version)
     log_chart(connection, run_id, result, role)
     log_texts(connection, run_id, {"decision.json": model.decision.to_json()})
 
 
-def _log_views(connection: Connection, result: Result) -> None:
+def log_views(connection: Connection, result: Result) -> None:
     assert result.run is not None
     views = {"result.json": result.to_json(), "report.html": to_html(result)}
     log_texts(connection, result.run.id, views)
@@ -246,13 +199,13 @@ def log_texts(connection: Connection, run_id: str, texts: Mapping[str, str]) -> 
 
 def note_unreported(connection: Connection, record: Record) -> None:
     """Note that a record's writer died before it could tell its user what it had done."""
-    if _active_run(connection, record) is not None:
+    if active_run(connection, record.model, record.id) is not None:
         connection.call(lambda client: client.set_tag(record.id, _UNREPORTED_TAG, "true"))
 
 
 def take_unreported(connection: Connection, record: Record) -> bool:
     """Whether a record has that note, which is removed."""
-    run = _active_run(connection, record)
+    run = active_run(connection, record.model, record.id)
     if run is None or _UNREPORTED_TAG not in run.data.tags:
         return False
     connection.find(lambda client: client.delete_tag(record.id, _UNREPORTED_TAG))

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
 
 _MOST_TICKS = 7
+_LONGEST_NAME = 20
 _LOGIT_TICKS = (1e-12, 1e-9, 1e-6, 1e-4, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999)
 _STYLE = {
     "font.size": 9.5,
@@ -46,7 +47,7 @@ class Axis:
     scale: Literal["linear", "log", "logit"] = "linear"
     percent: bool = False
     names: tuple[str, ...] = ()
-    """The labels of the positions 1, 2 and so on, for an axis of categories."""
+    """The labels of the positions 1, 2 and so on, for an upright axis of categories."""
 
     def place(self, values: ArrayLike) -> Floats:
         """Positions on a linear axis, which draws several times faster than matplotlib's log.
@@ -61,10 +62,10 @@ class Axis:
     def ticks(self) -> list[float]:
         from matplotlib.ticker import MaxNLocator
 
-        ticks: Iterable[float] = _LOGIT_TICKS
         if self.names:
-            ticks = range(1, len(self.names) + 1)
-        elif self.scale == "linear":
+            return list(range(1, len(self.names) + 1))
+        ticks: Iterable[float] = _LOGIT_TICKS
+        if self.scale == "linear":
             ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(self.low, self.high)
         elif self.scale == "log":
             powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
@@ -74,14 +75,23 @@ class Axis:
 
     def text(self, tick: float) -> str:
         if self.names:
-            return (
-                name if len(name := printable(self.names[int(tick) - 1])) < 15 else f"{name[:13]}…"
-            )
+            return _shortened(self.names)[int(tick) - 1]
         if self.percent:
             return f"{100 * tick:.6g}%"
         if max(-self.low, self.high) >= 1e5 and abs(tick) >= 1e3:
             return f"{tick / 1e6:,.6g}M" if abs(tick) >= 1e6 else f"{tick / 1e3:.4g}k"
         return number(round(tick, 12), 4)
+
+
+def _shortened(names: tuple[str, ...]) -> list[str]:
+    """Labels that fit beside a chart and tell the names apart, by numbers if all else fails."""
+    short = [
+        name if len(name) <= _LONGEST_NAME else f"{name[:9]}…{name[-10:]}"
+        for name in map(printable, names)
+    ]
+    if len(set(short)) == len(short):
+        return short
+    return [f"{place}. {name[-17:]}" for place, name in enumerate(short, start=1)]
 
 
 @dataclass(frozen=True)
@@ -104,6 +114,9 @@ class Chart:
     y: Axis
     series: tuple[Series, ...]
     note: str = ""
+    shaded: tuple[tuple[float, float], ...] = ()
+    """Stretches of the x axis that the policy rules out."""
+    shaded_label: str = ""
 
 
 @lru_cache(maxsize=32)  # a promotion's report is written again once the alias has moved
@@ -125,13 +138,17 @@ def _draw(chart: Chart, form: Literal["svg", "png"]) -> bytes:
 
     with _lock, matplotlib.style.context(["default", _STYLE]):
         figure = Figure(figsize=(5.4, 3.5))
-        axes = figure.add_axes((0.15, 0.135, 0.81, 0.72 if form == "svg" else 0.66))
+        left = 0.36 if chart.y.names else 0.15
+        axes = figure.add_axes((left, 0.135, 0.96 - left, 0.72 if form == "svg" else 0.66))
         if form == "png":
             figure.suptitle(chart.title, fontweight="bold")
         _frame(axes, chart)
         for series in chart.series:
             _plot(axes, chart, series)
-        columns = 2 if len(chart.series) == 4 else 3
+        for place, stretch in enumerate(chart.shaded):
+            label = None if place else chart.shaded_label
+            axes.axvspan(*chart.x.place(stretch), color=GREY, alpha=0.13, lw=0, label=label)
+        columns = 2 if len(chart.series) + bool(chart.shaded) == 4 else 3
         axes.legend(loc="lower center", bbox_to_anchor=(0.44, 1), ncols=columns)
         image = io.BytesIO()
         with warnings.catch_warnings():  # a browser has the glyphs that matplotlib's font lacks
@@ -150,6 +167,8 @@ def _frame(axes: "Axes", chart: Chart) -> None:
         side.set_label_text(printable(axis.label))
         low, high = axis.place([axis.low, axis.high])
         limit(low - (high - low) / 40, high + (high - low) / 40)
+    if chart.y.names:
+        axes.invert_yaxis()
     axes.xaxis.set_label_coords(0.5, -0.11)  # automatic placing takes as long as drawing
     axes.yaxis.set_label_coords(-0.145, 0.5)
     axes.spines[:].set_visible(False)

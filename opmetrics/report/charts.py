@@ -7,16 +7,17 @@ import numpy as np
 
 from opmetrics.decision.persistence import AT_ONCE
 from opmetrics.decision.rules import RowCostRule
-from opmetrics.metrics.reliability import Reliability
+from opmetrics.metrics.calibration.reliability import Reliability
 from opmetrics.report import groups, summary
 from opmetrics.report.chart import BLUE, GREY, ORANGE, Axis, Chart, Series
 from opmetrics.results.catalog import METRICS
 from opmetrics.results.phrases import duration, number
-from opmetrics.results.report_data import Curves
+from opmetrics.results.report_data import CostCurve, Curves
 from opmetrics.results.result import ModelResult, Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 _MARKERS = {"half": "s", "best_f1": "^"}
+_MOST_REGIONS = 12
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,21 @@ def cost_curve(result: Result, only: str | None = None) -> Chart | None:
     drawn = [c * scale for curve in curves.values() for c in curve.cost_per_row]
     shown = [cost(m.result.metrics) for m in models] + [cost(o.metrics) for o in marks]
     y = _cost_axis(f"Cost ({money.per})", drawn, shown)
-    return Chart("Cost against threshold", x, y, tuple(series), _cost_note(result, models))
+    note, ruled_out = _cost_note(result, models), _ruled_out(curves.get(only or CHALLENGER), x)
+    label = f"{_models(result, only or CHALLENGER)[0].short_name} misses a limit"
+    return Chart("Cost against threshold", x, y, tuple(series), note, ruled_out, label)
+
+
+def _ruled_out(curve: CostCurve | None, x: Axis) -> tuple[tuple[float, float], ...]:
+    """The stretches of thresholds, to halfway between two that were priced, that miss a limit."""
+    if curve is None or not curve.within_limits:
+        return ()
+    middles = np.convolve(curve.thresholds, [0.5, 0.5], "valid").tolist()[
+        : len(curve.thresholds) - 1
+    ]
+    edges = np.clip([x.low, *middles, x.high], x.low, x.high)
+    turns = np.flatnonzero(np.diff([True, *curve.within_limits, True]))
+    return tuple((low, high) for low, high in edges[turns].reshape(-1, 2).tolist() if low < high)
 
 
 def _cost_axis(label: str, drawn: list[float], marked: list[float]) -> Axis:
@@ -180,7 +195,10 @@ def reliability(result: Result, role: str) -> Chart | None:
         if before is not None and before != after:
             series.insert(0, Series("Raw", *_said_and_seen(before), GREY, "--", "s"))
         least = max(min([0.01, *(x for one in series for x in one.x)]), 1e-4)
-        x, y = (Axis(name, least, 1, "log", True) for name in ("Probability said", "Share seen"))
+        x, y = (
+            Axis(name, least, 1, "log", True)
+            for name in ("Predicted probability", "Share of positives seen")
+        )
         perfect = Series("Perfect", (least, 1), (least, 1), line=":")
         note = "A bin with no positive is on the bottom edge. The table gives each bin's rows."
         return Chart(f"Reliability: {model.name}", x, y, (*series, perfect), note)
@@ -219,7 +237,8 @@ def lead_times(result: Result) -> Chart | None:
     if result.data.dated:
         units = (("days", 86400.0), ("hours", 3600.0), ("minutes", 60.0), ("seconds", 1.0))
         unit, size = next((u for u in units if max(map(abs, leads)) >= 3 * u[1]), units[-1])
-    low, high = min(0, *leads) / size, max(0, *leads) / size
+    deadline = (_models(result, CHALLENGER)[0].curves.min_lead or 0) / size
+    low, high = min(0, *leads) / size, max(deadline, max(leads) / size)
     series, medians = [], []
     for model in models:
         own, metrics = np.array(model.result.leads) / size, model.result.metrics
@@ -234,26 +253,31 @@ def lead_times(result: Result) -> Chart | None:
         tuple(series),
         f"Of all {number(result.challenger.metrics['events'])} events. A negative lead is a "
         f"warning after the fact. Median of those detected: {', '.join(medians)}.",
+        ((low, deadline),) if deadline else (),
+        "Too late to act",
     )
 
 
 def by_region(result: Result, key: str, only: str | None = None) -> Chart | None:
-    """A regression's metric in each region."""
-    if not (count := len(result.challenger.regions)):
+    """A regression's metric in each region, or in the costliest of many."""
+    if not (regions := result.challenger.regions):
         return None
+    by_cost = sorted(range(len(regions)), key=lambda at: -(regions[at].metrics["cost_total"] or 0))
+    shown = sorted(by_cost[:_MOST_REGIONS])
 
-    def line(model: _Model) -> Series:
-        values = (region.metrics[key] or 0 for region in model.result.regions)
-        return model.line(range(1, count + 1), values, "o")
+    def marks(model: _Model) -> Series:
+        values = tuple(model.result.regions[at].metrics[key] or 0 for at in shown)
+        places, marker = tuple(range(1, len(shown) + 1)), "o" if model.role == CHALLENGER else "D"
+        return Series(model.name, values, places, model.colour, "", marker)
 
-    top = max(y for model in _models(result) for y in line(model).y)
-    name = summary.label(key, result)
-    is_share = METRICS[key].unit == "share"
-    y = Axis(name, 0, 1, percent=True) if is_share else Axis(name, 0, top or 1)
-    regions = result.challenger.regions
-    names = tuple(region.value or region.name for region in regions)
-    x = Axis(regions[0].column or "Region", 0.7, count + 0.3, names=names)
-    return Chart(f"{name} by region", x, y, tuple(map(line, _models(result, only))))
+    top = max(value for model in _models(result) for value in marks(model).x)
+    name, is_share = summary.label(key, result), METRICS[key].unit == "share"
+    x = Axis(name, 0, 1, percent=True) if is_share else Axis(name, 0, top or 1)
+    names = tuple(regions[at].value or regions[at].name for at in shown)
+    y = Axis("", 0.6, len(shown) + 0.4, names=names)
+    note = f"The {len(shown)} costliest of {len(regions):,}." * (len(shown) < len(regions))
+    series = tuple(map(marks, _models(result, only)))
+    return Chart(f"{name} by {regions[0].column or 'region'}", x, y, series, note)
 
 
 def own_chart(result: Result, role: str) -> Chart | None:

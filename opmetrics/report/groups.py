@@ -1,8 +1,9 @@
 """The tables that break a result down: by region, slice, entity, segment or action."""
 
-from opmetrics.report.summary import Grid, cell, label, names
-from opmetrics.results.phrases import counted, cut_text, listed, number, percent, rival_title
-from opmetrics.results.result import Result
+from opmetrics.metrics.arrays import ratio
+from opmetrics.report.summary import Grid, against, cell, label, names
+from opmetrics.results.phrases import counted, cut_text, listed, number, percent
+from opmetrics.results.result import ModelResult, Region, Result
 
 _SHOWN = 10
 
@@ -20,16 +21,22 @@ def regions(result: Result) -> Grid | None:
         return None
     models = [model for model in (result.challenger, result.champion) if model is not None]
     keys = ("mae", region_key(result))
+
+    def share_of_cost(model: ModelResult, region: Region) -> str:
+        return percent(ratio(region.metrics["cost_total"] or 0, model.metrics["cost_total"] or 0))
+
     rows = [
         [
             same[0].name,
             number(same[0].rows),
             *(" / ".join(cell(key, region.metrics, result) for region in same) for key in keys),
+            " / ".join(map(share_of_cost, models, same)),
         ]
         for same in zip(*(model.regions for model in models), strict=True)
     ]
     which = f" ({' / '.join(names(result))})" if len(models) > 1 else ""
-    return Grid(f"By region{which}", ["Region", "Rows", *(label(k, result) for k in keys)], [rows])
+    header = ["Region", "Rows", *(label(key, result) for key in keys), "Share of cost"]
+    return Grid(f"By region{which}", header, [rows])
 
 
 def slices(result: Result, most: int = _SHOWN) -> Grid | None:
@@ -51,7 +58,7 @@ def slices(result: Result, most: int = _SHOWN) -> Grid | None:
         for s in worst[:most]
     ]
     return Grid(
-        f"Cost of errors per row, by slice, against {rival_title(rival)}",
+        f"Cost of errors per row, by slice, against {against(result, rival)}",
         ["Slice", "Rows", "Positives", "Challenger", "Rival", "Blocks"],
         [rows],
         f"The worst {most} of {len(worst):,}." if len(worst) > most else "",

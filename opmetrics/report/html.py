@@ -11,18 +11,19 @@ import jinja2
 from opmetrics.errors import InputError
 from opmetrics.report import charts, groups, sensitivity, summary
 from opmetrics.report.chart import Chart, to_svg
+from opmetrics.report.opening import opening
 from opmetrics.report.summary import Grid
 from opmetrics.report.text import printable
-from opmetrics.results.phrases import percent, rival_title
+from opmetrics.results.phrases import percent
 from opmetrics.results.result import DataSummary, Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 _EXPECTATIONS_SHOWN = 40
 _DOMINANCE = {
-    "neither": "Neither model dominates: their curves cross, so the costs decide which is better.",
+    "neither": "The two curves cross, so the costs decide which model is better.",
     "both": "The two scores rank the test rows equally well at every threshold.",
-    CHALLENGER: "The challenger dominates: it reaches any recall with no more false alarms.",
-    CHAMPION: "The champion dominates: it reaches any recall with no more false alarms.",
+    CHALLENGER: "The challenger ranks better: it reaches any recall with no more false alarms.",
+    CHAMPION: "The champion ranks better: it reaches any recall with no more false alarms.",
 }
 
 
@@ -70,19 +71,12 @@ def write_page(page: str, path: str | os.PathLike[str]) -> None:
 
 
 def to_html(result: Result) -> str:
-    # Of several reasons only the first leads, so that the paired table stays on the first screen.
-    reasons = [check.message for check in result.checks if check.message in result.reason]
-    reason = reasons[0] if " ".join(reasons) == result.reason else summary.reason(result)
-    shown = result.reason if result.is_held and result.verdict == "inconclusive" else reason
     return template("report.html").render(
         result=result,
-        headline=summary.headline(result),
-        consequence=summary.consequence(result),
+        opening=opening(result),
         difference=_difference(result),
         paired=summary.paired(result, brief=True, changes=True),
-        findings=summary.findings(result),
-        checks=[check for check in result.checks if check.message not in shown],
-        reason=reason,
+        checks=summary.other_checks(result),
         sections=[s for s in _sections(result) if s.lead or any(s.parts)],
     )
 
@@ -117,7 +111,7 @@ def _difference(result: Result) -> dict[str, object] | None:
         "at": {name: round(18 + 64 * (v - low) / span, 1) for name, v in known.items() if span},
         "outcome": rival.outcome,
         "per": money.per,
-        "against": rival_title(rival),
+        "against": summary.against(result, rival),
         "margin": percent(rival.margin),
         "confidence": percent(result.confidence),
         "has_bounds": None not in values.values() and not rival.alike,

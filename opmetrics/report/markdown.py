@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.report import actuals as actuals_views
 from opmetrics.report import groups, summary
+from opmetrics.report.opening import headline, opening
 from opmetrics.report.summary import Grid
 from opmetrics.results.result import Result
 
@@ -45,17 +46,18 @@ def links(result: Result) -> str | None:
     return f"[Open the report]({result.run.url}){also}"
 
 
-def findings_and_reason(result: Result) -> list[str]:
-    """The paragraphs with which a result begins."""
-    found = (f"**{escape(label)}:** {escape(text)}" for label, text in summary.findings(result))
-    return [*found, escape(summary.reason(result))]
+def first_paragraphs(result: Result) -> list[str]:
+    """What ships, why, and what to do next."""
+    said = opening(result)
+    paragraphs = [f"**{escape(said.outcome)}**"] if said.outcome else []
+    paragraphs += [f"**{escape(label)}:** {escape(text)}" for label, text in said.findings]
+    rest = filter(None, [said.reason, said.causes, said.next_step, said.terms])
+    return [*paragraphs, *map(escape, rest)]
 
 
 def _blocks(result: Result) -> Iterator[str]:
-    yield f"# {escape(summary.headline(result))}"
-    yield from findings_and_reason(result)
-    if consequence := summary.consequence(result):
-        yield f"**{escape(consequence)}**"
+    yield f"# {escape(headline(result))}"
+    yield from first_paragraphs(result)
     if linked := links(result):
         yield linked
     if result.diagnosis:

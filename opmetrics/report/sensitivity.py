@@ -5,7 +5,7 @@ import numpy as np
 from opmetrics.report import summary
 from opmetrics.report.chart import BLUE, GREY, ORANGE, Axis, Chart, Series
 from opmetrics.report.summary import Grid
-from opmetrics.results.phrases import Money, counted, duration, number, percent, rival_title
+from opmetrics.results.phrases import Money, counted, duration, number, percent
 from opmetrics.results.report_data import Sensitivity
 from opmetrics.results.result import Result
 
@@ -13,40 +13,48 @@ _HELD = "Both decisions are held as they are, and this is the estimate, without 
 
 
 def sentences(result: Result) -> str | None:
-    """How far the costs or the base rate may move before the sign flips."""
+    """How far the price of a miss, or the base rate, must move to reverse the order."""
     if (found := _of(result)) is None or (rival := result.deciding_rival) is None:
         return None
-    money, words = summary.money_of(result), summary.words_of(result)
-    alarms, misses, miss = words.false_alarms, words.misses, words.one_miss
-    parts = {alarms: found.false_alarms, misses: found.misses}
-    parts |= {"escalations": found.escalations} if found.escalations else {}
-    listed = ", ".join(f"{name} {money.signed(part)}" for name, part in parts.items())
-    opening = f"Against {rival_title(rival)}, the difference ({money.per}) is made of: {listed}."
+    words, is_dearer = summary.words_of(result), (rival.comparison.difference or 0) > 0
+    subject = "the new threshold" if result.is_rethreshold else "the challenger"
+    other, miss = summary.against(result, rival), words.one_miss
     if (factor := found.flips_at_factor) is None:
-        return f"{opening} No cost of {miss}, and no rate of them, changes its sign."
-    moved = "rose" if factor > 1 else "fell"
-    flips = f"Its sign would flip if the cost of {miss} {moved} to {number(factor)} times today's"
-    if found.cost_ratio:
-        ratios = number(found.cost_ratio), number(factor * found.cost_ratio)
-        flips += f" (from {ratios[0]} {alarms} to {ratios[1]})"
+        stays = "dearer" if is_dearer else "no dearer"
+        return f"Whatever {miss} costs, {subject} is {stays} than {other}."
+    side, flipped = "over" if factor > 1 else "under", "cheaper" if is_dearer else "dearer"
+    price = f"{number(factor)} times what it does"
+    if (needed := found.price_at(factor)) is not None:
+        price = f"{number(needed)}{_unit(result, found)}, and not {number(found.price, 6)},"
+    said = (
+        f"{miss.capitalize()} would have to cost {side} {price} for {subject} to be {flipped} "
+        f"than {other}."
+    )
     if found.flips_at_base_rate is not None:
-        rates = percent(found.base_rate), percent(found.flips_at_base_rate)
-        flips += f", or if the base rate {moved} from {rates[0]} to {rates[1]}"
-    elif words.rate_of_misses and not found.escalations:
-        flips += f", or if {words.rate_of_misses} did"
-    return f"{opening} {flips}."
+        rates = percent(found.flips_at_base_rate), percent(found.base_rate)
+        return f"{said} Or the base rate would have to be {side} {rates[0]}, and not {rates[1]}."
+    if words.rate_of_misses and not found.escalations:
+        multiple = f"{side} {number(factor)} times today's"
+        return f"{said} Or {words.rate_of_misses} would have to be {multiple}."
+    return said
+
+
+def _unit(result: Result, found: Sensitivity) -> str:
+    return f" {result.cost_unit}" * bool(result.cost_unit) + " per unit" * found.is_per_unit
 
 
 def chart(result: Result) -> Chart | None:
-    """A map over costs and base rates where the sign can flip in both, and otherwise a line."""
+    """A map over costs and base rates where the order can turn on both, and otherwise a line."""
     if (found := _of(result)) is None:
         return None
-    words = summary.words_of(result)
-    alarms, miss = words.false_alarms, words.one_miss
-    today, flip = found.cost_ratio or 1.0, found.flips_at_factor
-    label = f"Cost of {miss}, " + (
-        f"in {alarms}" if found.cost_ratio else "as a multiple of today's"
-    )
+    miss, flip = summary.words_of(result).one_miss, found.flips_at_factor
+    today, label = 1.0, f"Cost of {miss}, as a multiple of today's"
+    if found.price and (today := found.price - found.price_of_a_catch):
+        beyond, unit = (
+            " beyond a catch" * bool(found.price_of_a_catch),
+            _unit(result, found).strip(),
+        )
+        label = f"Cost of {miss}{beyond}" + f" ({unit})" * bool(unit)
     reach = min(max(10, 2 * (flip or 1), 2 / (flip or 1)), 1e4)
     x = Axis(label, today / reach, today * reach, "log")
     factors = np.geomspace(1 / reach, reach, 61)
@@ -132,4 +140,5 @@ def _challenger(result: Result) -> str:
 
 
 def _rival(result: Result) -> str:
-    return (result.decided_by or "rival").capitalize()
+    assert result.deciding_rival is not None
+    return summary.rival_name(result, result.deciding_rival).capitalize()

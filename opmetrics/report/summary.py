@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 from opmetrics.kinds.base import Words
 from opmetrics.kinds.lookup import KINDS
-from opmetrics.metrics.reliability import Bin, Reliability
+from opmetrics.metrics.calibration.reliability import Bin, Reliability
 from opmetrics.results.catalog import in_catalogue_order, metric_of
 from opmetrics.results.phrases import (
     Money,
     cut_text,
     number,
     percent,
+    rival_title,
     threshold_text,
     versioned,
 )
-from opmetrics.results.result import Finding, Metrics, ModelResult, Result
+from opmetrics.results.result import Metrics, ModelResult, Result, Rival
 
 _SHORT_TITLES = {"baseline": "pinned baseline"}
 _DETAIL = {"cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day"}
@@ -40,66 +41,6 @@ def money_of(result: Result) -> Money:
     return Money(result.cost_unit, result.rows_per_week)
 
 
-def headline(result: Result) -> str:
-    """`BLOCK: inspection v3`, with what was done if that is not plain from the verdict."""
-    version = result.challenger.version
-    subject = " ".join(filter(None, [result.model, f"v{version}" if version else ""]))
-    word = {"overridden": "promoted by override", "rethresholded": "re-thresholded"}.get(
-        result.action, result.verdict or "evaluation"
-    )
-    if result.action == "none" and result.is_rethreshold:
-        word = "new threshold refused" if result.verdict == "block" else "new threshold proposed"
-    elif result.action == "none" and result.verdict == "inconclusive" and result.is_held:
-        word = "inconclusive, held by a safeguard"
-    elif result.basis == "estimate":
-        word = "promote on the estimate"
-    return f"{word.upper()}: {subject}" if subject else word.upper()
-
-
-def findings(result: Result) -> list[tuple[str, str]]:
-    """A label and the message of each finding. Every view leads with these."""
-
-    def label(finding: Finding) -> str:
-        state = "Accepted" if finding.accepted else "Safeguard" if finding.holds else "Suspicion"
-        return f"{state} ({finding.code})"
-
-    return [(label(finding), finding.message) for finding in result.findings]
-
-
-def reason(result: Result) -> str:
-    """The reason, without repeating the findings that a view has just shown."""
-    text = result.reason
-    for finding in result.findings:
-        text = text.replace(f"{finding.message} ", "", 1)
-    return f"{text} The verdict rests on proof." if _is_proven(result) else text
-
-
-def _is_proven(result: Result) -> bool:
-    """A model that decides like its rival passes on other grounds, which its reason gives."""
-    rival = result.deciding_rival
-    return result.basis == "proof" and rival is not None and not rival.alike
-
-
-def consequence(result: Result) -> str | None:
-    """What happened to the alias. None where no registry was involved."""
-    if result.alias is None:
-        return None
-    alias, version = f"@{result.alias}", result.challenger.version
-    if result.override is not None:
-        did = (
-            f"changed the threshold of {alias}"
-            if result.is_rethreshold
-            else f"moved {alias} to v{version}"
-        )
-        override = result.override
-        return f"The verdict was {result.verdict}, but {override.by} {did}: {override.reason}"
-    if result.action == "rethresholded":
-        return f"{alias} stays on v{version}, with its new threshold."
-    if result.action == "promoted":
-        return f"{alias} now points to v{version}."
-    return f"Nothing was changed for {alias}."
-
-
 def words_of(result: Result) -> Words:
     return KINDS[result.kind].words
 
@@ -107,8 +48,24 @@ def words_of(result: Result) -> Words:
 def roles(result: Result) -> tuple[str, str]:
     """What to call the challenger and the champion."""
     if result.is_rethreshold:
-        return "New", "Live"
+        return "New", "Previous" if result.action == "rethresholded" else "Live"
     return "Challenger" if result.rivals else "Model", "Champion"
+
+
+def rival_name(result: Result, rival: Rival) -> str:
+    """What a table or a chart calls a rival."""
+    if result.is_rethreshold:
+        return roles(result)[1].lower()
+    return _SHORT_TITLES.get(rival.name, rival.name)
+
+
+def against(result: Result, rival: Rival) -> str:
+    """What a sentence calls a rival."""
+    return (
+        f"the {rival_name(result, rival)} threshold"
+        if result.is_rethreshold
+        else rival_title(rival)
+    )
 
 
 def names(result: Result) -> tuple[str, str]:
@@ -201,7 +158,7 @@ def rivals(result: Result) -> Grid | None:
     money = money_of(result)
     rows = [
         [
-            versioned(_SHORT_TITLES.get(rival.name, rival.name), rival.version),
+            versioned(rival_name(result, rival), rival.version),
             *map(money.signed, (c.difference, c.lower, c.upper, rival.allowance)),
             "pass, unproven" if rival.on_estimate else rival.outcome,
         ]
@@ -225,9 +182,10 @@ def alternatives(result: Result) -> Grid | None:
     words = words_of(result)
     task = "f1" if words.has_threshold else words.task_metrics[0]
     keys = [cost_key(result), task, *words.error_metrics]
-    options = [(f"chosen ({model.decision.rule})", threshold_text(model.decision), model.metrics)]
+    options = [("chosen", threshold_text(model.decision), model.metrics)]
     options += [
-        (other.name, cut_text(other.threshold), other.metrics) for other in model.alternatives
+        (other.name + "*" * other.breaks_limits, cut_text(other.threshold), other.metrics)
+        for other in model.alternatives
     ]
     rows = [
         [name, *[cut] * words.has_threshold, *(cell(key, metrics, result) for key in keys)]
@@ -237,6 +195,7 @@ def alternatives(result: Result) -> Grid | None:
         "The same scores at other thresholds" if words.has_threshold else "Other ways to decide",
         ["", *["Threshold"] * words.has_threshold, *(metric_of(key).label for key in keys)],
         [rows],
+        "* It would break a limit." * any(other.breaks_limits for other in model.alternatives),
     )
 
 
@@ -257,7 +216,10 @@ def reliability(model: ModelResult) -> Grid | None:
 
     return Grid(
         "Reliability on the test rows",
-        ["Probability", *(head for name in shown for head in (f"{name} rows", "Said", "Seen"))],
+        [
+            "Probability",
+            *(head for name in shown for head in (f"{name} rows", "Predicted", "Seen")),
+        ],
         [
             [
                 [

@@ -9,6 +9,7 @@ from rich.table import Table
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.report import actuals as actuals_views
 from opmetrics.report import groups, summary
+from opmetrics.report.opening import opening
 from opmetrics.report.summary import Grid
 from opmetrics.report.text import WIDTH, plain
 from opmetrics.results.result import Result
@@ -50,13 +51,15 @@ def show_actuals(actuals: Actuals, console: Console) -> None:
 
 
 def _verdict(result: Result) -> Iterator[RenderableType]:
-    yield plain(summary.headline(result), f"bold {_STYLES.get(result.verdict or '', '')}")
-    for label, message in summary.findings(result):
-        yield plain(f"{label}: ", "bold yellow") + plain(message)
-        yield ""
-    yield plain(summary.reason(result))
-    if consequence := summary.consequence(result):
-        yield plain(consequence, "bold")
+    said = opening(result)
+    yield plain(said.headline, f"bold {_STYLES.get(result.verdict or '', '')}")
+    if said.outcome:
+        yield from (plain(said.outcome, "bold"), "")
+    for label, message in said.findings:
+        yield from (plain(f"{label}: ", "bold yellow") + plain(message), "")
+    yield from map(plain, filter(None, [said.reason, said.causes, said.next_step]))
+    if said.terms:
+        yield plain(said.terms, "dim")
 
 
 def _parts(result: Result, details: bool) -> Iterator[RenderableType]:

@@ -13,7 +13,7 @@ from opmetrics.decision.rules import (
     SegmentRule,
     ThresholdRule,
 )
-from opmetrics.metrics.calibrator import LOWEST
+from opmetrics.metrics.calibration.calibrator import LOWEST
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import DAY, WEEK
 from opmetrics.results.result import Rival
@@ -69,7 +69,7 @@ def duration(length: float | None, dated: bool = True, digits: int = 3) -> str:
 
 
 def threshold_text(decision: Decision) -> str:
-    """The threshold, or the words that stand in for one."""
+    """For a table's cell: the threshold, or the words that stand in for one."""
     match decision.decision_rule:
         case ThresholdRule(threshold=threshold):
             text = cut_text(threshold)
@@ -87,6 +87,42 @@ def threshold_text(decision: Decision) -> str:
             return "none"
     k, n = decision.persistence
     return text if n == 1 else f"{text} on {k} of {n}"
+
+
+def decision_phrase(decision: Decision) -> str:
+    """What a sentence calls a decision, such as `a threshold of 0.26`."""
+    match decision.decision_rule:
+        case ThresholdRule(threshold=threshold) if threshold <= LOWEST / 2:
+            return "an alarm on every row"
+        case ThresholdRule(threshold=threshold):
+            text = f"a threshold of {cut_text(threshold)}"
+        case CascadeRule(cascade=stages):
+            text = (
+                f"thresholds of {cut_text(stages.escalate_at)} and then {cut_text(stages.alarm_at)}"
+            )
+        case SegmentRule(segments=segments):
+            text = f"a threshold for each {segments.column}"
+        case RowCostRule():
+            return "a threshold from each row's own costs"
+        case ActionRule():
+            return "the cheapest action for each row"
+        case NeverRule():
+            return "no alarms at all"
+        case _:
+            return "its predictions as they are"
+    k, n = decision.persistence
+    return text if n == 1 else f"{text} on {k} of {n} rows"
+
+
+def threshold_move(old: Decision, new: Decision) -> str:
+    """The object of `changes`, such as `its threshold from 0.1 to 0.05`."""
+    before, after = decision_phrase(old), decision_phrase(new)
+    plain = "a threshold of "
+    if before == after:
+        return "its actions" if new.actions else "its alarms"
+    if before.startswith(plain) and after.startswith(plain):
+        return f"its threshold from {before.removeprefix(plain)} to {after.removeprefix(plain)}"
+    return f"from {before} to {after}"
 
 
 def cut_text(threshold: float | None) -> str:
@@ -107,6 +143,11 @@ def rival_title(rival: Rival) -> str:
 
 def versioned(name: str, version: int | None) -> str:
     return name if version is None else f"{name} (v{version})"
+
+
+def price_text(price: float | str) -> str:
+    """A price, or the column that holds one for each row."""
+    return f'as in the column "{price}"' if isinstance(price, str) else number(price, 6)
 
 
 @dataclass(frozen=True)

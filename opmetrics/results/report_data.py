@@ -24,6 +24,8 @@ class CostCurve(Data):
 
     thresholds: tuple[float, ...]
     cost_per_row: Drawn
+    within_limits: tuple[bool, ...] = ()
+    """Where the policy has limits, whether the test rows meet them at each threshold."""
 
 
 class NetBenefit(Data):
@@ -40,6 +42,8 @@ class Curves(Data):
     ranking: Ranking | None = None
     cost: CostCurve | None = None
     net_benefit: NetBenefit | None = None
+    min_lead: Figure = None
+    """For events, the lead time that a warning must give."""
 
 
 class Sensitivity(Data):
@@ -57,6 +61,17 @@ class Sensitivity(Data):
     flips_at_factor: Figure = None
     """The multiple of today's cost of a miss at which the sign changes. None: at no multiple."""
     flips_at_base_rate: Figure = None
+    price: Figure = None
+    """What a miss costs today, as the policy states it. None where each row has its own."""
+    price_of_a_catch: float = 0.0
+    """The part of that price which is paid for a catch too, and so makes no difference."""
+    is_per_unit: bool = False
+
+    def price_at(self, factor: float) -> float | None:
+        """The price at which a miss would lose `factor` times what it does today."""
+        if self.price is None:
+            return None
+        return self.price_of_a_catch + factor * (self.price - self.price_of_a_catch)
 
 
 class Disagreement(Data):
@@ -76,6 +91,8 @@ class Disagreement(Data):
 
 class ReportData(Data):
     sensitivity: Sensitivity | None = None
+    extra_by_stratum: dict[str, float] = {}
+    """Where there are not just two errors, the cost difference per row on each class's rows."""
     disagreements: int | None = None
     """How many rows, or events, cost one of the two more than the other."""
     disputes: tuple[Disagreement, ...] = ()

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from opmetrics.decision.decision import Decision
-from opmetrics.metrics.reliability import Reliability
+from opmetrics.metrics.calibration.reliability import Reliability
 from opmetrics.results.report_data import ReportData
 from opmetrics.stored import Data, Figure, Stored
 
@@ -112,6 +112,8 @@ class Alternative(Data):
     code: str
     threshold: Figure
     metrics: Metrics
+    breaks_limits: bool = False
+    """Whether the test rows prove that it would break one of the policy's limits."""
 
     @model_validator(mode="before")
     @classmethod
@@ -216,6 +218,15 @@ class DataSummary(Data):
     tables: dict[str, TableSummary]
 
 
+class Terms(Data):
+    """What the models were judged under, for a reader."""
+
+    prices: tuple[str, ...]
+    """Each such as `a miss 450`."""
+    date: str
+    """The day of the evaluation, in UTC."""
+
+
 class Override(Data):
     by: str
     reason: str
@@ -242,6 +253,7 @@ class Result(Stored):
         verdict: `promote`, `block` or `inconclusive`. None where nothing was compared.
         basis: What a verdict to promote a model rests on: `proof` or `estimate`. Otherwise None.
         action: What was done: `promoted`, `overridden`, `rethresholded` or `none`.
+        dry_run: Whether it was only to be logged, whatever the verdict.
         reason: Why, in sentences for people. The wording may change, as may that of all sentences.
         findings: What the safeguards saw in the tables, each with `code`, `holds`, `accepted` and
             `message`. One that holds turns a promote into inconclusive.
@@ -259,6 +271,7 @@ class Result(Stored):
             `confidence`.
         data: `calibration_rows`, `test_rows`, `batch`, and in `tables` each one's `source`,
             `rows` and `sha256`.
+        terms: The prices in words, and the date. Its content is not public.
         override: Who overrode the verdict (`by`) and why (`reason`), if anyone did.
         run: Where the result was logged in MLflow, if it was.
         exhibits: What the report draws. Its content is not public.
@@ -278,6 +291,7 @@ class Result(Stored):
     verdict: Verdict | None = None
     basis: Basis | None = None
     action: Action = "none"
+    dry_run: bool = False
     reason: str
     findings: tuple[Finding, ...] = ()
     kind: str
@@ -293,6 +307,7 @@ class Result(Stored):
     rivals: tuple[Rival, ...] = ()
     decided_by: str | None = None
     data: DataSummary
+    terms: Terms | None = None
     diagnosis: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     override: Override | None = None

@@ -26,6 +26,7 @@ from opmetrics.tables.io.reading import Source
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.labels import absent_labels
 from opmetrics.tables.pulling import PulledTable
+from opmetrics.tables.splitting import needless_halving
 from opmetrics.tables.table import concatenate, require_same_columns
 
 _BYTES_PER_CELL = 40  # while a bucket is paired and split
@@ -154,6 +155,7 @@ def _dataset(
         *row_warnings,
         *(warning for table in tables.values() for warning in table.blank.warnings),
         *side_table_warnings,
+        *needless_halving(challenger.blank, layout.policy),
     ]
     return Dataset(
         calibration=OnScratch(workspace, sizes["calibration"]),

@@ -17,7 +17,7 @@ from opmetrics.tables.layout import Layout, Splits
 from opmetrics.tables.parsing.labels import absent_labels
 from opmetrics.tables.partitions import InMemory, Paired, Partitions, Sample
 from opmetrics.tables.rows import Rows, class_scores_in, selection
-from opmetrics.tables.splitting import entity_count, mark_test_rows
+from opmetrics.tables.splitting import entity_count, mark_test_rows, needless_halving
 from opmetrics.tables.table import Provenance, Table
 
 CHALLENGER, CHAMPION, BASELINE = "challenger", "champion", "baseline"
@@ -100,6 +100,7 @@ def pair(
     side_tables, side_table_warnings = layout.side_tables(splits.statistics, reference)
     model_warnings = [warning for table in tables.values() for warning in table.warnings]
     warnings = [*reference.warnings, *splits.warnings, *model_warnings, *side_table_warnings]
+    warnings += needless_halving(reference, layout.policy)
     calibration, test = for_each_model(splits, own)
     unlabelled = _unlabelled(tables, splits, layout)
     return Dataset(

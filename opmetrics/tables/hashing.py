@@ -31,6 +31,18 @@ def stable_hash(values: "pd.Series[Any]") -> Hashes:
     return _mix(seeds)
 
 
+class LastHashes:
+    """`stable_hash`, which remembers its last answer. A table's ids are hashed for three checks."""
+
+    def __init__(self) -> None:
+        self._last: tuple[pd.Series[Any], Hashes] | None = None
+
+    def __call__(self, values: "pd.Series[Any]") -> Hashes:
+        if self._last is None or not self._last[0].equals(values):
+            self._last = values, stable_hash(values)
+        return self._last[1]
+
+
 def text_hash(values: "pd.Series[str]") -> Hashes:
     """FNV-1a of each text's UTF-8 bytes."""
     hashes = np.full(len(values), 0xCBF29CE484222325, dtype=np.uint64)

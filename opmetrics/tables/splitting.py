@@ -6,6 +6,7 @@ import pandas as pd
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools
 from opmetrics.metrics.episodes import series_order, series_starts
+from opmetrics.policy import Policy
 from opmetrics.tables.hashing import stable_hash
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.rows import seconds
@@ -39,7 +40,20 @@ def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
     by = next((frame[key] for key in ("entity", "id") if key in frame), None)
     if by is None:
         by = pd.Series(np.arange(len(frame)) if table.order is None else table.order)
-    return np.asarray(stable_hash(by) >= np.uint64(1 << 63))
+    return np.asarray(
+        (table.hash_ids if by.name == "id" else stable_hash)(by) >= np.uint64(1 << 63)
+    )
+
+
+def needless_halving(table: Table, policy: Policy) -> list[str]:
+    """A warning where half of the rows only fit a calibrator that the threshold does not use."""
+    is_fixed = policy.threshold.value is not None and not policy.searches
+    if "split" in table.frame or not (is_fixed and policy.fits_anything):
+        return []
+    return [
+        "Half of the rows were set aside to fit a calibrator, which a fixed threshold does not "
+        "need. To judge on all of them, set calibration: none."
+    ]
 
 
 def entity_count(table: Table) -> int | None:

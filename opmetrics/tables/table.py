@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,8 @@ import pandas as pd
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Ints
 from opmetrics.tables.columns import Column
-from opmetrics.tables.hashing import stable_hash
+from opmetrics.tables.hashing import LastHashes, stable_hash
+from opmetrics.tables.ids import Hash
 from opmetrics.tables.io.raw_table import Origin, joint_name
 
 
@@ -57,6 +58,7 @@ class Table:
     """The columns that a model was scored on, where its decision is to record them."""
     labels: frozenset[str] = frozenset()
     """Where `positive_label` is a list, every label that occurs, in the form that is compared."""
+    hash_ids: Hash = field(default_factory=LastHashes, repr=False)
 
     @property
     def name(self) -> str:
@@ -85,21 +87,24 @@ class Table:
     @cached_property
     def sha256(self) -> str:
         """A digest of every cell that one model was judged on, whatever format it was stored in."""
-        return frame_digest(self.frame.drop(columns="champion_score", errors="ignore"))
+        return frame_digest(
+            self.frame.drop(columns="champion_score", errors="ignore"), self.hash_ids
+        )
 
     @cached_property
     def champion_sha256(self) -> str:
         """The champion's `sha256`, where this table holds both models."""
         frame = self.frame.drop(columns="score")
-        return frame_digest(frame.rename(columns={"champion_score": "score"}))
+        return frame_digest(frame.rename(columns={"champion_score": "score"}), self.hash_ids)
 
 
-def frame_digest(frame: pd.DataFrame) -> str:
+def frame_digest(frame: pd.DataFrame, hash_ids: Hash = stable_hash) -> str:
     digest = hashlib.sha256()
     for key in sorted(frame.columns):
         column = frame[key]
         column = column.astype(np.int64) if column.dtype.kind == "M" else column
-        values = stable_hash(column) if column.dtype.kind == "O" else column.to_numpy()
+        hashed = hash_ids if key == "id" else stable_hash
+        values = hashed(column) if column.dtype.kind == "O" else column.to_numpy()
         digest.update(key.encode())
         digest.update(np.ascontiguousarray(values).data)
     return digest.hexdigest()

@@ -7,6 +7,7 @@ from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State
+from opmetrics.registry.pages.version_notes import describe_refused
 from opmetrics.registry.records import Change, Record
 from opmetrics.results.result import Result
 from opmetrics.tasks.stage import stage
@@ -20,6 +21,7 @@ def resolve_alias(live: Live) -> tuple[State, bool]:
 
 @stage
 def log_dry_run(live: Live, policy: Policy, result: Result) -> Result:
+    result = result.model_copy(update={"dry_run": True})
     logged = runs.log_result(live.connection, result, policy, runs.run_name(result, "(dry run)"))
     runs.close(live.connection, logged)
     return logged
@@ -33,6 +35,7 @@ def log_refusal(live: Live, policy: Policy, result: Result, tags: Mapping[str, s
     logged = runs.log_result(live.connection, result, policy, name)
     if of_version:
         runs.tag_version(live.connection, logged)
+        describe_refused(live.connection, logged)
     runs.close(live.connection, logged, tags)
     return logged
 

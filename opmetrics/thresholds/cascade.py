@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from opmetrics.decision.decision import Decision, with_threshold
-from opmetrics.metrics.calibrator import LOWEST
+from opmetrics.metrics.calibration.calibrator import LOWEST
 from opmetrics.metrics.counts import class_weights
 from opmetrics.policy import Policy
 from opmetrics.tables.rows import Rows

@@ -13,6 +13,13 @@ from opmetrics.policy.quantities import Rate
 from opmetrics.results.phrases import number, percent
 from opmetrics.results.result import Check
 
+_SUBJECTS = {
+    "alert_share": "alerts are",
+    "recall": "recall is",
+    # The metric called precision is at the sample's base rate, and a floor is at the deployed one.
+    "precision": "the share of alerts that are real is",
+}
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -48,7 +55,18 @@ class Limit:
         return f"{figure}{self.per}"
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.stated or self.say(self.value)})"
+        """With its key, for a message that asks for the policy to be changed."""
+        return f"{self.name} ({self._figure})"
+
+    @property
+    def in_words(self) -> str:
+        plain = {"alert_budget": "alert budget", "capacity": "capacity"}
+        noun = plain.get(self.name.partition(".")[0], "limit") if self.is_ceiling else "floor"
+        return f"the {noun} of {self._figure}"
+
+    @property
+    def _figure(self) -> str:
+        return self.stated or self.say(self.value)
 
 
 def limits_of(policy: Policy) -> list[Limit]:
@@ -84,22 +102,22 @@ class LimitCheck:
 
 def check_limit(limit: Limit, interval: Interval, finding: str | None = None) -> LimitCheck:
     """Fail only if the test rows prove the limit broken."""
-    what = "alerts are" if limit.is_ceiling else f"{limit.quantity} is"
-    found = f"On the test rows {finding or f'{what} {limit.say(float(interval.estimate))}'}"
+    what, figure = _SUBJECTS[limit.quantity], limit.say(float(interval.estimate))
+    found, bar = f"On the test rows {finding or f'{what} {figure}'}", limit.in_words
     best_case = interval.lower if limit.is_ceiling else interval.upper
     if np.isnan(interval.estimate):
-        message = f"The test rows cannot confirm {limit}: {what} undefined on them."
+        message = f"The test rows cannot confirm {bar}: {what} undefined on them."
         return LimitCheck(Check(name=limit.name, outcome="inconclusive", message=message))
     if limit.admits(interval.estimate):
-        message = f"{found}, which meets {limit}."
+        message = f"{found}, which meets {bar}."
         return LimitCheck(Check(name=limit.name, outcome="pass", message=message))
     if np.isnan(best_case):
-        message = f"{found}, against {limit}, and there are too few units to call that chance."
+        message = f"{found}, against {bar}, and there are too few units to call that chance."
         return LimitCheck(Check(name=limit.name, outcome="inconclusive", message=message))
     if limit.admits(best_case):
-        message = f"{found}, which misses {limit}, though these rows cannot rule out chance."
+        message = f"{found}, which misses {bar}, though these rows cannot rule out chance."
         return LimitCheck(Check(name=limit.name, outcome="pass", message=message), doubtful=True)
-    message = f"{found}, which breaks {limit} beyond chance."
+    message = f"{found}, which breaks {bar} by more than chance explains."
     return LimitCheck(Check(name=limit.name, outcome="fail", message=message))
 
 

@@ -17,15 +17,16 @@ def test_a_better_ranking_that_costs_more_is_traced_to_calibration():
     assert found[1].startswith("Recalibration") and f"to {repaired:.3g} per row" in found[1]
 
 
-def test_a_fixed_threshold_is_told_which_way_to_move():
-    assert diagnosis(fixed(0.01), simulated(2))[1].startswith("A higher threshold")
+def test_a_fixed_threshold_is_told_where_to_move():
+    derived = evaluate({"costs": COSTS}, simulated(2), validate=False).challenger.threshold
+    assert f"Changing to a threshold of {derived:.4g} " in diagnosis(fixed(0.01), simulated(2))[1]
     unsplit = diagnosis(fixed(0.9), simulated(2).drop(columns="split"))[1]
-    assert unsplit.startswith("A lower threshold") and "chosen on these same rows" in unsplit
+    assert "a threshold of 0.2" in unsplit and "chosen on these same rows" in unsplit
 
 
 def test_the_price_of_the_best_f1_is_stated():
     [found] = diagnosis({"costs": {"false_positive": 1, "false_negative": 50}}, simulated(2))
-    assert "would give the better F1" in found
+    assert "would give a better F1" in found
 
 
 def test_nothing_is_said_where_task_and_cost_agree():

@@ -54,7 +54,7 @@ def test_latency_metrics_are_in_seconds():
 def test_a_missed_ceiling_blocks_however_accurate_the_model(ceiling):
     policy = with_latency(**ceiling)
     slow = run(policy, timed(4, 50), timed(1, 20))
-    assert (slow.verdict, slow.checks[0].outcome, "breaks latency." in slow.reason) == (
+    assert (slow.verdict, slow.checks[0].outcome, "breaks the limit of" in slow.reason) == (
         "block",
         "pass",
         True,

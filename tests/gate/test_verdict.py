@@ -79,7 +79,7 @@ def test_a_champion_that_costs_nothing():
     champion = perfect(100, 100)
     alike = judge(RAW, less_sure(champion), champion)
     assert alike.verdict == "promote"
-    assert "outside the gate's stated error rate" in alike.reason
+    assert "passes with no statistical test" in alike.reason
     assert judge(RAW, with_errors(champion, [0, 1, 2]), champion).verdict == "inconclusive"
 
 
@@ -129,7 +129,7 @@ def test_the_advice_of_an_inconclusive_verdict_holds():
     positives = result.challenger.metrics["tp"] + result.challenger.metrics["fn"]
     copies = int(np.ceil(1 + advice.more_events / positives))
     assert judge(RAW, *(pd.concat([rows] * copies) for rows in pair)).verdict != "inconclusive"
-    assert f"a margin of {advice.margin_that_passes:.0%} would pass" in result.reason
+    assert f"With gate.margin: {advice.margin_that_passes:.0%} it would ship" in result.reason
 
 
 @pytest.mark.parametrize(("harmed", "verdict"), [(3, "promote"), (60, "block")])
@@ -161,7 +161,7 @@ def test_a_floor_blocks_when_proven_broken_and_warns_when_suggested(missed, verd
         policy, with_errors(truth, range(2000, 2000 + missed)), with_errors(truth, range(900))
     )
     assert result.verdict == verdict
-    assert any("min_recall" in warning for warning in result.warnings) == warned
+    assert any("misses the floor of 90%" in warning for warning in result.warnings) == warned
 
 
 def test_a_floor_that_is_undefined_never_passes():
@@ -185,7 +185,7 @@ def test_a_fixed_threshold_and_a_model_worse_than_none_are_warned_of():
     rows = simulated(2)
     warnings = " ".join(judge(fixed(0.5), rows.assign(score=1 - rows.score), rows).warnings)
     for words in (
-        "threshold.value is fixed",
+        "The threshold is fixed",
         '"never alarm" would be cheaper',
     ):
         assert words in warnings

@@ -43,7 +43,7 @@ def test_the_lower_mae_is_blocked_for_its_cost_and_the_diagnosis_names_the_regio
         1,
     ]
     assert result.diagnosis[0].startswith("The challenger has the better MAE (3 against 8)")
-    assert "label up to 199.8" in result.diagnosis[1] and "100% of the cost" in result.diagnosis[1]
+    assert "label up to 199.8" in result.diagnosis[1] and "100% of its cost" in result.diagnosis[1]
     items = [(i, 0, 1, 100 * (i < 200), 0, 100) for i in range(1000)] + [(0, 1, 0, 0, 0, 0)]
     assert list(result.to_dict()["comparison"].values())[:3] == pytest.approx(bounds(items, 0))
 

@@ -37,7 +37,11 @@ class Page(HTMLParser):
         ("row costs", ALARMS, "a threshold from its own costs"),
         ("cascade", ALARMS - {"Cost against threshold"}, "no one curve shows its cost"),
         ("events", ALARMS | {"Lead time"}, "The costliest events"),
-        ("regression", {"MAE by region", "Which is cheaper, by cost"}, "Its sign would flip"),
+        (
+            "regression",
+            {"MAE by label", "Which is cheaper, by cost"},
+            "would have to cost under 67.5 USD",
+        ),
         ("alone", {"Cost against threshold", "Reliability: Model"}, "EVALUATION"),
         ("alike", ALARMS, "exactly as the champion does"),
     ],

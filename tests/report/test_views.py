@@ -55,4 +55,4 @@ def test_every_view_leads_with_the_findings(tmp_path):
     page = (tmp_path / "report.html").read_text().partition("<body")[2]
     for text in (" ".join(printed(held).split()), to_markdown(held), page):
         assert text.count("ranks positives below negatives") == 1
-        assert text.index("ranks positives below negatives") < text.index("The challenger")
+        assert text.index("ranks positives below negatives") < text.index("Apart from that")

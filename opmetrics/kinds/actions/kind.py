@@ -25,6 +25,7 @@ from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.actions import find_name
+from opmetrics.results.phrases import price_text
 from opmetrics.results.report_data import Disagreement
 from opmetrics.results.result import ActionTable, Alternative, Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
@@ -32,13 +33,15 @@ from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
 from opmetrics.thresholds.limits import LimitCheck
 
+_MOST_PRICES_SAID = 20
+
 
 class Actions(Kind):
     """Each row gets one of several actions, and loses what that costs beyond its class's best."""
 
     words = Words(
         strata=("rows",),
-        error_metrics=("wrong_actions",),
+        error_metrics=(),
         task_metrics=("macro_recall", "best_action_share"),
         output="action",
         has_threshold=False,
@@ -185,6 +188,18 @@ class Actions(Kind):
             return each.model_copy(update={"words": words})
 
         return replace(found, costliest=[(gap, in_words(each)) for gap, each in found.costliest])
+
+    def prices(self) -> list[str]:
+        costs = self.policy.action_costs
+        if len(costs.actions) * len(self.policy.classes) > _MOST_PRICES_SAID:
+            return ["as in the policy, for each action and class"]
+
+        def text(cost: float | dict[str, float]) -> str:
+            if not isinstance(cost, dict):
+                return price_text(cost)
+            return ", ".join(f'{price_text(each)} for "{name}"' for name, each in cost.items())
+
+        return [f"{action} {text(cost)}" for action, cost in costs]
 
     def freer_policy(self) -> Policy | None:
         if self.policy.calibration != "none":

@@ -14,8 +14,8 @@ from opmetrics.kinds.actions.sampling import class_sizes, of_each_class
 from opmetrics.kinds.alarms.fitting import calibrator_for, has_graded_scores
 from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.metrics.bisection import lowest_float
-from opmetrics.metrics.calibrator import Calibrator, score_range
-from opmetrics.metrics.softmax import ClassCalibrator
+from opmetrics.metrics.calibration.calibrator import Calibrator, score_range
+from opmetrics.metrics.calibration.softmax import ClassCalibrator
 from opmetrics.policy import Policy
 from opmetrics.results.result import ScoreBand
 from opmetrics.tables.partitions import Sample

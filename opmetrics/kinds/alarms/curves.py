@@ -1,11 +1,12 @@
 """One model's ranking and cost, at a bounded number of thresholds."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.calibrator import LOWEST
+from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.metrics.calibration.calibrator import LOWEST
 from opmetrics.metrics.curve import Curve
 from opmetrics.policy import Policy
 from opmetrics.results.report_data import CostCurve, Curves, Ranking
@@ -14,11 +15,18 @@ from opmetrics.results.result import ModelResult
 _POINTS_OF_EACH_CLASS = 30
 
 
+@dataclass(frozen=True, eq=False)
+class PricedCuts:
+    thresholds: Floats
+    cost_per_row: Floats
+    within_limits: Bools
+
+
 def alarm_curves(
     curve: Curve,
     model: ModelResult,
     policy: Policy,
-    costs_at: Callable[[Floats], tuple[Floats, Floats]],
+    costs_at: Callable[[Floats], PricedCuts],
 ) -> Curves | None:
     """`costs_at` takes ascending thresholds, and gives those that it priced with their costs."""
     if not curve.has_both_classes:
@@ -29,9 +37,13 @@ def alarm_curves(
     ranking = _ranking(curve, thresholds)
     if policy.cascade:  # what it costs depends on two thresholds, and on another score
         return Curves(ranking=ranking)
-    thresholds, costs = costs_at(thresholds)
-    known = np.isfinite(costs)  # a stated event rate cannot be applied to a sample with no event
-    cost = CostCurve(thresholds=thresholds[known].tolist(), cost_per_row=costs[known].tolist())
+    priced = costs_at(thresholds)
+    known = np.isfinite(priced.cost_per_row)  # a stated event rate needs a sample with an event
+    cost = CostCurve(
+        thresholds=priced.thresholds[known].tolist(),
+        cost_per_row=priced.cost_per_row[known].tolist(),
+        within_limits=priced.within_limits[known].tolist() if policy.has_limits else (),
+    )
     return Curves(ranking=ranking, cost=cost)
 
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from opmetrics.decision.decision import Decision, with_threshold
 from opmetrics.decision.persistence import AT_ONCE
-from opmetrics.decision.rules import RowCostRule
 from opmetrics.kinds.alarms.segments.judging import calibrated_curve, unseen_segments
-from opmetrics.kinds.base import FittedDecision
+from opmetrics.kinds.base import FittedDecision, Kind
 from opmetrics.metrics.arrays import ratio
-from opmetrics.metrics.calibrator import Calibrator
+from opmetrics.metrics.calibration.calibrator import Calibrator
+from opmetrics.metrics.calibration.reliability import Reliability, reliability
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.reliability import Reliability, reliability
-from opmetrics.results.phrases import threshold_text
+from opmetrics.results.phrases import decision_phrase
 from opmetrics.results.result import (
     ALTERNATIVE_NAMES,
     Alternative,
@@ -21,16 +20,17 @@ from opmetrics.results.result import (
     ModelResult,
 )
 from opmetrics.tables.partitions import Sample
+from opmetrics.thresholds.limits import breaches
 
 Measure = Callable[[Decision], Metrics]
 """Gives a decision's metrics on the test rows."""
 
 
 def describe_alarms(
+    kind: Kind,
     test: Sample,
     fitted: FittedDecision,
     metrics: Metrics,
-    measure: Measure,
     without_a_model: Mapping[str, Decision],
     entity_weeks: float | None,
 ) -> ModelResult:
@@ -53,16 +53,22 @@ def describe_alarms(
         metrics=metrics,
         alternatives=tuple(
             Alternative(
-                name=ALTERNATIVE_NAMES[code],
+                name=_name(code, decision),
                 code=code,
                 threshold=other.threshold,
-                metrics=measure(other),
+                metrics=kind.metrics(test, other),
+                breaks_limits=bool(breaches(kind.check_limits(test, other))),
             )
             for code, other in others.items()
         ),
         calibration=calibration,
         unseen_segments=unseen_segments(test, decision),
     )
+
+
+def _name(code: str, decision: Decision) -> str:
+    is_raw = decision.score_type != "probability"
+    return "even odds" if code == "half" and is_raw else ALTERNATIVE_NAMES[code]
 
 
 def cheapest_of(options: Mapping[str, Decision], measure: Measure) -> tuple[str, Decision]:
@@ -73,13 +79,9 @@ def cheapest_of(options: Mapping[str, Decision], measure: Measure) -> tuple[str,
 
 def name_new_threshold(old: Decision, new: Decision) -> str:
     """The subject of a sentence on moving from one threshold to another."""
-    if isinstance(new.decision_rule, RowCostRule):
-        return "A threshold for each row's own costs"
-    if new.segments is not None:
+    if old.segments is not None and new.segments is not None:
         return f"Another threshold for each {new.segments.column}"
-    before, after = old.threshold, new.threshold
-    is_lower = before is not None and after is not None and after < before
-    return f"A {'lower' if is_lower else 'higher'} threshold, {threshold_text(new)},"
+    return f"Changing to {decision_phrase(new)}"
 
 
 def _usual_thresholds(curve: Curve, fitted: FittedDecision) -> dict[str, Decision]:

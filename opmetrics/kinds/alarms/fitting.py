@@ -10,8 +10,8 @@ from opmetrics.decision.persistence import AT_ONCE, Persistence
 from opmetrics.decision.rules import NeverRule, RowCostRule, StoredCosts
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import FittedDecision
-from opmetrics.metrics.calibration import calibrate
-from opmetrics.metrics.calibrator import LOWEST, Calibrator
+from opmetrics.metrics.calibration.calibrator import LOWEST, Calibrator
+from opmetrics.metrics.calibration.fitting import calibrate
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.episodes import Paging
 from opmetrics.policy import Policy

@@ -3,14 +3,15 @@
 import numpy as np
 
 from opmetrics.kinds.classification.search import alarmed_error_costs
-from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.calibrator import Calibrator
+from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.metrics.calibration.calibrator import Calibrator
 from opmetrics.metrics.counts import class_weights
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
 from opmetrics.policy import Policy
 from opmetrics.results.report_data import NetBenefit
 from opmetrics.tables.partitions import Sample
+from opmetrics.thresholds.limits import limits_of
 
 _PROBABILITIES = np.array([1, 2, 5, 10, 20, 30, 50, 70, 100, 150, *range(200, 1000, 100)]) / 1000
 
@@ -21,6 +22,14 @@ def costs_at(test: Sample, thresholds: Floats, policy: Policy, never_alarming: f
     w0, w1 = class_weights(curve.negatives.total, curve.positives.total, policy.positive_rate)
     spent, saved = alarmed_error_costs(test, policy, thresholds)
     return np.asarray(never_alarming + w0 * spent - w1 * saved)
+
+
+def within_limits(curve: Curve, thresholds: Floats, policy: Policy) -> Bools:
+    """Whether the rows meet every limit at each threshold."""
+    counts, met = curve.alarm_counts(thresholds), np.ones(len(thresholds), dtype=bool)
+    for limit in limits_of(policy):
+        met &= limit.met(counts.interval(limit.quantity, policy.positive_rate, None))
+    return met
 
 
 def net_benefit(curve: Curve, calibrator: Calibrator, base_rate: float | None) -> NetBenefit:

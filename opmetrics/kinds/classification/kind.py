@@ -13,7 +13,7 @@ from opmetrics.decision.decision import Decision
 from opmetrics.decision.row_costs import RowCosts
 from opmetrics.kinds.alarms import confusion
 from opmetrics.kinds.alarms.confusion import ConfusionCosts, error_costs, reached
-from opmetrics.kinds.alarms.curves import alarm_curves
+from opmetrics.kinds.alarms.curves import PricedCuts, alarm_curves
 from opmetrics.kinds.alarms.description import cheapest_of, describe_alarms, name_new_threshold
 from opmetrics.kinds.alarms.fitting import AlarmFitter
 from opmetrics.kinds.alarms.segments.fitting import fit_segments
@@ -23,19 +23,19 @@ from opmetrics.kinds.alarms.segments.judging import (
     segment_remedies,
 )
 from opmetrics.kinds.base import FittedDecision, Kind, Losses, Remedy, Words
-from opmetrics.kinds.classification.curves import costs_at, net_benefit
+from opmetrics.kinds.classification.curves import costs_at, net_benefit, within_limits
 from opmetrics.kinds.classification.drafting import ClassificationDraft
 from opmetrics.kinds.classification.layout import ClassificationLayout
 from opmetrics.kinds.classification.limits import check_limits, with_blocks_for_alarms
 from opmetrics.kinds.classification.search import search_threshold
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
 from opmetrics.kinds.skill import Skill, ranking_skill
-from opmetrics.metrics.arrays import ratio
+from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import WEEK
-from opmetrics.results.phrases import threshold_text
+from opmetrics.results.phrases import decision_phrase
 from opmetrics.results.report_data import Curves
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
@@ -99,7 +99,8 @@ class Classification(Kind):
         columns, measure = self.policy.columns, partial(self.metrics, test)
         weeks = test.sum(_entity_weeks) if columns.entity and columns.time else None
         trivial = AlarmFitter(self.policy).without_a_model()
-        return describe_alarms(test, fitted, measure(fitted.decision), measure, trivial, weeks)
+        metrics = measure(fitted.decision)
+        return describe_alarms(self, test, fitted, metrics, trivial, weeks)
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
         return check_limits(test, decision, self.policy)
@@ -154,21 +155,20 @@ class Classification(Kind):
     def cost_balance(
         self, found: Disagreements, totals: LossTotals, weighting: Weighting
     ) -> CostBalance:
-        policy = self.policy
-        false_alarms, misses = (found.extra_by_error * weighting.per_stratum).tolist()
-        cost_ratio = None
-        if not policy.costs.columns:
-            cost_ratio = policy.fixed_costs.miss / policy.fixed_costs.false_alarm
+        policy, extra = self.policy, found.extra_by_error * weighting.per_stratum
         base_rate = policy.positive_rate or float(ratio(totals.size[1], totals.size.sum()))
         # A cascade's escalations would move with the base rate too.
-        return CostBalance(false_alarms, misses, cost_ratio, None if policy.cascade else base_rate)
+        return CostBalance.of_alarms(extra, policy, None if policy.cascade else base_rate)
 
     def curves(self, test: Sample, model: ModelResult) -> Curves | None:
         policy, calibrator = self.policy, model.decision.calibrator
         [never] = (o.metrics["cost_per_row"] or 0 for o in model.alternatives if o.code == "never")
-        found = alarm_curves(
-            test.curve(), model, policy, lambda cuts: (cuts, costs_at(test, cuts, policy, never))
-        )
+
+        def priced(cuts: Floats) -> PricedCuts:
+            allowed = within_limits(test.curve(), cuts, policy)
+            return PricedCuts(cuts, costs_at(test, cuts, policy, never), allowed)
+
+        found = alarm_curves(test.curve(), model, policy, priced)
         if found is None or found.cost is None or calibrator is None:
             return found
         benefit = net_benefit(
@@ -197,12 +197,10 @@ class Classification(Kind):
 
     def name_remedy(self, old: Decision, new: Decision) -> str:
         if self.policy.cascade:
-            return f"Dropping the second stage, with threshold {threshold_text(new)},"
+            return f"Dropping the second stage, for {decision_phrase(new)},"
         if old.rule == "fixed":
             return name_new_threshold(old, new)
-        return (
-            f"Recalibration (calibration: auto), which puts the threshold at {threshold_text(new)},"
-        )
+        return f"Recalibration (calibration: auto), which leads to {decision_phrase(new)},"
 
 
 def _fit_within_spells(policy: Policy, calibration: Sample) -> FittedDecision:

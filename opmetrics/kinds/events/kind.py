@@ -40,7 +40,7 @@ from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import WEEK
-from opmetrics.results.phrases import threshold_text
+from opmetrics.results.phrases import decision_phrase
 from opmetrics.results.report_data import Curves
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
@@ -64,6 +64,7 @@ class Events(Kind):
         task_metrics=("event_recall", "event_precision", "median_lead"),
         false_alarms="false episodes",
         misses="missed events",
+        one_false_alarm="a false episode",
         one_miss="a missed event",
         item="event",
         output="lead",
@@ -155,8 +156,8 @@ class Events(Kind):
         if (found := self._statistics) and found.listed_events:
             scored = len(found.scored_events) / found.listed_events
             metrics["listed_event_recall"] = (metrics["event_recall"] or 0) * scored
-        measure, trivial = partial(self.metrics, test), self._fitter.without_a_model()
-        described = describe_alarms(test, fitted, metrics, measure, trivial, weeks)
+        trivial = self._fitter.without_a_model()
+        described = describe_alarms(self, test, fitted, metrics, trivial, weeks)
         if not len(leads := self.settings.reported(counts.leads)):
             return described
         kept = np.quantile(leads, np.linspace(0, 1, min(len(leads), _LEADS_KEPT)))
@@ -244,14 +245,17 @@ class Events(Kind):
     def cost_balance(
         self, found: Disagreements, totals: LossTotals, weighting: Weighting
     ) -> CostBalance:
-        false_alarms, misses = (found.extra_by_error * weighting.per_stratum).tolist()
-        costs = None if self.policy.costs.columns else self.policy.fixed_costs
-        return CostBalance(false_alarms, misses, costs.miss / costs.false_alarm if costs else None)
+        return CostBalance.of_alarms(found.extra_by_error * weighting.per_stratum, self.policy)
 
     def curves(self, test: Sample, model: ModelResult) -> Curves | None:
-        search = EpisodeSearch(test, self._coverage(test), self.policy, self.settings, limits=())
+        policy, settings, coverage = self.policy, self.settings, self._coverage(test)
+        limits = event_limits(policy, settings, coverage, self._entities)
+        search = EpisodeSearch(test, coverage, policy, settings, limits)
         costs_at = partial(affordable_costs, search, model.decision)
-        return alarm_curves(test.curve(), model, self.policy, costs_at)
+        found = alarm_curves(test.curve(), model, policy, costs_at)
+        if found is None or policy.events.min_lead is None:
+            return found
+        return found.model_copy(update={"min_lead": float(settings.reported(settings.min_lead))})
 
     def freer_policy(self) -> Policy | None:
         policy = self.policy
@@ -272,7 +276,7 @@ class Events(Kind):
 
     def name_remedy(self, old: Decision, new: Decision) -> str:
         if new.persistence != old.persistence:
-            return f"A persistence rule, at threshold {threshold_text(new)},"
+            return f"A persistence rule, with {decision_phrase(new)},"
         return name_new_threshold(old, new)
 
     @property

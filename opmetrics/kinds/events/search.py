@@ -7,12 +7,14 @@ event's peak score is tried: the highest threshold that still catches it in time
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opmetrics.decision.decision import Decision, with_threshold
 from opmetrics.decision.persistence import Persistence
+from opmetrics.kinds.alarms.curves import PricedCuts
 from opmetrics.kinds.events.counting import Coverage, EpisodeCounts
 from opmetrics.kinds.events.episodes import EpisodeCounter
 from opmetrics.kinds.events.limits import event_interval
@@ -56,6 +58,15 @@ class EpisodeSearch:
 
     def costs(self, rule: Persistence, thresholds: list[float]) -> list[float]:
         """The cost per row at each ascending threshold. It is infinite where a limit is broken."""
+        confidence = self.policy.threshold.confidence
+        return [
+            cost if met else math.inf for cost, met in self.priced(rule, thresholds, confidence)
+        ]
+
+    def priced(
+        self, rule: Persistence, thresholds: list[float], confidence: float | None
+    ) -> list[tuple[float, bool]]:
+        """The cost per row at each ascending threshold, and whether it meets the limits."""
         policy, settings, has_limits = self.policy, self.settings, bool(self.limits)
 
         def count(rows: Rows) -> tuple[Any, ...]:
@@ -67,7 +78,7 @@ class EpisodeSearch:
             )
 
         counts = self.sample.sums(count)
-        return list(map(self._cost, counts[::2], counts[1::2]))
+        return list(map(partial(self._price, confidence), counts[::2], counts[1::2]))
 
     def _best_with(self, rule: Persistence, start: Decision) -> Choice | None:
         spends_budget = self.policy.threshold.rule == "use_budget" and bool(self.limits)
@@ -106,22 +117,20 @@ class EpisodeSearch:
         found = np.concatenate([*self.sample.map(peaks), [math.inf]])
         return np.unique(found[found > NOT_ESCALATED])
 
-    def _cost(self, counts: EpisodeCounts, by_unit: Any) -> float:
+    def _price(
+        self, confidence: float | None, counts: EpisodeCounts, by_unit: Any
+    ) -> tuple[float, bool]:
         coverage, settings = self.coverage, self.settings
-        confidence = self.policy.threshold.confidence
         assured = [
             float(limit.assured(event_interval(limit, by_unit, coverage, settings, confidence)))
             for limit in self.limits
         ]
         self._assured.append(assured)
-        if not all(limit.admits(value) for limit, value in zip(self.limits, assured, strict=True)):
-            return math.inf
-        return counts.cost(self.policy, coverage.event_factor(settings)) / coverage.rows
+        met = all(limit.admits(value) for limit, value in zip(self.limits, assured, strict=True))
+        return counts.cost(self.policy, coverage.event_factor(settings)) / coverage.rows, met
 
 
-def affordable_costs(
-    search: EpisodeSearch, decision: Decision, thresholds: Floats
-) -> tuple[Floats, Floats]:
+def affordable_costs(search: EpisodeSearch, decision: Decision, thresholds: Floats) -> PricedCuts:
     """The thresholds of a cost curve under the decision's persistence rule, and their costs.
 
     On a large table it keeps only the chosen threshold and the higher ones, which alarm less.
@@ -132,7 +141,8 @@ def affordable_costs(
         if kept.all():
             break
     thresholds = np.union1d(thresholds[::-step][kept], thresholds[thresholds == decision.threshold])
-    return thresholds, np.array(search.costs(decision.persistence, thresholds.tolist()))
+    priced = np.array(search.priced(decision.persistence, thresholds.tolist(), None)).reshape(-1, 2)
+    return PricedCuts(thresholds, priced[:, 0], priced[:, 1] > 0)
 
 
 def _nearest(limits: Sequence[Limit], reached: Floats) -> str:

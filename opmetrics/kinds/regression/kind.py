@@ -22,7 +22,7 @@ from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy.regression import BandCosts, PerUnit
 from opmetrics.results.catalog import cost_metrics
-from opmetrics.results.phrases import number, percent
+from opmetrics.results.phrases import number, percent, price_text
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
@@ -168,7 +168,18 @@ class Regression(Kind):
         self, found: Disagreements, totals: LossTotals, weighting: Weighting
     ) -> CostBalance:
         too_low, too_high = (found.extra_by_error * weighting.per_stratum[0]).tolist()
-        return CostBalance(too_low, too_high, self._cost_ratio())
+        balance = CostBalance(too_low, too_high, self._cost_ratio())
+        if isinstance(over := self._costs.over, PerUnit):
+            return replace(balance, price=over.price, is_per_unit=True)
+        return balance if isinstance(over, str) else replace(balance, price=over)
+
+    def prices(self) -> list[str]:
+        def priced(side: str, cost: float | str | PerUnit) -> str:
+            if isinstance(cost, PerUnit):
+                return f"each unit too {side} {price_text(cost.price)}"
+            return f"a prediction that is too {side} {price_text(cost)}"
+
+        return [priced("low", self._costs.under), priced("high", self._costs.over)]
 
     @property
     def _costs(self) -> BandCosts:

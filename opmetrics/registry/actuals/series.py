@@ -14,6 +14,7 @@ from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.registry import runs
 from opmetrics.registry.connection import Connection
+from opmetrics.registry.pages.links import linked
 from opmetrics.registry.records import digest
 from opmetrics.report.timeline import timeline_html
 from opmetrics.results.result import Run
@@ -39,13 +40,13 @@ def log_actuals(connection: Connection, actuals: Actuals) -> Actuals:
     if found:  # the newest comes first
         run = Run(id=found[0].info.run_id, experiment_id=experiment)
         if len(found) == 1 and found[0].data.tags.get(_CONTENT_TAG) == content:
-            return actuals.model_copy(update={"run": runs.linked(run, connection.ui)})
+            return actuals.model_copy(update={"run": linked(run, connection.ui)})
         logged = _logged(connection, run.id, list(found[0].data.metrics))
     if run is None or not logged <= points:
         run, logged = runs.start_run(connection, actuals.model, name, {SERIES_TAG: series}), set()
 
     run_id = run.id
-    actuals = actuals.model_copy(update={"run": runs.linked(run, connection.ui)})
+    actuals = actuals.model_copy(update={"run": linked(run, connection.ui)})
     new = [Metric(*point) for point in sorted(points - logged, key=lambda point: point[::-1])]
     connection.call(lambda client: client.log_batch(run_id, new, synchronous=True))
     views = {"actuals.json": actuals.to_json(), "report.html": timeline_html(actuals)}

@@ -11,7 +11,7 @@ from opmetrics.decision.decision import Decision, class_columns, is_graded
 from opmetrics.errors import InputError
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.calibrator import ScoreType
+from opmetrics.metrics.calibration.calibrator import ScoreType
 from opmetrics.names import fold, label_key
 from opmetrics.policy import Policy
 from opmetrics.policy.actions import find_name

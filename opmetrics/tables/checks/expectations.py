@@ -1,4 +1,4 @@
-"""Great Expectations: the built-in contract on typed columns, and the user's own suite."""
+"""Great Expectations: running a suite on a table, and reading the user's own."""
 
 import json
 from collections.abc import Iterator, Sequence, Set
@@ -8,20 +8,17 @@ from typing import Any
 import pandas as pd
 
 from opmetrics.errors import InputError
-from opmetrics.policy import Policy
 from opmetrics.tables.checks.gx_engine import Validated, configure, validate_frame
 from opmetrics.tables.checks.suite_columns import Form, form_for, in_form, usual_column
 from opmetrics.tables.io.files import list_files
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.io.raw_table import Origin, RawTable, joint_name
-from opmetrics.tables.table import Table
 from opmetrics.uris import public_uri
 
 Expectation = dict[str, Any]
 """An expectation in the JSON form of a suite: `type`, `kwargs` and optionally `severity`."""
 
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B")
-_LARGEST = 1.7e308
 
 
 @dataclass(frozen=True)
@@ -98,26 +95,6 @@ def load_suite(locator: Locator) -> Suite | None:
     return suite
 
 
-def check_contract(table: Table, faulty: set[str], policy: Policy) -> list[ExpectationResult]:
-    """Check the typed numbers against the built-in contract, skipping the `faulty` columns."""
-    frame = {}
-    expectations: list[Expectation] = [_expect("table_row_count_to_be_between", min_value=1)]
-    for key, column in table.columns.items():
-        if key in faulty or column.role not in ("label", "score", "amount", "number"):
-            continue
-        frame[column.name] = table.frame[key].astype("int8" if column.role == "label" else float)
-        is_share = column.role == "score" and policy.score_type == "probability"
-        low = 0 if is_share or column.role in ("label", "amount") else -_LARGEST
-        high = 1 if is_share or column.role == "label" else _LARGEST
-        limits = {"column": column.name, "min_value": low, "max_value": high}
-        expectations.append(_expect("column_values_to_not_be_null", column=column.name))
-        expectations.append(_expect("column_values_to_be_between", **limits))
-    if not frame or table.frame.empty:
-        return []
-    checked = pd.DataFrame(frame, copy=False)
-    return list(_run(checked, table.name, Suite("the built-in contract", tuple(expectations))))
-
-
 def check_suite(
     raw_tables: Sequence[RawTable], suite: Suite, text_columns: Set[str]
 ) -> list[ExpectationResult]:
@@ -142,12 +119,8 @@ def check_suite(
         checked = usual.copy(deep=False)
         if needs is not None and (column := in_form(whole, *needs)) is not None:
             checked[needs[0]] = column
-        results += _run(checked, origin.name, suite, group)
+        results += run_suite(checked, origin.name, suite, group)
     return results
-
-
-def _expect(name: str, **arguments: Any) -> Expectation:
-    return {"type": f"expect_{name}", "kwargs": arguments}
 
 
 def _configured(suite: Suite) -> list[Any]:
@@ -162,7 +135,7 @@ def _configured(suite: Suite) -> list[Any]:
         raise InputError(f"{suite.name}: an expectation is not valid ({reason}).{fix}") from None
 
 
-def _run(
+def run_suite(
     frame: pd.DataFrame, table: str, suite: Suite, only: Sequence[Any] = ()
 ) -> Iterator[ExpectationResult]:
     """Run the suite, or `only` some of its expectations, as they were configured."""

@@ -36,7 +36,7 @@ def configure(entry: Mapping[str, Any], parameters: Mapping[str, Any]) -> Any:
     It raises many unrelated types for an expectation that is not valid.
     """
     with _quietly():  # the parser of parameters is also shared by all threads
-        _validator_class()
+        validator_class()
         from great_expectations.expectations.expectation_configuration import (
             ExpectationConfiguration,
         )
@@ -49,12 +49,12 @@ def configure(entry: Mapping[str, Any], parameters: Mapping[str, Any]) -> Any:
 
 def validate_frame(frame: pd.DataFrame, configurations: Sequence[Any]) -> list[Validated]:
     """One result for each of what `configure` gave."""
-    validator_class = _validator_class()
+    silent_validator = validator_class()
     from great_expectations.core.batch import Batch
     from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
 
     batch = Batch(data=frame)  # type: ignore[arg-type]
-    validator = validator_class(PandasExecutionEngine(), batches=[batch])
+    validator = silent_validator(PandasExecutionEngine(), batches=[batch])
     by_column = validator.process_expectations_for_validation(list(configurations))
     results = validator.graph_validate(by_column, {"result_format": "BASIC"})
     assert len(results) >= len(configurations), "Great Expectations passed over an expectation"
@@ -77,7 +77,7 @@ def _plain(result: Any) -> Validated:
 
 
 @cache
-def _validator_class() -> Any:
+def validator_class() -> Any:
     # The import logs hundreds of lines, and some versions switch deprecation warnings on for good.
     with _quietly(), warnings.catch_warnings():
         from great_expectations.validator.validator import Validator

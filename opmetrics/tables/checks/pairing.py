@@ -38,7 +38,7 @@ def _order(reference: Table, other: Table) -> Ints | None:
     ids, other_ids = reference.frame["id"], other.frame["id"]
     if sizes[0] == sizes[1] and ids.dtype == other_ids.dtype and ids.equals(other_ids):
         return None
-    order = positions(ids, other_ids)
+    order = positions(ids, other_ids, (reference.hash_ids, other.hash_ids))
     if sizes[0] == sizes[1] and (order >= 0).all():
         return order
     unmatched = (

@@ -5,7 +5,8 @@ from dataclasses import asdict, replace
 from itertools import groupby
 
 from opmetrics.errors import InputError
-from opmetrics.tables.checks.expectations import check_contract, check_suite
+from opmetrics.tables.checks.contract import CONTRACT, check_contract
+from opmetrics.tables.checks.expectations import ExpectationResult, check_suite
 from opmetrics.tables.columns import CLASS_SCORE, NUMBER, Column
 from opmetrics.tables.ids import examples, repeated_rows
 from opmetrics.tables.io.raw_table import RawTable
@@ -96,7 +97,7 @@ def _expect(
     typed: TypedTable, raw_tables: Sequence[RawTable], pulled: PulledTable, layout: Layout
 ) -> TypedTable:
     """Run the contract on the typed rows, and the user's suite on each of the policy's tables."""
-    findings = check_contract(typed.table, typed.faulty, layout.policy)
+    findings = check_contract(typed.table, layout.policy)
     if pulled.suite is not None and raw_tables[0].origin.rows:
         names = [c.header_in(raw_tables[0]) for c in pulled.columns if c.role in ("id", "group")]
         for _, files in groupby(raw_tables, lambda raw_table: raw_table.split):
@@ -107,9 +108,17 @@ def _expect(
         validation=tuple(asdict(finding) for finding in findings),
         warnings=(*typed.table.warnings, *(f.message for f in failed if not f.critical)),
     )
-    return TypedTable(
-        table, typed.problems + [f.message for f in failed if f.critical], typed.faulty
-    )
+    return TypedTable(table, [*typed.problems, *_problems(failed, typed)], typed.faulty)
+
+
+def _problems(failed: Sequence[ExpectationResult], typed: TypedTable) -> Iterator[str]:
+    """Where the contract fails on a column whose bad cells are listed already, it is only named."""
+    listed = {column.name for key, column in typed.table.columns.items() if key in typed.faulty}
+    known = [f for f in failed if f.suite == CONTRACT and f.arguments.get("column") in listed]
+    yield from (f.message for f in failed if f.critical and f not in known)
+    if known:
+        named = ", ".join(f'{f.expectation} on "{f.arguments["column"]}"' for f in known)
+        yield f"So {typed.table.name} fails {CONTRACT} in Great Expectations: {named}."
 
 
 def _undated(table: Table) -> Iterator[str]:
@@ -121,7 +130,9 @@ def _undated(table: Table) -> Iterator[str]:
 
 
 def repeats(table: Table) -> Iterator[str]:
-    if "id" not in table.columns or not len(rows := repeated_rows(table.frame["id"])):
+    if "id" not in table.columns:
+        return
+    if not len(rows := repeated_rows(table.frame["id"], table.hash_ids)):
         return
     repeated = table.frame.iloc[rows]
     ids = repeated["id"]

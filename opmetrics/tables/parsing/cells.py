@@ -202,7 +202,10 @@ class Cells:
 
 def whole_numbers(text: "pd.Series[str]") -> Bools:
     """Which cells are an integer in its one plain spelling."""
-    return np.asarray(text.str.fullmatch(_WHOLE) & (text != "-0"), dtype=bool)
+    whole = np.array(text < ":", dtype=bool)  # the sign and the digits sort before this
+    rest = text if whole.all() else text[whole]
+    whole[whole] = rest.str.fullmatch(_WHOLE) & (rest != "-0")
+    return whole
 
 
 def _shown(cell: "pd.Series[Any]") -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from opmetrics import InputError, Policy, evaluate
+from opmetrics import InputError, evaluate
 from tests.support.data import fixed, table
 from tests.support.reading import problems, typed
 
@@ -127,7 +127,7 @@ def test_great_expectations_runs_the_contract_and_the_users_suite(tmp_path, csv)
     )
     assert [(f["arguments"].get("column"), f["success"]) for f in found] == [
         (None, True),
-        *[(column, True) for column in ("label", "label", "score", "score", "age")],
+        *[(column, True) for column in ("score", "score", "score", "age")],
     ]
     with pytest.raises(InputError) as error:
         evaluate(suite(tmp_path, between("age", 0, 120), between("height", 0, 3)), path)
@@ -151,15 +151,3 @@ def test_a_suite_may_warn_instead_and_says_when_it_is_skipped(tmp_path):
 def test_a_suite_that_checks_nothing_is_refused(tmp_path, expectations, message):
     with pytest.raises(InputError, match=message):
         evaluate(suite(tmp_path, *expectations), table([0.1, 0.9], [0, 1]))
-
-
-def test_the_contract_fails_what_typing_would_let_through():
-    from opmetrics.tables.checks.expectations import check_contract
-
-    good = typed(table([0.1, 0.9], [0, 1]))
-    good.frame["score"] = [np.nan, 1.5]
-    findings = check_contract(good, set(), Policy.model_validate(fixed(0.5)))
-    assert [f.expectation for f in findings if not f.success] == [
-        "expect_column_values_to_not_be_null",
-        "expect_column_values_to_be_between",
-    ]

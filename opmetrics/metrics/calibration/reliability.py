@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.calibration.isotonic import isotonic_steps
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.isotonic import isotonic_steps
 from opmetrics.metrics.ranked import Ranked
 
 EDGES = np.array([0, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95, 1])

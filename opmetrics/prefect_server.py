@@ -1,6 +1,7 @@
 """Reaching Prefect: on the user's server, or on an embedded one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -26,11 +27,14 @@ _FLUSH_SECONDS = 20
 
 
 @contextmanager
-def prefect_server() -> Iterator[None]:
-    """For a command: make sure that a server answers. On leaving, send it the pending events."""
+def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """For a command: make sure that a server answers. On leaving, send it the pending events.
+
+    `meanwhile` is called while an embedded server starts, which takes seconds of another core.
+    """
     with ExitStack() as stack:
         if get_current_settings().api.url is None:
-            stack.enter_context(_embedded_server())
+            stack.enter_context(_embedded_server(meanwhile))
         url = get_current_settings().api.url
         try:
             with (
@@ -65,8 +69,12 @@ def patient_start() -> Iterator[None]:
 
 
 @contextmanager
-def _embedded_server() -> Iterator[None]:
-    server = _start_embedded()
+def _embedded_server(meanwhile: Callable[[], object]) -> Iterator[None]:
+    import prefect.server.api.server  # noqa: F401  # before the thread, which imports it in part
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(meanwhile)  # whatever fails there fails again when it is needed
+        server = _start_embedded()
     try:
         with temporary_settings({PREFECT_API_URL: server.api_url}):
             yield

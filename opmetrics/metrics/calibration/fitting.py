@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Floats, as_finite
-from opmetrics.metrics.calibrator import (
+from opmetrics.metrics.calibration.calibrator import (
     Calibrator,
     Knots,
     Method,
@@ -16,9 +16,9 @@ from opmetrics.metrics.calibrator import (
     as_scores,
     features,
 )
+from opmetrics.metrics.calibration.isotonic import isotonic_steps
+from opmetrics.metrics.calibration.logistic import fit_logistic
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.isotonic import isotonic_steps
-from opmetrics.metrics.logistic import fit_logistic
 from opmetrics.metrics.ranked import Ranked
 
 NEED_ODDS: tuple[Method, ...] = ("beta", "temperature", "none")

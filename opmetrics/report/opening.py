@@ -1,0 +1,176 @@
+"""How every view of a result begins: what ships, why, and what to do next."""
+
+from dataclasses import dataclass
+
+from opmetrics.report.summary import money_of, words_of
+from opmetrics.results.phrases import (
+    decision_phrase,
+    number,
+    threshold_move,
+)
+from opmetrics.results.result import Finding, Result
+
+_MOST_CAUSES = 4
+
+
+@dataclass(frozen=True)
+class Opening:
+    headline: str
+    outcome: str | None
+    """What ships, and what stays."""
+    findings: list[tuple[str, str]]
+    """A label and the message of each."""
+    reason: str
+    causes: str | None
+    """The cost difference, by the kind of error."""
+    next_step: str | None
+    terms: str | None
+    """The prices, the volume and the date."""
+
+
+def opening(result: Result) -> Opening:
+    findings = [(_label(finding), finding.message) for finding in result.findings]
+    return Opening(
+        headline(result),
+        outcome(result),
+        findings,
+        _reason(result),
+        _causes(result),
+        _next_step(result),
+        _terms(result),
+    )
+
+
+def headline(result: Result) -> str:
+    """`BLOCK: inspection v3`, with what was done if that is not plain from the verdict."""
+    version = result.challenger.version
+    subject = " ".join(filter(None, [result.model, f"v{version}" if version else ""]))
+    word = {"overridden": "promoted by override", "rethresholded": "re-thresholded"}.get(
+        result.action, result.verdict or "evaluation"
+    )
+    if result.action == "none" and result.is_rethreshold:
+        word = "new threshold refused" if result.verdict == "block" else "new threshold proposed"
+    elif result.action == "none" and result.verdict == "inconclusive" and result.is_held:
+        word = "inconclusive, held by a safeguard"
+    elif result.basis == "estimate":
+        word = "promote on the estimate"
+    if result.dry_run:
+        word = f"dry run, {'would ' * word.startswith(('promote', 'block'))}{word}"
+    return f"{word.upper()}: {subject}" if subject else word.upper()
+
+
+def outcome(result: Result) -> str | None:
+    """What ships and what stays. None where nothing was compared, and nothing is live."""
+    if result.verdict is None:
+        return result.alias and f"Nothing changes for @{result.alias}."
+    if result.alias is None:
+        if result.verdict == "promote":
+            return "The challenger can ship in place of the champion."
+        yet = " yet" * (result.verdict == "inconclusive")
+        return f"The challenger does not ship{yet}; the champion stays."
+    said = _of_threshold(result) if result.is_rethreshold else _of_version(result)
+    if result.dry_run:
+        return f"This dry run changed nothing. {said}"
+    if (override := result.override) is not None:
+        reason = override.reason.rstrip(".")
+        return f"{said} {override.by} overrode the verdict, {result.verdict}: {reason}."
+    return said
+
+
+def _of_version(result: Result) -> str:
+    new, alias = f"v{result.challenger.version}", f"@{result.alias}"
+    old = result.champion and f"v{result.champion.version}"
+    if result.action != "none" or (result.dry_run and result.verdict == "promote"):
+        role = f"in place of {old} as {alias}" if old else f"as the first {alias}"
+        return f"{new} {'would ship' if result.dry_run else 'ships'} {role}."
+    does, stays = ("would", "would stay") if result.dry_run else ("does", "stays")
+    rest = f"{old} {stays} {alias}" if old else f"there is no {alias} yet"
+    return f"{new} {does} not ship; {rest}."
+
+
+def _of_threshold(result: Result) -> str:
+    assert result.champion is not None
+    old, new = result.champion.decision, result.challenger.decision
+    stays = f"v{result.challenger.version} stays @{result.alias}"
+    if result.action != "none" or (result.dry_run and result.verdict == "promote"):
+        verb = "would change" if result.dry_run else "changes"
+        return f"{stays}, and {verb} {threshold_move(old, new)}."
+    return f"{stays}, and keeps {decision_phrase(old)}."
+
+
+def _label(finding: Finding) -> str:
+    state = "Accepted" if finding.accepted else "Safeguard" if finding.holds else "Suspicion"
+    return f"{state} ({finding.code})"
+
+
+def _reason(result: Result) -> str:
+    """The reason, without the findings that come before it."""
+    text = result.reason
+    for finding in result.findings:
+        text = text.replace(f"{finding.message} ", "", 1)
+    rival = result.deciding_rival  # one that decides alike is passed on other grounds
+    is_proven = result.basis == "proof" and rival is not None and not rival.alike
+    return f"{text} The verdict rests on proof." if is_proven else text
+
+
+def _parts(result: Result) -> dict[str, float]:
+    """What the challenger costs beyond the deciding rival, by kind of error, largest first."""
+    if (exhibits := result.exhibits) is None:
+        return {}
+    parts, words = exhibits.extra_by_stratum, words_of(result)
+    if (found := exhibits.sensitivity) is not None:
+        parts = {words.misses: found.misses, words.false_alarms: found.false_alarms}
+        parts |= {"second-stage scores": found.escalations} if found.escalations else {}
+    largest = sorted(parts.items(), key=lambda part: -abs(part[1]))
+    return dict(largest) if any(parts.values()) else {}
+
+
+def _causes(result: Result) -> str | None:
+    if len(parts := [*_parts(result).items()]) < 2:
+        return None
+    if len(parts) > _MOST_CAUSES:
+        parts[_MOST_CAUSES - 1 :] = [("all others", sum(x for _, x in parts[_MOST_CAUSES - 1 :]))]
+    money = money_of(result)
+    listed = ", ".join(f"{name} {money.signed(extra)}" for name, extra in parts)
+    return f"The difference comes from: {listed} {money.per}."
+
+
+def _next_step(result: Result) -> str | None:
+    """None where the reason has already said it, as an inconclusive verdict's usually has."""
+    if result.verdict is None:
+        return None if result.alias else "Next: for a verdict, give the champion's table too."
+    if result.action != "none":
+        return "Next: load the model again in production. `opmetrics rollback` undoes this."
+    if result.verdict == "promote":
+        if result.dry_run:
+            return "Next: to apply this, run it again without --dry-run."
+        return None if result.alias else "Next: to ship it, run `opmetrics gate`."
+    worst = "fail" if result.verdict == "block" else "inconclusive"
+    checks = {check.name for check in result.checks if check.outcome == worst}
+    if result.verdict == "block":
+        return f"Next: {_after_block(result, checks)}."
+    if result.is_held or checks & {"cost", "evidence"}:
+        return None
+    return "Next: judge it on more test rows, or record an override."
+
+
+def _after_block(result: Result, failed: set[str]) -> str:
+    if result.is_rethreshold:
+        return "check the inputs that changed. To apply it anyway, record an override"
+    if failed - {"cost", "slices"}:
+        return "improve the model, or relax that limit if the operation can bear more"
+    if "cost" not in failed:
+        return "find why it does worse in that slice, and retrain"
+    parts = _parts(result)
+    dearest = max(parts, key=parts.__getitem__, default="errors")
+    return f"retrain so that its {dearest} cost less, or correct the prices if they are wrong"
+
+
+def _terms(result: Result) -> str | None:
+    if (terms := result.terms) is None:
+        return None
+    unit = f" in {result.cost_unit}" if result.cost_unit else ""
+    volume = "No volume is stated, so costs are for one row"
+    if result.rows_per_week:
+        volume = f"The volume is {number(result.rows_per_week)} rows a week"
+    return f"Prices{unit}: {'; '.join(terms.prices)}. {volume}. Judged on {terms.date}."
