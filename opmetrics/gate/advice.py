@@ -11,7 +11,7 @@ from opmetrics.metrics.unit_losses import LossTotals
 from opmetrics.results.result import Advice, Rival
 from opmetrics.tables.dataset import Dataset
 
-_MARGINS = [step / 100 for step in (*range(1, 100), *range(100, 1001, 10))]
+_MARGINS = [step / 100 for step in (*range(1, 100), *range(100, 1000, 10))]
 _GROWTH = [1.02**step for step in range(1, 350)]  # up to about a thousand times the data
 
 

@@ -98,8 +98,8 @@ METRICS = {
         "False alarms for each true one, at the deployed base rate."),
     "false_alarms_per_entity_week": Metric(
         "False alarms per entity-week", "operation", "lower", "number",
-        "False alarms a week at `volume`, over the table's entities. For events, or with no volume, "
-        "`fp` over the weeks from each entity's first test row to its last."),
+        "False alarms a week at `volume`, over the table's entities. For events, or with no "
+        "volume, `fp` over the weeks from each entity's first test row to its last."),
     "deployed_precision": Metric("Alerts that are real", "operation", "higher", "share",
         "Precision at the deployed base rate."),
     "latency_p50": Metric("Latency p50", "operation", "lower", "seconds", "The median."),

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.support.data import COSTS, simulated
-from tests.support.projects import opmetrics
+from tests.support.projects import BIN, opmetrics
 
 HEAVY = {"prefect", "mlflow", "great_expectations", "matplotlib"}
 
@@ -38,6 +38,15 @@ def folder(tmp_path):
     for name, separation in (("weak", 1), ("strong", 2)):
         simulated(separation).to_csv(tmp_path / f"{name}.csv", index=False)
     return tmp_path
+
+
+def test_the_report_is_written_though_nobody_reads_the_output(folder):
+    command = [BIN / "opmetrics", "evaluate", "policy.yaml", "weak.csv", "--report", "f.html"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=folder, **pipes) as running:
+        running.stdout.close()
+        assert b"Traceback" not in running.stderr.read()
+    assert (folder / "f.html").read_text("utf-8").rstrip().endswith("</html>")
 
 
 def test_evaluate_prints_json_alone_and_exits_with_the_verdict(folder):

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from opmetrics.report.opening import opening
 from tests.support.results import PRICED
 
 
@@ -27,7 +28,7 @@ def test_compare_and_read_the_report_in_mlflow(served_project, browser):
     page.goto(result.run.url)
     report = page.frame_locator("iframe")
     assert report.locator("h1").inner_text() == f"PROMOTE: {project.model} v2"
-    assert "@champion now points to v2." in report.locator("#verdict").inner_text()
+    assert "v2 ships in place of v1 as @champion." in report.locator("#verdict").inner_text()
     assert report.get_by_role("img", name="Cost against threshold").bounding_box()["height"] > 200
 
 
@@ -47,8 +48,64 @@ def test_each_run_names_its_table_and_its_logged_model(served_project):
         source = project.client.get_model_version(project.model, str(version)).source
         assert source == f"models:/{model.model_id}"
         assert run.data.metrics["1_cost_per_row"] == run.data.metrics["cost_per_row"]
-        assert f"({result.run.url})" in run.data.tags["mlflow.note.content"]
+        assert f"(#{result.run.url.partition('#')[2]})" in run.data.tags["mlflow.note.content"]
         keys.append(set(run.data.metrics))
     assert keys[0] == keys[1]
     tags = project.client.get_model_version(project.model, "2").tags
     assert (tags["opmetrics.verdict"], tags["opmetrics.report"]) == ("block", result.run.url)
+
+
+def test_one_click_leads_from_a_version_to_its_report(served_project, browser):
+    project = served_project
+    project.promote(1, 2)
+    project.write(2, 1)
+    server = project.gate(2).run.url.partition("#")[0]
+    page = browser.new_page(viewport={"width": 1920, "height": 1200})
+    page.set_default_timeout(60_000)
+    for version, verdict in ((1, "PROMOTE"), (2, "BLOCK")):
+        page.goto(f"{server}#/models/{project.model}/versions/{version}")
+        page.get_by_role("link", name="Open the report").first.click()
+        opened = page.context.pages[-1]
+        heading = opened.frame_locator("iframe").locator("h1")
+        expect(heading).to_have_text(f"{verdict}: {project.model} v{version}", timeout=60_000)
+
+
+def test_descriptions_and_runs_follow_each_change(project):
+    def described(version):
+        return project.client.get_model_version(project.model, str(version)).description
+
+    def page_of(run_id):
+        run = project.client.get_run(run_id)
+        return run.info.run_name, run.data.tags["mlflow.note.content"], run.data.metrics
+
+    first = project.promote(1, 2)
+    assert f"Live as @champion, with a threshold of {project.live[1]:.4g}" in described(1)
+    project.client.update_model_version(project.model, "1", f"Mine. {described(1)} Also mine.")
+
+    project.price_miss(20)
+    moved = project.rethreshold()
+    assert f"a threshold of {project.live[1]:.4g}" in described(1) and moved.run.id in described(1)
+    assert first.run.id not in described(1)
+    assert page_of(moved.run.champion_id)[0] == "v1 previous threshold"
+
+    project.write(2, 1)
+    assert "v2 would not ship; v1 would stay" in opening(project.gate(2, dry_run=True)).outcome
+    blocked = project.gate(2)
+    assert "v2 does not ship; v1 stays @champion." in described(2)
+    assert page_of(blocked.run.champion_id)[1].startswith("This run measures v1, which was the")
+    assert project.client.get_run(blocked.run.id).data.tags["opmetrics.unit"] == "cost per row"
+
+    forced = project.gate(2, override="The old sensor is gone")
+    name, note, _ = page_of(forced.run.id)
+    assert name == "v2 overridden (was blocked)"
+    assert "overrode the verdict, block: The old sensor is gone." in note
+    assert "Live as @champion" in described(2) and "The old sensor is gone" in described(2)
+    assert "No longer @champion" in described(1)
+
+    name, note, metrics = page_of(project.rollback().id)
+    assert name == "v2 rolled back to v1" and "in place of v2" in note
+    assert metrics["cost_per_row"] == moved.challenger.metrics["cost_per_row"]
+    assert "No longer @champion" in described(2) and "Live as" not in described(2)
+    assert "Live as @champion" in described(1) and moved.run.id in described(1)
+    assert described(1).startswith("Mine. ") and described(1).endswith(" Also mine.")
+    assert project.artifact(first.run.id, "contract.json")["expectations"]

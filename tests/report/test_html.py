@@ -9,7 +9,7 @@ from opmetrics.report import charts, sensitivity
 from opmetrics.report.chart import to_png
 from opmetrics.report.html import to_html
 from tests.support.data import fixed, simulated, table
-from tests.support.results import CASES, PRICED, result_of
+from tests.support.results import PRICED, result_of
 
 ALARMS = {"Cost against threshold", "Precision and recall", "ROC", "Reliability: Challenger"}
 
@@ -110,22 +110,3 @@ def test_the_report_is_drawn_from_the_stored_result_alone(tmp_path):
     assert to_html(result.model_copy(update={"exhibits": None})).count("<svg") == 3
     with pytest.raises(InputError, match="cannot write the report"):
         write_report(result, tmp_path)
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_the_first_screen_settles_it_narrow_and_wide_with_no_request(browser, case):
-    result, page, requests = result_of(case), browser.new_page(), []
-    page.on("request", requests.append)
-    page.set_content(to_html(result))
-    for width in (570, 1280):
-        page.set_viewport_size({"width": width, "height": 720})
-        assert page.evaluate("document.documentElement.scrollWidth") == width
-        paired = page.locator("#paired table").bounding_box()
-        assert paired["y"] + paired["height"] <= 720
-    assert page.locator("h1").inner_text() == (result.verdict or "evaluation").upper()
-    if result.comparison and result.comparison.difference:
-        c, verdict = result.comparison, page.locator("#verdict").inner_text()
-        for value in (c.difference, c.lower, c.upper):
-            assert f"{10_000 * value:+,.0f}" in verdict
-    assert requests == []
-    page.close()

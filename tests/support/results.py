@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from opmetrics import evaluate
 from tests.support.data import GRADING, fleet, graded, on_sites, simulated
@@ -72,3 +73,28 @@ CASES = {
 @cache
 def result_of(case):
     return evaluate(*CASES[case](), validate=False)
+
+
+KINDS = {
+    "classification": (PRICED, lambda seed, good: parts(3 if good else 2, seed)),
+    "actions": (PRICED | GRADING, lambda seed, good: graded(2.5 if good else 1.5, noise_seed=seed)),
+    "events": (STREAMS, lambda seed, good: streams(2.5 if good else 1.5, seed)),
+    "regression": (
+        PRICED | {"kind": "regression", "tolerance": 5, "costs": {"under": 40, "over": 100}},
+        lambda seed, good: forecasts(3 if good else 4, seed=seed),
+    ),
+}
+
+
+def streams(separation, seed):
+    rows = fleet(separation, hours=400)
+    noise = np.random.default_rng([3, seed]).normal(size=len(rows))
+    return rows.assign(score=expit(noise + separation * rows.label))
+
+
+@cache
+def judged(kind, verdict):
+    """A better, a worse or an equal challenger. No margin lets the equal one through."""
+    policy, model = KINDS[kind]
+    pair = model(0, verdict == "promote"), model(1, verdict == "block")
+    return evaluate(policy | {"gate": {"margin": 0}}, *pair, validate=False)
