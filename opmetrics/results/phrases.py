@@ -29,7 +29,7 @@ def number(value: float | None, digits: int = 3) -> str:
         return "n/a"
     if 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{value:,.0f}"
-    return f"{value + 0.0:.{digits}g}"
+    return f"{value + 0.0:,.{digits}g}"
 
 
 def percent(share: float | None) -> str:
