@@ -10,7 +10,10 @@ from opmetrics.report.opening import headline, opening
 from opmetrics.report.summary import Grid
 from opmetrics.results.result import Result
 
-_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|(?<=:)/(?=/)|(?<=www)\.")
+_SPECIAL = re.compile(
+    r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|(?<=:)/(?=/)|(?<=www)\."
+    r"|(?<= )@(?=[a-zA-Z\d])"  # MLflow would link an alias to the GitHub user of that name
+)
 
 
 def escape(text: str) -> str:

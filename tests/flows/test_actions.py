@@ -47,7 +47,7 @@ def test_actions_are_gated_derived_again_and_priced(project):
         assert finding.holds and '"let pass" for "dent" from 300 to 30,000' in finding.message
         Variable.set(variable, {"Let Pass": {"dent": 600}}, overwrite=True)
         result = project.rethreshold()
-    assert result.action == "rethresholded" and "dent from 300 to 600" in result.reason
+    assert result.action == "rethresholded" and 'for "dent" from 300 to 600' in result.reason
     logged = project.client.get_run(result.run.id).data.metrics
     assert logged["class_recall/dent"] == result.challenger.metrics["class_recall/dent"]
 

@@ -49,7 +49,7 @@ def test_a_refusal_ends_the_flow_so_that_nothing_downstream_runs(project, challe
         [artifact] = [
             a for a in client.read_artifacts() if a.flow_run_id == ended.state_details.flow_run_id
         ]
-    assert "Nothing was changed for @champion" in artifact.data
+    assert "v2 does not ship; v1 stays" in artifact.data
 
     deployed = []
 

@@ -18,11 +18,11 @@ def test_a_cost_change_moves_the_threshold_and_logs_old_beside_new(project):
     costs = [((rows.score >= t) != rows.label).mul(1 + 38 * rows.label).sum() for t in (0.1, 0.025)]
     assert [m.metrics["cost_total"] for m in (result.champion, result.challenger)] == costs
     assert result.comparison.difference == pytest.approx((costs[1] - costs[0]) / 3000)
-    assert "costs.false_negative from 9 to 39" in result.reason and "saves" in result.reason
+    assert "the cost of a miss from 9 to 39" in result.reason and "saves" in result.reason
     assert {run.info.run_name for run in project.runs()} == {
         "v1 promoted",
         "v1 rethresholded",
-        "v1 live",
+        "v1 previous threshold",
     }
 
 

@@ -253,7 +253,7 @@ def test_another_unit_derives_a_budgets_threshold_again(project):
     project.promote(1, simulated(2.5).assign(t=range(6000)))
     project.set(gate={"unit": 300})
     result = project.rethreshold(scheduled=True)
-    assert "gate.unit to 300" in result.reason
+    assert "the unit of evidence to 300" in result.reason
     assert result.challenger.threshold > result.champion.threshold
 
 

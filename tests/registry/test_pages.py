@@ -64,15 +64,18 @@ def test_one_click_leads_from_a_version_to_its_report(served_project, browser):
     page.set_default_timeout(60_000)
     for version, verdict in ((1, "PROMOTE"), (2, "BLOCK")):
         page.goto(f"{server}#/models/{project.model}/versions/{version}")
-        page.get_by_role("link", name="Open the report").first.click()
-        opened = page.context.pages[-1]
-        heading = opened.frame_locator("iframe").locator("h1")
+        expect(page.locator("strong")).to_contain_text(" @champion", timeout=60_000)
+        assert page.locator("strong a").count() == 0
+        with page.context.expect_page() as opened:
+            page.get_by_role("link", name="Open the report").click()
+        heading = opened.value.frame_locator("iframe").locator("h1")
         expect(heading).to_have_text(f"{verdict}: {project.model} v{version}", timeout=60_000)
 
 
 def test_descriptions_and_runs_follow_each_change(project):
     def described(version):
-        return project.client.get_model_version(project.model, str(version)).description
+        found = project.client.get_model_version(project.model, str(version))
+        return found.description.replace("\\@", "@")
 
     def page_of(run_id):
         run = project.client.get_run(run_id)
