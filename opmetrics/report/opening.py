@@ -132,7 +132,7 @@ def _causes(result: Result) -> str | None:
         parts[_MOST_CAUSES - 1 :] = [("all others", sum(x for _, x in parts[_MOST_CAUSES - 1 :]))]
     money = money_of(result)
     listed = ", ".join(f"{name} {money.signed(extra)}" for name, extra in parts)
-    return f"The difference comes from: {listed} {money.per}."
+    return f"The difference in cost comes from: {listed} {money.per}."
 
 
 def _next_step(result: Result) -> str | None:
