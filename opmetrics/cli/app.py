@@ -1,5 +1,6 @@
 """The list of commands, and what an error looks like from the shell."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -70,3 +71,5 @@ def main() -> None:
 
         complain(f"opmetrics failed unexpectedly.\n{traceback.format_exc()}")
         sys.exit(FAILED)
+    finally:
+        gc.freeze()  # or Python spends seconds on freeing the libraries as it exits
