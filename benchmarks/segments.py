@@ -30,6 +30,7 @@ class Fleet:
 FLEETS = {
     "Alike": Fleet(),
     "Alike, with noise that persists": Fleet(autocorrelation=0.9),
+    "Alike, with noise that outlasts 50 rows": Fleet(autocorrelation=0.98),
     "Readings differ by 1 sd": Fleet(offsets=1),
     "Readings differ by 2 sd": Fleet(offsets=2),
     "Base rates differ": Fleet(rates=1),
