@@ -81,7 +81,7 @@ def _rows(
 ) -> Iterator[list[str]]:
     for name in cases:
         counts = outcomes(name, trials, tuple(s for s in SETTINGS if any(s in c for c in columns)))
-        codes = [code for code, _ in counts.most_common() if code in get_args(Code)]
+        codes = sorted(counts.keys() & get_args(Code), key=lambda code: (-counts[code], code))
         shares = (f"{100 * counts[column] / trials:.3g}" for column in columns)
         yield [name, *shares, ", ".join(f"`{code}`" for code in codes[:2])]
 
