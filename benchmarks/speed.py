@@ -164,9 +164,8 @@ def others(rows: int) -> Iterator[list[str]]:
         f"{small:.2f} s to {large:.2f} s ({large / small:.1f}x)",
     ]
 
-    with mock.patch.object(review, "review_tables", return_value=[]):
-        unguarded = best_time(evaluation(*tables), 3)[0]
-    yield ["The safeguards' part in that", f"{large / unguarded - 1:.0%} more than without them"]
+    extra = np.median([_safeguards_share(tables) for _ in range(9)])
+    yield ["The safeguards' part in that", f"{extra:.0%} more than without them"]
 
     starts = (
         [Path(sys.executable).with_name("opmetrics"), "--help"],
@@ -194,6 +193,13 @@ def others(rows: int) -> Iterator[list[str]]:
         "Events on 1,000 entities",
         f"{events:.1f} s; as classification {plain:.2f} s ({events / plain:.1f}x)",
     ]
+
+
+def _safeguards_share(tables: list[pd.DataFrame]) -> float:
+    """Timed back to back, since a machine's speed drifts by as much as the difference."""
+    guarded = best_time(evaluation(*tables), 1)[0]
+    with mock.patch.object(review, "review_tables", return_value=[]):
+        return guarded / best_time(evaluation(*tables), 1)[0] - 1
 
 
 def _one_row_at_a_time() -> list[str]:

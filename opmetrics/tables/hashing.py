@@ -4,6 +4,7 @@ An integer, or text that spells one, hashes as SplitMix64 of its value. Other te
 SplitMix64 of its FNV-1a. So 7 in Parquet and "7" in a CSV fall in the same half.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from opmetrics.tables.parsing.cells import whole_numbers
 Hashes = NDArray[np.uint64]
 
 _ROWS_AT_ONCE = 1 << 15  # keeps the working arrays in the processor's cache
+_FNV_PRIME = np.uint64(0x100000001B3)
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # as a fraction of 2 ** 64
 
 
 def stable_hash(values: "pd.Series[Any]") -> Hashes:
@@ -62,20 +65,29 @@ def _absorb(
     hashes: Hashes, data: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64]
 ) -> None:
     shortest, longer = lengths.min(), np.arange(len(lengths))
-    for position in range(lengths.max()):
-        if position >= shortest:  # one long text must not cost a pass over all rows for each byte
-            longer = longer[lengths[longer] > position]
-        rows = slice(None) if position < shortest else longer
-        hashes[rows] = (hashes[rows] ^ data[starts[rows] + position]) * np.uint64(0x100000001B3)
+    for position in range(shortest):
+        hashes ^= data[position:].take(starts)
+        hashes *= _FNV_PRIME
+    for position in range(shortest, lengths.max()):
+        # One long text must not cost a pass over all rows for each byte.
+        longer = longer[lengths[longer] > position]
+        hashes[longer] = (hashes[longer] ^ data[starts[longer] + position]) * _FNV_PRIME
 
 
-def _mix(state: Hashes) -> Hashes:
-    state += np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state ^= state >> np.uint64(shift)
-        state *= np.uint64(factor)
-    state ^= state >> np.uint64(31)
-    return state
+def _mix(states: Hashes) -> Hashes:
+    """SplitMix64 of each state, in place."""
+    for rows in _blocks(len(states)):
+        state = states[rows]
+        state += _GOLDEN_RATIO
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            state ^= state >> np.uint64(shift)
+            state *= np.uint64(factor)
+        state ^= state >> np.uint64(31)
+    return states
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE))
 
 
 def value_hash(values: Floats) -> Hashes:
@@ -85,8 +97,11 @@ def value_hash(values: Floats) -> Hashes:
 
 def share_by_value(values: Floats, share: float) -> Bools:
     """Choose about `share` of the distinct values, with all the rows that have each."""
+    chosen = np.ones(len(values), dtype=bool)
     if share >= 1:
-        return np.ones(len(values), dtype=bool)
-    # One multiplication spreads the bits well enough for a sample, and is several times quicker.
-    spread = np.ascontiguousarray(values).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return np.asarray(spread - np.uint64(1) < np.uint64(share * 2.0**64))
+        return chosen
+    bits, limit = np.ascontiguousarray(values).view(np.uint64), np.uint64(share * 2.0**64)
+    for rows in _blocks(len(bits)):
+        # One multiplication spreads the bits well enough for a sample, and is far quicker.
+        chosen[rows] = bits[rows] * _GOLDEN_RATIO - np.uint64(1) < limit
+    return chosen

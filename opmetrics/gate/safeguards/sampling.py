@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from opmetrics.kinds.skill import PROOF
-from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.ranked import Ranked
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.partitions import Paired, Sample
@@ -25,9 +25,10 @@ def even_sample(sample: Sample) -> Rows:
 
     def sampled(paired: Paired) -> dict[str, Rows]:
         label = paired[CHALLENGER].label
-        classes = [np.flatnonzero(label == k) for k in range(int(label.max(initial=0)) + 1)]
-        kept = [rows[:: len(rows) // most + 1] for rows in classes]
-        sizes, kept_sizes = (np.array([*map(len, each)]) for each in (classes, kept))
+        last = int(label.max(initial=0))
+        classes = [label == k for k in np.arange(last + 1).astype(label.dtype)]
+        kept = [evenly_spaced(chosen, most) for chosen in classes]
+        sizes, kept_sizes = np.array([*map(np.count_nonzero, classes)]), np.array([*map(len, kept)])
         at, stands_for = np.concatenate(kept), np.repeat(sizes / kept_sizes.clip(1), kept_sizes)
         taken = {model: replace(rows, ids=None).take(at) for model, rows in paired.items()}
         return {m: replace(rows, weight=rows.weighted(stands_for)) for m, rows in taken.items()}
@@ -37,6 +38,17 @@ def even_sample(sample: Sample) -> Rows:
         return {model: Rows.concatenate([part[model] for part in parts]) for model in parts[0]}
 
     return sample.remembered(even_sample, of_every_model)[sample.model]
+
+
+def evenly_spaced(chosen: Bools, most: int) -> Ints:
+    """The positions of every nth chosen row, with n such that there are at most `most`."""
+    count = np.count_nonzero(chosen)
+    ranks = np.arange(0, count, count // most + 1)
+    if count < 0.9 * len(chosen):
+        return np.flatnonzero(chosen)[ranks]
+    # It is quicker to list the few other rows. A position is a rank plus the others before it.
+    others = np.flatnonzero(~chosen)
+    return ranks + np.searchsorted(others - np.arange(len(others)), ranks, "right")
 
 
 def both_splits(data: Dataset, model: str) -> Rows:
