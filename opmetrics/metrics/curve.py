@@ -22,6 +22,7 @@ from opmetrics.metrics.arrays import (
 from opmetrics.metrics.costs import Costs
 from opmetrics.metrics.counts import Counts, class_weights
 from opmetrics.metrics.intervals import AlarmCounts, rows_needed
+from opmetrics.metrics.ordering import count_below
 from opmetrics.metrics.ranked import Ranked, class_of
 
 
@@ -96,7 +97,7 @@ class Curve:
         """The positives' distinct scores, between which only false alarms change."""
         starts = self.positives.distinct_starts
         thresholds = self.positives.values[starts]
-        below = np.searchsorted(self.negatives.values, thresholds)
+        below = count_below(self.negatives.values, thresholds)
         tp, fp = self.positives.from_index(starts), self.negatives.from_index(below)
         return Corners(thresholds, tp, fp, below)
 
@@ -300,7 +301,9 @@ class Corners:
     @cached_property
     def gained(self) -> Floats:
         """The weight of the positives that score exactly each threshold."""
-        return -np.diff(self.tp, append=0.0)
+        gained = self.tp.copy()
+        gained[:-1] -= self.tp[1:]
+        return gained
 
 
 def at_most(value: ArrayLike, limit: ArrayLike) -> np.typing.NDArray[np.bool_]:

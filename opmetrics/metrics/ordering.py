@@ -1,8 +1,11 @@
-"""Sorting that keeps each row's position, several times faster than `np.argsort`.
+"""Sorting that keeps each row's position, several times faster than `np.argsort`, and searching.
 
 numpy sorts plain integers with vector instructions. So a row's position is packed into the low bits
 of its key, and only the few rows whose keys then tie need more work.
 """
+
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +15,7 @@ from opmetrics.metrics.arrays import Floats, Ints
 Keys = NDArray[np.uint64]
 
 _FEW = 1 << 12
+_KEYS_AT_ONCE = 1 << 10
 _SIGN = np.uint64(1 << 63)
 
 
@@ -27,6 +31,22 @@ def sort_by_leading_bits(keys: Keys, dropped: int) -> tuple[Keys, Ints]:
     positions = (keys & low).view(np.int64)
     keys &= ~low
     return keys, positions
+
+
+def count_below(values: NDArray[Any], keys: NDArray[Any]) -> Ints:
+    """How many of the values are less than each key, where both are ascending.
+
+    This is `np.searchsorted`, but each block of keys searches only the values that it spans.
+
+    >>> count_below(np.array([1, 2, 2, 5]), np.array([2, 3, 9]))
+    array([1, 3, 4])
+    """
+    counts = np.empty(len(keys), dtype=np.intp)
+    edges = [*values.searchsorted(keys[::_KEYS_AT_ONCE]), len(values)]
+    for number, (low, high) in enumerate(pairwise(edges)):
+        block = slice(number * _KEYS_AT_ONCE, (number + 1) * _KEYS_AT_ONCE)
+        counts[block] = low + values[low:high].searchsorted(keys[block])
+    return counts
 
 
 def sort_with_order(values: Floats) -> tuple[Floats, Ints]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opmetrics.metrics.arrays import Ints
-from opmetrics.metrics.ordering import sort_by_leading_bits
+from opmetrics.metrics.ordering import count_below, sort_by_leading_bits
 from opmetrics.tables.hashing import Hashes, stable_hash
 
 Hash = Callable[["pd.Series[Any]"], Hashes]
@@ -56,7 +56,7 @@ def _merged_by_hash(
     (keys, rows), (among_keys, among_rows) = (
         sort_by_leading_bits(each.copy(), dropped) for each in hashes
     )
-    at = np.searchsorted(among_keys, keys).clip(max=len(among) - 1)
+    at = count_below(among_keys, keys).clip(max=len(among) - 1)
     found = np.empty(len(ids), dtype=np.intp)
     found[rows] = among_rows[at]
     texts, among_texts = (pa.array(each, pa.large_string()) for each in (ids, among))

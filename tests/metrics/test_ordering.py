@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from opmetrics.metrics.ordering import sort_with_order
+from opmetrics.metrics.ordering import count_below, sort_with_order
 
 ROWS = 20_000
 VALUES = {
@@ -20,3 +20,11 @@ def test_it_sorts_as_numpy_does_and_says_where_each_value_was(name):
     ordered, order = sort_with_order(values)
     assert np.array_equal(ordered, np.sort(before)) and np.array_equal(before[order], ordered)
     assert np.array_equal(np.sort(order), np.arange(ROWS)) and np.array_equal(values, before)
+
+
+@pytest.mark.parametrize("sizes", [(0, 5), (5, 0), (10, 5000), (5000, 2048), (5000, 2049)])
+@pytest.mark.parametrize("distinct", [3, 10_000])
+def test_the_count_below_each_key_is_numpys(sizes, distinct):
+    rng = np.random.default_rng(0)
+    values, keys = (np.sort(rng.integers(distinct, size=size)) for size in sizes)
+    assert np.array_equal(count_below(values, keys), np.searchsorted(values, keys))
