@@ -9,7 +9,7 @@ import pytest
 from opmetrics import ServiceError, evaluate
 from tests.support.data import COSTS, simulated
 from tests.support.partitioned import CASES, assert_as_in_memory, write_parts
-from tests.support.servers import BIN, eventually, free_port, missing, running
+from tests.support.servers import BIN, eventually, free_port, running
 
 pytestmark = pytest.mark.server
 
@@ -17,10 +17,8 @@ pytestmark = pytest.mark.server
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """The scheduler's address, a client, and the workers' processes by name."""
-    try:
-        from distributed import Client
-    except ImportError:
-        missing("Dask (uv sync --all-extras)")
+    from distributed import Client
+
     folder, port = tmp_path_factory.mktemp("dask"), free_port()
     address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
     local += ["--dashboard-address", "127.0.0.1:0"]

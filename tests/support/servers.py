@@ -1,6 +1,5 @@
 """Real servers on loopback, one of each for a test run."""
 
-import importlib.util
 import json
 import os
 import shutil
@@ -105,8 +104,6 @@ def s3(tmp_path_factory):
     """SeaweedFS with the bucket `preds`, as the options that fsspec needs to reach it."""
     if (weed := shutil.which("weed")) is None:
         missing("SeaweedFS (weed)")
-    if importlib.util.find_spec("s3fs") is None:
-        missing("s3fs (uv sync --all-extras)")
     import s3fs
 
     folder, ports = tmp_path_factory.mktemp("s3"), set()
@@ -138,8 +135,6 @@ def postgres():
     initdb = max(map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")), default=None)
     if (initdb := initdb or shutil.which("initdb")) is None:
         missing("PostgreSQL")
-    if importlib.util.find_spec("psycopg") is None:
-        missing("psycopg (uv sync --all-extras)")
     programs, port = Path(initdb).parent, free_port()
     user = {"user": "postgres", "cwd": "/"} if os.geteuid() == 0 else {}  # it refuses root
     address = ["-h", "127.0.0.1", "-p", str(port), "-U", "tester"]

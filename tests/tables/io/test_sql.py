@@ -127,7 +127,6 @@ def test_a_dropped_connection_is_an_error_and_never_a_shorter_table(database):
 
 
 def test_an_unreachable_database_is_named_without_its_password():
-    pytest.importorskip("psycopg")
     uri = f"postgresql://app:hunter2@127.0.0.1:{free_port()}/db#preds"
     with pytest.raises(ServiceError, match=r"app:\*\*\*@127.0.0.1") as error:
         typed(uri)
