@@ -13,15 +13,14 @@ import numpy as np
 
 from benchmarks.measuring import print_machine, print_table
 from benchmarks.mistakes import LOOK_ALIKES, MISTAKES, ORDINARY, Case, Change, Make
-from opmetrics import InputError, Policy, Result, evaluate, loading
-from opmetrics.evaluation import fit_decision
-from opmetrics.gate.assessment import assess
-from opmetrics.gate.context import RegistryContext
-from opmetrics.gate.safeguards.identity import sample_scores
+from opmetrics import InputError, Policy, Result, evaluate
 from opmetrics.kinds.lookup import kind_of
+from opmetrics.operations import loading
 from opmetrics.policy.safeguards import Code
-from opmetrics.resolvers import RESOLVERS
 from opmetrics.tables.dataset import Dataset
+from opmetrics.verdict.assessment import assess, fit_decision
+from opmetrics.verdict.context import RegistryContext
+from opmetrics.verdict.safeguards.identity import sample_scores
 
 SETTINGS: dict[str, dict[str, Any]] = {
     "strict": {"strict": True},
@@ -37,8 +36,10 @@ def judged(case: Case, setting: str) -> Result:
         return evaluate(policy, case.challenger, case.champion, validate=False)
 
     def load(**tables: Any) -> Dataset:
-        request = loading.Request({model: {None: table} for model, table in tables.items()})
-        return loading.load(policy, request, loading.Stages.plain(RESOLVERS, expectations=False))
+        request = loading.Request(
+            {model: {None: table} for model, table in tables.items()}, validate=False
+        )
+        return loading.load(policy, request)
 
     then, data = (
         load(challenger=case.on_record),
@@ -46,7 +47,7 @@ def judged(case: Case, setting: str) -> Result:
     )
     recorded = sample_scores(kind_of(policy, then), then, {"challenger": 1}, None)
     context = RegistryContext({"challenger": 2, "champion": 1}, recorded=recorded)
-    fitted = {model: fit_decision(policy, data, model) for model in data.models}
+    fitted = {model: fit_decision(kind_of(policy, data), data, model) for model in data.models}
     return assess(kind_of(policy, data), data, fitted, context)
 
 

@@ -22,7 +22,7 @@ from sklearn.linear_model import LogisticRegression
 import opmetrics
 from benchmarks.measuring import Finished, best_time, print_machine, print_table, run_opmetrics
 from benchmarks.tables import COSTS, grades, predictions, sites, streams
-from opmetrics.gate.safeguards import review
+from opmetrics.verdict.safeguards import review
 
 Array = Any
 CUT = opmetrics.Costs(**COSTS).probability_cut

@@ -9,9 +9,9 @@ from typing import Any
 from typer.main import get_command
 
 from opmetrics.cli.app import app
-from opmetrics.gate.safeguards.codes import SAFEGUARDS
 from opmetrics.policy import Policy
 from opmetrics.results.catalog import METRICS
+from opmetrics.verdict.safeguards.codes import SAFEGUARDS
 
 FOLDER = Path(__file__).parent
 _GENERATED = re.compile(r"(?<=<!-- written by docs/reference.py -->\n).*(?=<!-- end -->)", re.S)

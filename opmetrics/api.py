@@ -4,13 +4,12 @@ from typing import TYPE_CHECKING
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
-from opmetrics.evaluation import evaluate_tables
+from opmetrics.operations.evaluate import evaluate_tables
 from opmetrics.policy import Policy, PolicyLike, as_policy
-from opmetrics.requesting import pick_rows
-from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 from opmetrics.tables.io.reading import Source
+from opmetrics.verdict.label_requests import pick_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,7 +50,7 @@ def evaluate(
         >>> model.threshold, model.metrics["cost_total"]
         (0.1, 500.0)
     """
-    return evaluate_tables(as_policy(policy), table, champion, RESOLVERS, validate=validate)
+    return evaluate_tables(as_policy(policy), table, champion, validate=validate)
 
 
 def request_labels(
@@ -92,7 +91,7 @@ def request_labels(
     """
     policy = as_policy(policy)
     given = {CHALLENGER: table} | ({} if champion is None else {CHAMPION: champion})
-    return pick_rows(policy, given, _live_decision(policy), RESOLVERS, budget=budget, seed=seed)
+    return pick_rows(policy, given, _live_decision(policy), budget=budget, seed=seed)
 
 
 def _live_decision(policy: Policy) -> Decision | None:
@@ -133,18 +132,18 @@ def adopt(
         >>> entry.action, entry.version, entry.decision.threshold
         ('adopted', 6, 0.37)
     """
-    from opmetrics.registry import adoption
+    from opmetrics.operations import adopt as adoption
 
     if version is not None and version < 1:
         raise InputError(f"{version} is not a version. MLflow numbers them from 1.")
     policy = as_policy(policy)
     if policy.costs_variable is not None:
-        from opmetrics.prefect_server import patient_start
-        from opmetrics.tasks.inputs import with_variable_costs
+        from opmetrics.clients.prefect_server import patient_start
+        from opmetrics.operations.inputs import with_variable_costs
 
         with patient_start():
             policy = with_variable_costs(policy)
-    return adoption.adopt(policy, RESOLVERS, threshold, version)
+    return adoption.adopt(policy, threshold, version)
 
 
 def history(policy: PolicyLike) -> "History":

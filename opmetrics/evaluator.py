@@ -62,11 +62,11 @@ def _scores(
 ) -> dict[str, Any]:
     """The model is given the columns that it names, or else all but the policy's own."""
     from opmetrics.kinds.lookup import layout_of
-    from opmetrics.registry.models.inputs import NEVER_INPUTS
-    from opmetrics.registry.models.outputs import Output
-    from opmetrics.registry.models.scorer import Scorer
+    from opmetrics.registry.scoring import wanted_output
+    from opmetrics.serving.inputs import NEVER_INPUTS
+    from opmetrics.serving.scorer import Scorer
 
-    wanted = replace(Output.of(policy), column=output or policy.columns.score)
+    wanted = replace(wanted_output(policy), column=output or policy.columns.score)
     scores = Scorer(model, "The model", wanted).score_rows(
         features,
         "data",

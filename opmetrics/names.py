@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from numbers import Integral, Real
 
 _TRUTH = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
@@ -28,3 +29,9 @@ def label_key(label: object) -> str:
         return spelling(float(text.replace(",", ".")))
     except ValueError:
         return _TRUTH.get(text, text)
+
+
+def find_name(name: object, among: Sequence[str]) -> str | None:
+    """The spelling that a class or an action has among some names."""
+    key = label_key(name)
+    return next((each for each in among if label_key(each) == key), None)

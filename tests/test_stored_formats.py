@@ -5,12 +5,11 @@ import json
 import pytest
 
 from opmetrics import Decision, InputError, Policy, Result, load_decision
-from opmetrics.api import RESOLVERS
-from opmetrics.gate.safeguards.identity import KnownRows
-from opmetrics.loading import Request, Stages, load
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.monitoring.base_rate import Watch
+from opmetrics.operations.loading import Request, load
 from opmetrics.registry.history import History
+from opmetrics.verdict.safeguards.identity import KnownRows
 from tests.support.data import ROOT, simulated
 
 SAMPLES = ROOT / "tests" / "fixtures" / "format-1"
@@ -93,7 +92,5 @@ def test_a_stored_sample_still_knows_its_table():
     policy = Policy.load(SAMPLES / "policy-sampled.yaml")
     record = History.from_json((SAMPLES / "history-samples.json").read_text()).entries[-1]
     rows = simulated(2.1, rows=3000, noise_seed=2).assign(chance=1, scored_at="2026-01-05")
-    data = load(
-        policy, Request({"challenger": {None: rows}}), Stages.plain(RESOLVERS, expectations=False)
-    )
+    data = load(policy, Request({"challenger": {None: rows}}, validate=False))
     assert KnownRows(data, None, record.scores).other_owner("challenger", 3) == 2

@@ -67,10 +67,9 @@ def init(
     """Draft a commented policy from a table."""
     import shlex
 
-    from opmetrics.evaluation import doubts_about_table
+    from opmetrics.operations.evaluate import doubts_about_table
     from opmetrics.policy import Policy
     from opmetrics.policy.draft import draft_text
-    from opmetrics.resolvers import RESOLVERS
 
     if output.exists():
         raise InputError(f"{output}: exists already. Remove it, or name another with --output.")
@@ -97,7 +96,7 @@ def init(
         raise InputError(f"{output}: cannot write the policy ({error.strerror}).") from None
     try:
         policy = Policy.load(output)
-        doubts = doubts_about_table(policy, table, RESOLVERS)
+        doubts = doubts_about_table(policy, table)
     except InputError as error:
         output.unlink()
         say(draft_text(keys))
@@ -116,13 +115,11 @@ def _draft(
     table: str, kind: str | None, given: Mapping[str, str | None], folder: Path
 ) -> dict[str, Any]:
     """The keys of a valid policy, of the kind that was asked for or that fits the flags best."""
-    from dataclasses import replace
 
     from opmetrics.kinds.drafting import flag
     from opmetrics.kinds.lookup import KINDS
     from opmetrics.policy import Policy
     from opmetrics.policy.draft import stated
-    from opmetrics.resolvers import RESOLVERS
     from opmetrics.tables.io.locating import address_of
     from opmetrics.tables.parsing.column_guessing import ColumnGuesser
 
@@ -133,7 +130,7 @@ def _draft(
     has_classes = not KINDS[kind].predicts_numbers
 
     def read(uri: str) -> ColumnGuesser:
-        address = replace(address_of(uri), resolvers=RESOLVERS)
+        address = address_of(uri)
         return ColumnGuesser.of(address, has_classes=has_classes)
 
     keys = drafts[kind](table, given, folder, _ask, read).keys(kind)

@@ -81,10 +81,10 @@ def schedule(
         from prefect import serve
         from prefect.settings import get_current_settings
 
+        from opmetrics.clients.prefect_server import prefect_server
         from opmetrics.flows import schedules
         from opmetrics.monitoring.pricing import has_production_keys
         from opmetrics.policy import Policy
-        from opmetrics.prefect_server import prefect_server
 
         deployments = schedules.deployments(policy, gate_cron, watch_cron, actuals_cron)
     if get_current_settings().api.url is None:

@@ -18,7 +18,7 @@ def run_flow(name: str, message: str, policy: Path, **parameters: Any) -> Any:
 
             Policy.load(policy)  # a typo should not have to wait for Prefect to start
 
-            from opmetrics.prefect_server import prefect_server
+            from opmetrics.clients.prefect_server import prefect_server
 
             stack.enter_context(prefect_server(meanwhile=_load_libraries))
 

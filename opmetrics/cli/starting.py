@@ -17,11 +17,11 @@ def demo(
     ] = None,
 ) -> None:
     """Run the whole story on a simulated inspection line."""
-    from opmetrics.demo.workspace import enter_workspace
+    from opmetrics.cli.demo.workspace import enter_workspace
 
     workspace = enter_workspace(folder)  # before Prefect is imported, which reads its settings
     with working("Loading Prefect and MLflow"):
-        from opmetrics.demo.story import tell
+        from opmetrics.cli.demo.story import tell
     tell(workspace)
 
 
@@ -49,7 +49,7 @@ def adopt(
         loaded = Policy.load(policy)
         with ExitStack() as stack:
             if loaded.costs_variable is not None:
-                from opmetrics.prefect_server import prefect_server
+                from opmetrics.clients.prefect_server import prefect_server
 
                 stack.enter_context(prefect_server())
             record = api.adopt(loaded, threshold, version)

@@ -8,12 +8,12 @@ from opmetrics.flows.ending import emit, is_published, publish_markdown, skip
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.monitoring.periods import period_length
 from opmetrics.monitoring.pricing import has_production_keys, require_production_keys
+from opmetrics.operations.inputs import with_variable_costs
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live
 from opmetrics.report.actuals import headline
 from opmetrics.report.markdown import actuals_markdown, escape
 from opmetrics.tasks.actuals import log_series, price_actuals
-from opmetrics.tasks.inputs import with_variable_costs
 
 _PAYLOAD = ("start", "end", "entry", "version", "paid", "promised", "message")
 

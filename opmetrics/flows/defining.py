@@ -5,10 +5,12 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
 
+from opmetrics.clients.prefect_server import patient_start
 from opmetrics.errors import InputError
 from opmetrics.flows.parameters import hiding_secrets
+from opmetrics.operations.steps import steps_wrapped_by
 from opmetrics.policy import Policy
-from opmetrics.prefect_server import patient_start
+from opmetrics.tasks.stage import as_task
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,7 +27,7 @@ class _PolicyFlow(Flow[P, T]):
                 "Prefect stores a flow's parameters, and each run reads the file afresh. Write "
                 "the policy to a YAML file, and pass its path."
             )
-        with patient_start():
+        with patient_start(), steps_wrapped_by(as_task):
             return super().__call__(*args, **kwargs)
 
 

@@ -8,25 +8,23 @@ from opmetrics.flows.defining import policy_flow
 from opmetrics.flows.ending import begin, end, skip
 from opmetrics.flows.judging import checked_override, context_of, inputs_hash, report_live, stamped
 from opmetrics.flows.ways_out import with_ways_out
-from opmetrics.gate.context import RegistryContext
-from opmetrics.gate.evidence import has_enough_rows, require_every_class
-from opmetrics.gate.safeguards.identity import sample_scores
 from opmetrics.kinds.lookup import kind_of
-from opmetrics.loading import load_versions
+from opmetrics.operations.inputs import InForce, resolve_inputs
+from opmetrics.operations.loading import load_versions
 from opmetrics.policy import Policy
 from opmetrics.registry import runs, versions
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.looks import MOST_LOOKS, Looks, Streak
 from opmetrics.registry.tables import require_new_table
-from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.phrases import counted
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks import derive_decision, judge_models, registry
-from opmetrics.tasks.inputs import InForce, resolve_inputs
-from opmetrics.tasks.stages import TASK_STAGES
+from opmetrics.verdict.context import RegistryContext
+from opmetrics.verdict.evidence import has_enough_rows, require_every_class
+from opmetrics.verdict.safeguards.identity import sample_scores
 
 
 @policy_flow
@@ -191,9 +189,9 @@ class _Gate:
             models[CHAMPION] = state.version
         if (baseline := policy.gate.baseline) is not None and baseline not in models.values():
             models[BASELINE] = baseline
-        batch = Locator(policy, RESOLVERS).choose_batch(version, self.batch)
+        batch = Locator(policy).choose_batch(version, self.batch)
         context = context_of(live, state, policy, models, batch)
-        data = load_versions(policy, models, batch, context.live, TASK_STAGES)
+        data = load_versions(policy, models, batch, context.live)
         require_new_table(live, state, policy, data, context)
         return data, context
 

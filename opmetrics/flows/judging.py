@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from opmetrics.errors import InputError
-from opmetrics.gate.context import RegistryContext
 from opmetrics.kinds.base import FittedDecision
-from opmetrics.loading import load_versions
+from opmetrics.operations.inputs import InForce
+from opmetrics.operations.loading import load_versions
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, State
 from opmetrics.registry.records import digest, hashed_policy
@@ -16,14 +16,12 @@ from opmetrics.registry.tables import (
     recorded_scores,
     require_own_table,
 )
-from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.io.locating import Locator
 from opmetrics.tasks import judge_models
-from opmetrics.tasks.inputs import InForce
-from opmetrics.tasks.stages import TASK_STAGES
 from opmetrics.uris import public_uri
+from opmetrics.verdict.context import RegistryContext
 
 
 def load_champion(
@@ -31,9 +29,9 @@ def load_champion(
 ) -> tuple[Dataset, RegistryContext]:
     """The champion's own predictions, as the only model of a dataset."""
     assert state.record is not None
-    models, locator = {CHALLENGER: state.record.version}, Locator(policy, RESOLVERS)
+    models, locator = {CHALLENGER: state.record.version}, Locator(policy)
     batch = locator.choose_batch(state.record.version, batch, recorded_batch(live, state))
-    data = load_versions(policy, models, batch, state.record.decision, TASK_STAGES)
+    data = load_versions(policy, models, batch, state.record.decision)
     context = context_of(live, state, policy, models, batch)
     require_own_table(live, state, policy, data, context)
     return data, context

@@ -7,11 +7,11 @@ from opmetrics.flows.defining import policy_flow
 from opmetrics.flows.ending import begin, end, skip
 from opmetrics.flows.judging import checked_override, load_champion, report_live
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
+from opmetrics.operations.inputs import resolve_inputs
 from opmetrics.policy import Policy
 from opmetrics.registry.live import until_committed
 from opmetrics.registry.records import Record
 from opmetrics.results.result import Result
-from opmetrics.tasks.inputs import resolve_inputs
 
 
 @policy_flow

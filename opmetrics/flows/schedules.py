@@ -16,10 +16,10 @@ from opmetrics.flows.gating import gate
 from opmetrics.flows.rethresholding import rethreshold
 from opmetrics.flows.watching import watch
 from opmetrics.monitoring.pricing import has_production_keys
+from opmetrics.operations.inputs import variable_of
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live
 from opmetrics.registry.records import digest
-from opmetrics.tasks.inputs import variable_of
 
 
 def deployments(

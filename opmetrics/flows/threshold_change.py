@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opmetrics.flows.judging import inputs_hash, stamped
-from opmetrics.gate.context import RegistryContext
-from opmetrics.gate.safeguards.codes import UNATTENDED_ONLY, Observation
-from opmetrics.gate.safeguards.identity import sample_scores
 from opmetrics.kinds.lookup import KINDS, kind_of
+from opmetrics.operations.inputs import InForce
 from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live, State
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tasks import derive_decision, registry
-from opmetrics.tasks.inputs import InForce
 from opmetrics.tasks.stages import judge_threshold
+from opmetrics.verdict.context import RegistryContext
+from opmetrics.verdict.safeguards.codes import UNATTENDED_ONLY, Observation
+from opmetrics.verdict.safeguards.identity import sample_scores
 
 
 def what_changed(state: State, in_force: InForce) -> str | None:

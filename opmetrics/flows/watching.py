@@ -10,19 +10,18 @@ from opmetrics.flows.defining import policy_flow
 from opmetrics.flows.ending import announce, begin, emit, publish_markdown, refuse
 from opmetrics.flows.judging import load_champion
 from opmetrics.flows.threshold_change import ThresholdChange, what_changed
-from opmetrics.gate.context import RegistryContext
-from opmetrics.gate.safeguards.codes import Observation, finding_of
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.base_rate import RateReading, Watch, read_base_rate
+from opmetrics.operations.inputs import resolve_inputs
 from opmetrics.policy import Policy
 from opmetrics.registry.live import State, until_committed
 from opmetrics.report.markdown import escape, to_markdown
-from opmetrics.resolvers import RESOLVERS
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.io.locating import Locator
-from opmetrics.tasks.inputs import resolve_inputs
 from opmetrics.tasks.stages import pull_recent
+from opmetrics.verdict.context import RegistryContext
+from opmetrics.verdict.safeguards.codes import Observation, finding_of
 
 _EVENTS = {"moved": "base-rate-moved", "drift": "score-drift"}
 
@@ -115,7 +114,7 @@ def _measure(
 ) -> RateReading | None:
     if policy.watch.recent is None or not KINDS[policy.kind].has_base_rate:
         return None
-    source = Locator(policy, RESOLVERS).locate(policy.watch.recent, state.version)
+    source = Locator(policy).locate(policy.watch.recent, state.version)
     recent, (data, _) = pull_recent(policy, source), champion()
     fitted_on = data.calibration_sample if data.calibration_rows else data.test_sample
     return read_base_rate(fitted_on(CHALLENGER).curve(), recent, policy.positive_rate)

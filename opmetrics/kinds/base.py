@@ -14,6 +14,7 @@ from opmetrics.decision.row_costs import RowCosts
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
 from opmetrics.kinds.drafting import Draft
 from opmetrics.kinds.skill import Skill
+from opmetrics.kinds.thresholds.limits import LimitCheck
 from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
@@ -25,7 +26,6 @@ from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
-from opmetrics.thresholds.limits import LimitCheck
 
 
 @dataclass(frozen=True)

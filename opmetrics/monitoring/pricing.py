@@ -97,7 +97,7 @@ def _price_table(
     """The periods of the entries that share one table, and warnings about it."""
     periods, warnings, production = list[Period](), list[str](), None
     for promise in promises:
-        priced = Locator(promise.pricing(locator.policy), locator.resolvers)
+        priced = Locator(promise.pricing(locator.policy))
         numbers = columns_read_by(promise.decision)
         if production is None or not production.serves(priced.policy, numbers):
             production = read_production(priced, recent, version, numbers)

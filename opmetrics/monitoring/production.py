@@ -78,7 +78,7 @@ def read_production(
         InputError: It is wrong, or its times are not dates.
     """
     read_as = _read_as(locator.policy, numbers)
-    locator = Locator(as_in_production(locator.policy), locator.resolvers)
+    locator = Locator(as_in_production(locator.policy))
     source, layout = locator.locate(recent, version), layout_of(locator.policy)
     try:
         pulled = _pull(source, layout, locator, numbers)

@@ -54,7 +54,7 @@ def read_recent(source: Source, locator: Locator) -> Recent:
     policy, name = as_in_production(locator.policy), "the recent predictions"
     if policy.labels is not None and not _has_ids(source, policy, name):
         policy = _with_own_labels(policy)
-    layout, locator = layout_of(policy), Locator(policy, locator.resolvers)
+    layout, locator = layout_of(policy), Locator(policy)
     pulled = pull({None: source}, layout, locator, name=name, labels_optional=True)
     needed = {"score", "label", "weight", CHANCE} | ({"id"} if policy.labels else set())
     columns = [

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from opmetrics.errors import suggestion
-from opmetrics.names import fold
-from opmetrics.policy.actions import ActionCosts, find_name
+from opmetrics.names import find_name, fold
+from opmetrics.policy.actions import ActionCosts
 from opmetrics.policy.keys import PolicyKeys
 from opmetrics.policy.quantities import Rate
 

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from opmetrics.names import label_key
+from opmetrics.names import find_name, label_key
 from opmetrics.policy.quantities import NUMBER_OR_TEXT, WRITTEN, Budget, Fraction, parse_amount
 from opmetrics.policy.section import Name
 
@@ -113,12 +113,6 @@ class ActionCosts(RootModel[Annotated[dict[Key, _CostOfAction], DISTINCT]]):
                 change = dict(zip(classes, row, strict=True)) | cells
             costs[action] = change
         return costs
-
-
-def find_name(name: object, among: Sequence[str]) -> str | None:
-    """The spelling that a class or an action has among some names."""
-    key = label_key(name)
-    return next((each for each in among if label_key(each) == key), None)
 
 
 def in_order(by_class: Mapping[str, float], classes: Sequence[str]) -> tuple[float, ...]:

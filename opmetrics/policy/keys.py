@@ -17,15 +17,8 @@ from pydantic import (
 from opmetrics.decision.decision import KindName
 from opmetrics.metrics.calibration.calibrator import Method, ScoreType
 from opmetrics.metrics.costs import Costs
-from opmetrics.names import fold
-from opmetrics.policy.actions import (
-    ActionCosts,
-    Capacities,
-    ClassShares,
-    find_name,
-    in_order,
-    one_or_each,
-)
+from opmetrics.names import find_name, fold
+from opmetrics.policy.actions import ActionCosts, Capacities, ClassShares, in_order, one_or_each
 from opmetrics.policy.events import EventOptions
 from opmetrics.policy.labelling import Labelling
 from opmetrics.policy.quantities import Duration, Fraction, Frequency

@@ -15,9 +15,14 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 
+from opmetrics.clients.mlflow_connection import (
+    REQUEST_SECONDS,
+    Connection,
+    DeniedError,
+    RaceLostError,
+    RefusedError,
+)
 from opmetrics.errors import InputError
-from opmetrics.registry.client.failures import DeniedError, RefusedError
-from opmetrics.registry.connection import REQUEST_SECONDS, Connection, RaceLostError
 
 LEASE_SECONDS = 3 * REQUEST_SECONDS
 

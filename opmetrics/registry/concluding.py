@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from mlflow.entities import Metric, RunTag
 
+from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.clients.mlflow_search import find_version
 from opmetrics.registry import runs
-from opmetrics.registry.client.finding import find_version
-from opmetrics.registry.connection import Connection
 from opmetrics.registry.pages import run_notes, version_notes
 from opmetrics.registry.records import Record
 from opmetrics.registry.storage.reader import RecordReader

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from opmetrics.clients.mlflow_search import find_version
 from opmetrics.decision.decision import Decision, is_graded
-from opmetrics.registry.client.finding import find_version
 from opmetrics.registry.live import Live
 from opmetrics.registry.records import Record
 from opmetrics.registry.storage.ancestry import features_of, origin_of, was_scored_without_record

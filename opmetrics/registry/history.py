@@ -1,9 +1,9 @@
 """The history of what went live, when and why, and rolling back to an earlier entry."""
 
+from opmetrics.clients.mlflow_search import find_version
 from opmetrics.errors import InputError, redact
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
-from opmetrics.registry.client.finding import find_version
 from opmetrics.registry.live import Live, State, until_committed
 from opmetrics.registry.records import Record
 from opmetrics.registry.storage.ancestry import numbered

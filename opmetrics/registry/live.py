@@ -15,14 +15,13 @@ from typing import Any, TypeVar
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
+from opmetrics.clients.mlflow_connection import Connection, DeniedError, RaceLostError
+from opmetrics.clients.mlflow_search import find_model
 from opmetrics.errors import InputError, ServiceError
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.claims import Claim
-from opmetrics.registry.client.failures import DeniedError
-from opmetrics.registry.client.finding import find_model
 from opmetrics.registry.concluding import conclude
-from opmetrics.registry.connection import Connection, RaceLostError
 from opmetrics.registry.records import Record
 from opmetrics.registry.storage import tags
 from opmetrics.registry.storage.ancestry import summarised

@@ -10,11 +10,11 @@ from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.registry.derivation import Derivation
 from opmetrics.registry.live import Live
-from opmetrics.registry.models.inputs import NEVER_INPUTS
-from opmetrics.registry.models.outputs import Output
-from opmetrics.registry.models.registered import VersionScorer
+from opmetrics.registry.model_versions import VersionScorer
 from opmetrics.registry.records import Record
 from opmetrics.registry.serving import find_record
+from opmetrics.serving.inputs import NEVER_INPUTS
+from opmetrics.serving.outputs import Output
 
 
 def load_model(uri: str) -> "LiveModel":

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Self
 
-from opmetrics.gate.safeguards.identity import ScoreSample
+from opmetrics.clients.mlflow_search import find_version
 from opmetrics.policy import Policy
-from opmetrics.registry.client.finding import find_version
 from opmetrics.registry.live import Live
 from opmetrics.registry.records import digest, hashed_policy
 from opmetrics.registry.runs import find_runs
+from opmetrics.verdict.safeguards.identity import ScoreSample
 
 MOST_LOOKS = 12
 

@@ -13,7 +13,6 @@ from typing import Any, Literal
 from pydantic import Field
 
 from opmetrics.decision.decision import Decision
-from opmetrics.gate.safeguards.identity import ScoreSample
 from opmetrics.policy import Policy
 from opmetrics.policy.labelling import Labelling
 from opmetrics.policy.safeguards import Safeguards
@@ -21,6 +20,7 @@ from opmetrics.registry.inputs import Inputs
 from opmetrics.results.result import Basis, Finding
 from opmetrics.stored import Stored
 from opmetrics.uris import public_values
+from opmetrics.verdict.safeguards.identity import ScoreSample
 
 Change = Literal["promoted", "overridden", "rethresholded", "adopted", "rolled_back"]
 

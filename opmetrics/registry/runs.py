@@ -10,11 +10,10 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.entities import Run as LoggedRun
 
+from opmetrics.clients.mlflow_connection import Connection, RefusedError
+from opmetrics.clients.mlflow_search import experiment_name, find_experiment, find_run
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
-from opmetrics.registry.client.failures import RefusedError
-from opmetrics.registry.client.finding import experiment_name, find_experiment, find_run
-from opmetrics.registry.connection import Connection
 from opmetrics.registry.pages import run_notes
 from opmetrics.registry.pages.attachments import link_inputs, log_chart
 from opmetrics.registry.pages.links import linked

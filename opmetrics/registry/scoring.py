@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 from opmetrics.errors import InputError
-from opmetrics.kinds.lookup import layout_of
-from opmetrics.loading import Resolvers
+from opmetrics.kinds.lookup import KINDS, layout_of
 from opmetrics.names import fold
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.registry.derivation import Derivation
 from opmetrics.registry.live import Live
-from opmetrics.registry.models.inputs import ModelInputs
-from opmetrics.registry.models.outputs import Output
-from opmetrics.registry.models.registered import VersionScorer
+from opmetrics.registry.model_versions import VersionScorer
+from opmetrics.serving.inputs import ModelInputs
+from opmetrics.serving.outputs import Output
 from opmetrics.tables.io.locating import Locator, templates
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.parsing.cells import Cells
@@ -33,7 +32,6 @@ _MISSING = {
 
 
 def score_versions(
-    resolvers: Resolvers,
     policy: Policy,
     versions: Mapping[str, int],
     batch: str | None,
@@ -44,12 +42,12 @@ def score_versions(
         raise InputError(
             f"{policy.name}: features must be the same for every model. Remove the version."
         )
-    locator = Locator(policy, resolvers)
+    locator = Locator(policy)
     sources = locator.predictions(next(iter(versions.values())), batch)
     pulled = pull(
         sources, layout_of(policy), locator, name="the features", numbers=numbers, every_column=True
     )
-    live, output = Live.of(policy), Output.of(policy)
+    live, output = Live.of(policy), wanted_output(policy)
 
     def scorer(version: int) -> VersionScorer:
         derivation = partial(Derivation.of_version, live, version)
@@ -129,3 +127,10 @@ def _feature(raw_tables: Sequence[RawTable], name: str, inputs: ModelInputs) -> 
     if cells.problems:
         raise InputError(*cells.problems)
     return typed.set_axis(column.index[~missing]).reindex(column.index)
+
+
+def wanted_output(policy: Policy) -> Output:
+    """What the policy needs a model to give."""
+    is_number = KINDS[policy.kind].predicts_numbers
+    column, classes = policy.columns.score, policy.columns.scores or {}
+    return Output(is_number, policy.score_type, column, policy.positive_label, classes=classes)

@@ -78,8 +78,8 @@ def _at_alias(model: str, alias: str) -> "tuple[Live, Record]":
 
 
 def _of_version(model: str, version: int) -> "tuple[Live, Record]":
-    from opmetrics.registry.client.finding import find_version
-    from opmetrics.registry.connection import Connection
+    from opmetrics.clients.mlflow_connection import Connection
+    from opmetrics.clients.mlflow_search import find_version
     from opmetrics.registry.live import Live
     from opmetrics.registry.storage.tags import RECORD_TAG
 
@@ -104,8 +104,8 @@ def renamed_uri(source: str) -> str | None:
     """The alias's URI under its model's new name, if no model has the old name and one had it."""
     from mlflow import MlflowClient
 
-    from opmetrics.registry.client.finding import find_model, pages
-    from opmetrics.registry.connection import Connection
+    from opmetrics.clients.mlflow_connection import Connection
+    from opmetrics.clients.mlflow_search import find_model, pages
     from opmetrics.registry.live import Live
     from opmetrics.registry.storage.tags import HEAD_TAG
 

@@ -1,8 +1,6 @@
 """What the records know of the versions' tables, and of the inputs that were confirmed."""
 
 from opmetrics.errors import InputError
-from opmetrics.gate.context import RegistryContext
-from opmetrics.gate.safeguards.identity import KnownRows, ScoreSample
 from opmetrics.policy import Policy
 from opmetrics.registry.derivation import Derivation
 from opmetrics.registry.inputs import Inputs
@@ -11,6 +9,8 @@ from opmetrics.registry.storage.ancestry import confirmed_by
 from opmetrics.registry.storage.entry import SHORT_HASH
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.io.locating import has_table_per_version
+from opmetrics.verdict.context import RegistryContext
+from opmetrics.verdict.safeguards.identity import KnownRows, ScoreSample
 
 RECORDS_READ = 10
 """How far back the samples of the tables on record are known."""

@@ -7,9 +7,9 @@ from functools import partial
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
+from opmetrics.clients.mlflow_connection import NoEndpointError, RefusedError
+from opmetrics.clients.mlflow_search import find_model, find_version, versions_of
 from opmetrics.errors import InputError
-from opmetrics.registry.client.failures import NoEndpointError, RefusedError
-from opmetrics.registry.client.finding import find_model, find_version, versions_of
 from opmetrics.registry.live import HOW_TO_ADOPT, Live, State
 from opmetrics.registry.runs import experiment_of, has_committed_run
 from opmetrics.registry.storage.tags import RECORD_TAG

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from opmetrics.gate.safeguards.identity import ScoreSample
+from opmetrics.operations.steps import step
 from opmetrics.policy import Policy
 from opmetrics.registry import runs
 from opmetrics.registry.inputs import Inputs
@@ -10,16 +10,16 @@ from opmetrics.registry.live import Live, State
 from opmetrics.registry.pages.version_notes import describe_refused
 from opmetrics.registry.records import Change, Record
 from opmetrics.results.result import Result
-from opmetrics.tasks.stage import stage
+from opmetrics.verdict.safeguards.identity import ScoreSample
 
 
-@stage
+@step
 def resolve_alias(live: Live) -> tuple[State, bool]:
     """What is live, and whether an interrupted change had to be finished first."""
     return live.settle()
 
 
-@stage
+@step
 def log_dry_run(live: Live, policy: Policy, result: Result) -> Result:
     result = result.model_copy(update={"dry_run": True})
     logged = runs.log_result(live.connection, result, policy, runs.run_name(result, "(dry run)"))
@@ -27,7 +27,7 @@ def log_dry_run(live: Live, policy: Policy, result: Result) -> Result:
     return logged
 
 
-@stage
+@step
 def log_refusal(live: Live, policy: Policy, result: Result, tags: Mapping[str, str]) -> Result:
     """Log a refusal of a version or of a new threshold, with tags by which schedules know it."""
     of_version = not result.is_rethreshold
@@ -40,7 +40,7 @@ def log_refusal(live: Live, policy: Policy, result: Result, tags: Mapping[str, s
     return logged
 
 
-@stage
+@step
 def log_pending(live: Live, policy: Policy, result: Result) -> Result:
     return runs.log_result(live.connection, result, policy, runs.run_name(result, "(pending)"))
 

@@ -6,9 +6,8 @@ import pytest
 
 from opmetrics import InputError, Policy, flows
 from opmetrics.flows.schedules import deployments
-from opmetrics.registry.adoption import adopt
+from opmetrics.operations.adopt import adopt
 from opmetrics.registry.records import recorded_at
-from opmetrics.resolvers import RESOLVERS
 from tests.release import store
 from tests.support.data import simulated
 from tests.support.projects import purge
@@ -52,7 +51,7 @@ def series(project, run, key):
 
 def test_each_entry_is_held_to_its_own_promise_at_its_own_prices(line):
     with in_month(1):
-        adopt(Policy.load(line.path), RESOLVERS, threshold=0.5, version=1)
+        adopt(Policy.load(line.path), threshold=0.5, version=1)
     with in_month(2):
         line.rethreshold()
     line.price_miss(39)

@@ -8,7 +8,6 @@ from sklearn.svm import LinearSVC
 
 from opmetrics import InputError, Policy, evaluate
 from opmetrics.registry.scoring import score_versions
-from opmetrics.resolvers import RESOLVERS
 from tests.support.data import fixed, simulated
 from tests.support.reading import problems
 
@@ -39,7 +38,7 @@ def register(project, model, columns=None):
 
 
 def scores(project, version):
-    pulled = score_versions(RESOLVERS, Policy.load(project.path), {"model": version}, None)["model"]
+    pulled = score_versions(Policy.load(project.path), {"model": version}, None)["model"]
     return pulled.raw_tables[0].frame["score"].to_numpy(), pulled.warnings
 
 

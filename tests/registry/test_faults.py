@@ -9,7 +9,7 @@ import pytest
 from prefect import get_client
 
 from opmetrics import InputError, ServiceError, flows, load_decision
-from opmetrics.registry import connection
+from opmetrics.clients import mlflow_connection
 from tests.support.data import simulated
 from tests.support.projects import COPIES, rewrite_record
 from tests.support.proxy import proxy
@@ -145,7 +145,7 @@ def test_losing_mlflow_is_never_read_as_no_champion(
     with proxy(mlflow_server, failing) as url, monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", url)
         patch.setenv("OPMETRICS_CLAIM_SECONDS", "6")
-        patch.setattr(connection, "PATIENCE_SECONDS", 1)
+        patch.setattr(mlflow_connection, "PATIENCE_SECONDS", 1)
         with pytest.raises(ServiceError, match=f"MLflow at {url} failed"):
             project.gate(2, first=True)
     assert project.live == (1, 0.1)
@@ -168,7 +168,7 @@ def test_an_unreachable_database_is_named_without_its_password(postgres, monkeyp
     monkeypatch.setenv(
         "MLFLOW_TRACKING_URI", f"postgresql+psycopg://me:hunter2@127.0.0.1:{free_port()}/x"
     )
-    monkeypatch.setattr(connection, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(mlflow_connection, "PATIENCE_SECONDS", 1)
     with pytest.raises(ServiceError, match=r"MLflow at postgresql\+psycopg://me:\*\*\*@"):
         load_decision("models:/m@champion")
 

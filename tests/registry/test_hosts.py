@@ -16,9 +16,9 @@ from mlflow.environment_variables import (
 from mlflow.server.auth.client import AuthServiceClient
 
 from opmetrics import InputError, ServiceError, flows, history, log_serving_model
-from opmetrics.registry import connection
+from opmetrics.clients import mlflow_connection
+from opmetrics.clients.mlflow_connection import Connection
 from opmetrics.registry.claims import Claim
-from opmetrics.registry.connection import Connection
 from opmetrics.registry.versions import STAND_IN_TAG
 from tests.support.projects import forget_artifact_stores, project_on, purge
 from tests.support.proxy import counting, proxy
@@ -181,7 +181,7 @@ def test_the_users_timeout_holds_and_downloads_keep_mlflows_own(monkeypatch):
         mlflows = Connection("http://127.0.0.1")  # no request is made
         return method(mlflows, lambda client: MLFLOW_HTTP_REQUEST_TIMEOUT.get())
 
-    assert timeout_of(Connection.call) == connection.REQUEST_SECONDS
+    assert timeout_of(Connection.call) == mlflow_connection.REQUEST_SECONDS
     assert timeout_of(Connection.download) == MLFLOW_HTTP_REQUEST_TIMEOUT.default
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "600")
     assert timeout_of(Connection.call) == timeout_of(Connection.download) == 600
@@ -195,7 +195,7 @@ def test_a_slow_download_and_a_slow_answer_arrive_within_the_users_timeout(
     def slow(is_write, path, forward):
         if path.endswith("/record.json") or "registered-models/get" in path:
             delayed.append(path)
-            time.sleep(connection.REQUEST_SECONDS + 1)
+            time.sleep(mlflow_connection.REQUEST_SECONDS + 1)
         return forward()
 
     with proxy(mlflow_server, slow) as url, ThreadPoolExecutor() as pool:

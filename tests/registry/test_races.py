@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from opmetrics.clients.mlflow_connection import Connection, RaceLostError
 from opmetrics.registry.claims import Claim
-from opmetrics.registry.connection import Connection, RaceLostError
 from tests.support.projects import COPIES
 from tests.support.servers import BIN
 from tests.support.writers import writer

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from opmetrics import ServiceError, history, load_decision
+from opmetrics.clients import mlflow_connection
 from opmetrics.decision.decision import with_rule
 from opmetrics.decision.rules import SegmentRule
 from opmetrics.decision.segments import Segments
-from opmetrics.registry import connection, runs
+from opmetrics.registry import runs
 from opmetrics.registry.live import Live
 from opmetrics.registry.storage import tags
 from opmetrics.registry.storage.entry import Entry
@@ -127,7 +128,7 @@ def test_an_outage_of_the_artifact_store_is_no_gap(served_flowless, mlflow_serve
 
     with proxy(mlflow_server, failing) as url:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
-        monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0)
+        monkeypatch.setattr(mlflow_connection, "PATIENCE_SECONDS", 0)
         forget_artifact_stores(monkeypatch)
         with pytest.raises(ServiceError, match=f"Cannot read the record {first.id}"):
             project.history()

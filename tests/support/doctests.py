@@ -7,11 +7,11 @@ import pytest
 from tests.support.data import ROOT
 
 WITH_MLFLOW = tuple(f"opmetrics.api.{name}" for name in ("adopt", "history", "rollback"))
-IN_A_FOLDER = ("opmetrics.flows.", "opmetrics.tasks.", *WITH_MLFLOW)
+IN_A_FOLDER = ("opmetrics.flows.", "opmetrics.tasks.", "opmetrics.operations.", *WITH_MLFLOW)
 WITH_SERVERS = (
     "opmetrics.flows.",
     "opmetrics.tasks.stages.log_result",
-    "opmetrics.tasks.stages.score_features",
+    "opmetrics.operations.loading.score_features",
 )
 WITH_A_LIVE_MODEL = tuple(
     f"opmetrics.registry.{module}." for module in ("live_model", "pyfunc", "serving")

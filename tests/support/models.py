@@ -52,20 +52,18 @@ def register(project, model, example=None):
 
 def scored(project, version):
     """The scores that the gate gives a version."""
-    from opmetrics.api import RESOLVERS
     from opmetrics.registry.scoring import score_versions
 
-    pulled = score_versions(RESOLVERS, Policy.load(project.path), {"model": version}, None)["model"]
+    pulled = score_versions(Policy.load(project.path), {"model": version}, None)["model"]
     return pulled.raw_tables[0].frame["score"].to_numpy()
 
 
 def adopt(project, version, threshold=None):
     """Make a version live with no flow. Its decision is derived as the gate derives it."""
-    from opmetrics.api import RESOLVERS
-    from opmetrics.registry import adoption
+    from opmetrics.operations import adopt
 
     project.client.set_registered_model_alias(project.model, "champion", str(version))
-    return adoption.adopt(Policy.load(project.path), RESOLVERS, threshold)
+    return adopt.adopt(Policy.load(project.path), threshold)
 
 
 @pytest.fixture

@@ -2,16 +2,18 @@
 
 import pytest
 
-from opmetrics import InputError, Policy, loading
-from opmetrics.api import RESOLVERS
+from opmetrics import InputError, Policy
+from opmetrics.kinds.lookup import layout_of
+from opmetrics.operations import loading
+from opmetrics.tables.checks.validation import validate
 from opmetrics.tables.io.locating import Locator
 from tests.support.data import fixed
 
 
 def typed(source, **keys):
     policy = Policy.model_validate(fixed(0.5, **keys))
-    pulled = loading.pull(RESOLVERS, policy, source, name="t")
-    return loading.validate(policy, pulled, expectations=False)
+    pulled = loading.pull_predictions(policy, source, with_champion=False, name="t")
+    return validate(pulled, layout_of(policy), expectations=False)
 
 
 def problems(source, **keys):
@@ -23,5 +25,7 @@ def problems(source, **keys):
 def located(predictions, version=7, batch=None, **keys):
     """As `typed`, for a location in the policy."""
     policy = Policy.model_validate(fixed(0.5, predictions=predictions, **keys))
-    pulled = loading.pull(RESOLVERS, policy, Locator(policy, RESOLVERS).predictions(version, batch))
-    return loading.validate(policy, pulled, expectations=False)
+    pulled = loading.pull_predictions(
+        policy, Locator(policy).predictions(version, batch), with_champion=False
+    )
+    return validate(pulled, layout_of(policy), expectations=False)

@@ -16,14 +16,14 @@ from opmetrics.kinds.actions.sampling import class_sizes, deployed_weighting
 from opmetrics.kinds.base import FittedDecision
 from opmetrics.kinds.classification.limits import alarm_intervals, with_blocks_for_alarms
 from opmetrics.kinds.classification.search import alarm_exposure
+from opmetrics.kinds.thresholds.limits import Limit, LimitCheck, ceiling_of, check_limit
+from opmetrics.kinds.thresholds.search import Evidence, LimitSearch, UnitEvidence
 from opmetrics.metrics.arrays import Floats
+from opmetrics.names import find_name
 from opmetrics.policy import Policy
-from opmetrics.policy.actions import find_name
 from opmetrics.results.result import Check
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
-from opmetrics.thresholds.limits import Limit, LimitCheck, ceiling_of, check_limit
-from opmetrics.thresholds.search import Evidence, LimitSearch, UnitEvidence
 
 _IS_TAKEN = Decision(rule="fixed", decision_rule=ThresholdRule(threshold=0.5))
 _BEYOND_A_TIE = 1e-9  # of the largest cost, as is the next

@@ -9,8 +9,8 @@ import yaml
 
 from opmetrics.errors import InputError
 from opmetrics.kinds.drafting import Draft
-from opmetrics.names import fold
-from opmetrics.policy.actions import MAX_CLASSES, find_name
+from opmetrics.names import find_name, fold
+from opmetrics.policy.actions import MAX_CLASSES
 from opmetrics.policy.draft import Example, OnOneLine
 
 

@@ -20,18 +20,18 @@ from opmetrics.kinds.alarms.description import describe_calibration
 from opmetrics.kinds.base import FittedDecision, InputChange, Kind, Losses, PricedPart, Words
 from opmetrics.kinds.disagreements import Disagreements, row_disagreements
 from opmetrics.kinds.skill import Skill
+from opmetrics.kinds.thresholds.limits import LimitCheck
 from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
+from opmetrics.names import find_name
 from opmetrics.policy import Policy
-from opmetrics.policy.actions import find_name
 from opmetrics.results.phrases import price_text
 from opmetrics.results.report_data import Disagreement
 from opmetrics.results.result import ActionTable, Alternative, Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
-from opmetrics.thresholds.limits import LimitCheck
 
 _MOST_PRICES_SAID = 20
 

@@ -11,8 +11,8 @@ from opmetrics.decision.rules import ActionRule, RuleInputs
 from opmetrics.errors import InputError
 from opmetrics.kinds.actions.sampling import deployed_weighting
 from opmetrics.metrics.arrays import Floats, Ints, ratio
+from opmetrics.names import find_name
 from opmetrics.policy import Policy
-from opmetrics.policy.actions import find_name
 from opmetrics.policy.quantities import DAY
 from opmetrics.results.catalog import cost_metrics
 from opmetrics.results.result import Metrics

@@ -7,6 +7,7 @@ from opmetrics.decision.decision import Decision, with_threshold
 from opmetrics.decision.persistence import AT_ONCE
 from opmetrics.kinds.alarms.segments.judging import calibrated_curve, unseen_segments
 from opmetrics.kinds.base import FittedDecision, Kind
+from opmetrics.kinds.thresholds.limits import breaches
 from opmetrics.metrics.arrays import ratio
 from opmetrics.metrics.calibration.calibrator import Calibrator
 from opmetrics.metrics.calibration.reliability import Reliability, reliability
@@ -20,7 +21,6 @@ from opmetrics.results.result import (
     ModelResult,
 )
 from opmetrics.tables.partitions import Sample
-from opmetrics.thresholds.limits import breaches
 
 Measure = Callable[[Decision], Metrics]
 """Gives a decision's metrics on the test rows."""

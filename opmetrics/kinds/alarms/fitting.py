@@ -10,6 +10,8 @@ from opmetrics.decision.persistence import AT_ONCE, Persistence
 from opmetrics.decision.rules import NeverRule, RowCostRule, StoredCosts
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import FittedDecision
+from opmetrics.kinds.thresholds.cascade import Choice, choose_cascade
+from opmetrics.kinds.thresholds.search import UnreachableError
 from opmetrics.metrics.calibration.calibrator import LOWEST, Calibrator
 from opmetrics.metrics.calibration.fitting import calibrate
 from opmetrics.metrics.curve import Curve
@@ -17,8 +19,6 @@ from opmetrics.metrics.episodes import Paging
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
-from opmetrics.thresholds.cascade import Choice, choose_cascade
-from opmetrics.thresholds.search import UnreachableError
 
 
 class SearchThreshold(Protocol):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from opmetrics.kinds.classification.search import alarmed_error_costs
+from opmetrics.kinds.thresholds.limits import limits_of
 from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.metrics.calibration.calibrator import Calibrator
 from opmetrics.metrics.counts import class_weights
@@ -11,7 +12,6 @@ from opmetrics.metrics.ranked import Ranked
 from opmetrics.policy import Policy
 from opmetrics.results.report_data import NetBenefit
 from opmetrics.tables.partitions import Sample
-from opmetrics.thresholds.limits import limits_of
 
 _PROBABILITIES = np.array([1, 2, 5, 10, 20, 30, 50, 70, 100, 150, *range(200, 1000, 100)]) / 1000
 

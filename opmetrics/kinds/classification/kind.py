@@ -30,6 +30,8 @@ from opmetrics.kinds.classification.limits import check_limits, with_blocks_for_
 from opmetrics.kinds.classification.search import search_threshold
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
 from opmetrics.kinds.skill import Skill, ranking_skill
+from opmetrics.kinds.thresholds.cascade import Choice
+from opmetrics.kinds.thresholds.limits import LimitCheck, limits_of
 from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
@@ -41,8 +43,6 @@ from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
-from opmetrics.thresholds.cascade import Choice
-from opmetrics.thresholds.limits import LimitCheck, limits_of
 
 _NEED_NO_LABELS = ("alerts_per_day", "escalated_share")
 

@@ -8,13 +8,13 @@ import numpy as np
 from opmetrics.decision.decision import Decision
 from opmetrics.kinds.alarms.confusion import reached
 from opmetrics.kinds.classification.search import alarm_exposure
+from opmetrics.kinds.thresholds.limits import Limit, LimitCheck, check_limit, limits_of
 from opmetrics.metrics.intervals import AlarmCounts, Interval, unit_interval
 from opmetrics.metrics.unit_losses import UnitLosses
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.time_blocks import candidate_blocks, persists
-from opmetrics.thresholds.limits import Limit, LimitCheck, check_limit, limits_of
 
 
 def check_limits(test: Sample, decision: Decision, policy: Policy) -> list[LimitCheck]:

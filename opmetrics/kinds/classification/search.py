@@ -9,15 +9,15 @@ import numpy as np
 from opmetrics.decision.decision import Decision, with_rule, with_threshold
 from opmetrics.decision.rules import RowCostRule
 from opmetrics.kinds.alarms.confusion import error_costs, rule_inputs
+from opmetrics.kinds.thresholds.cascade import NOT_ESCALATED, Choice
+from opmetrics.kinds.thresholds.limits import Limit
+from opmetrics.kinds.thresholds.search import Evidence, LimitSearch, UnitEvidence
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.unit_losses import Exposure
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
-from opmetrics.thresholds.cascade import NOT_ESCALATED, Choice
-from opmetrics.thresholds.limits import Limit
-from opmetrics.thresholds.search import Evidence, LimitSearch, UnitEvidence
 
 
 def search_threshold(

@@ -35,6 +35,8 @@ from opmetrics.kinds.events.settings import EventSettings, with_time_blocks
 from opmetrics.kinds.events.skill import event_skill
 from opmetrics.kinds.events.statistics import EntityStatistics
 from opmetrics.kinds.skill import Skill
+from opmetrics.kinds.thresholds.cascade import Choice
+from opmetrics.kinds.thresholds.limits import LimitCheck
 from opmetrics.metrics.arrays import Ints, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
@@ -45,8 +47,6 @@ from opmetrics.results.report_data import Curves
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
-from opmetrics.thresholds.cascade import Choice
-from opmetrics.thresholds.limits import LimitCheck
 
 _LEADS_KEPT = 101
 _ROW_METRICS = {"tp", "fp", "fn", "alerts_per_day", "false_alarms_per_day", "deployed_precision"}

@@ -7,6 +7,7 @@ from opmetrics.errors import InputError
 from opmetrics.kinds.events.counting import Coverage, UnitCounts
 from opmetrics.kinds.events.episodes import EpisodeCounter
 from opmetrics.kinds.events.settings import EventSettings
+from opmetrics.kinds.thresholds.limits import Limit, LimitCheck, check_limit, floors_of
 from opmetrics.metrics.bound import estimate_mean
 from opmetrics.metrics.intervals import Interval, bounded, unit_interval
 from opmetrics.policy import Policy
@@ -14,7 +15,6 @@ from opmetrics.policy.quantities import Rate
 from opmetrics.results.phrases import number
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
-from opmetrics.thresholds.limits import Limit, LimitCheck, check_limit, floors_of
 
 
 def event_limits(

@@ -19,15 +19,15 @@ from opmetrics.kinds.events.counting import Coverage, EpisodeCounts
 from opmetrics.kinds.events.episodes import EpisodeCounter
 from opmetrics.kinds.events.limits import event_interval
 from opmetrics.kinds.events.settings import EventSettings
+from opmetrics.kinds.thresholds.cascade import NOT_ESCALATED, Choice
+from opmetrics.kinds.thresholds.grid_search import cheapest
+from opmetrics.kinds.thresholds.limits import Limit
+from opmetrics.kinds.thresholds.search import UnreachableError
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.episodes import range_maxima
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
-from opmetrics.thresholds.cascade import NOT_ESCALATED, Choice
-from opmetrics.thresholds.grid_search import cheapest
-from opmetrics.thresholds.limits import Limit
-from opmetrics.thresholds.search import UnreachableError
 
 RULES = [Persistence(k, n) for k, n in ((1, 1), (2, 2), (2, 3), (3, 3), (3, 5), (5, 5), (6, 10))]
 """What `persistence: auto` chooses from. Of equal costs, the first."""

@@ -10,10 +10,10 @@ from functools import partial
 from mlflow import MlflowClient
 from mlflow.entities import Metric
 
+from opmetrics.clients.mlflow_connection import Connection
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.registry import runs
-from opmetrics.registry.connection import Connection
 from opmetrics.registry.pages.links import linked
 from opmetrics.registry.records import digest
 from opmetrics.report.timeline import timeline_html

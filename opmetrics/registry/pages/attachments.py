@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput
 
-from opmetrics.registry.client.finding import find_version
-from opmetrics.registry.connection import Connection
+from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.clients.mlflow_search import find_version
 from opmetrics.report.chart import to_png
 from opmetrics.report.charts import own_chart
 from opmetrics.results.result import Result, TableSummary

@@ -5,8 +5,8 @@ A block stands between two HTML comments, which MLflow does not show. The rest i
 
 import re
 
-from opmetrics.registry.client.finding import find_version
-from opmetrics.registry.connection import Connection
+from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.clients.mlflow_search import find_version
 from opmetrics.registry.pages.links import linked, report_page, run_page
 from opmetrics.registry.pages.run_notes import signed
 from opmetrics.registry.records import Record

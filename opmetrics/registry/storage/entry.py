@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
-from opmetrics.gate.safeguards.identity import ScoreSample
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.records import Record
 from opmetrics.stored import Data, Stored
+from opmetrics.verdict.safeguards.identity import ScoreSample
 
 SHORT_HASH = 20
 

@@ -14,9 +14,9 @@ from itertools import islice
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
 
+from opmetrics.clients import mlflow_search
+from opmetrics.clients.mlflow_connection import Connection
 from opmetrics.errors import ServiceError
-from opmetrics.registry.client import finding
-from opmetrics.registry.connection import Connection
 from opmetrics.registry.records import Record
 from opmetrics.registry.storage.entry import Entry, Summary
 from opmetrics.registry.storage.tags import IS_COMMITTED, RECORD_TAG, ROOT_TAG, Copy, copies
@@ -56,7 +56,7 @@ class RecordReader:
     def run(self, record_id: str) -> Run | None:
         """A record's run, or None if it was purged."""
         if record_id not in self._runs:
-            self._runs[record_id] = finding.find_run(self.connection, self.model, record_id)
+            self._runs[record_id] = mlflow_search.find_run(self.connection, self.model, record_id)
         return self._runs[record_id]
 
     def text(self, record_id: str, name: str) -> str | None:
@@ -108,7 +108,7 @@ class RecordReader:
     def _last_of_versions(self) -> list[str]:
         """The ids of the records that the versions point to. Their copies are noted on the way."""
         pointed = []
-        for version in finding.versions_of(self.connection, self.model):
+        for version in mlflow_search.versions_of(self.connection, self.model):
             self.note(version.tags)
             pointed.append(version.tags.get(RECORD_TAG + self.alias))
         return list(filter(None, pointed))
@@ -120,7 +120,9 @@ class RecordReader:
             self._search(summary.names, f"tags.`{ROOT_TAG}` = '{summary.root}'", limit)
 
     def _search(self, names: Iterable[str], query: str, limit: int | None = None) -> list[Run]:
-        experiments = filter(None, (finding.find_experiment(self.connection, n) for n in names))
+        experiments = filter(
+            None, (mlflow_search.find_experiment(self.connection, n) for n in names)
+        )
         if not (ids := [each.experiment_id for each in experiments]):
             return []
         search = partial(
@@ -128,15 +130,15 @@ class RecordReader:
             experiment_ids=ids,
             filter_string=query,
             run_view_type=ViewType.ALL,
-            max_results=limit or finding.PAGE,
+            max_results=limit or mlflow_search.PAGE,
         )
-        found = list(islice(finding.pages(self.connection, search), limit))
+        found = list(islice(mlflow_search.pages(self.connection, search), limit))
         self._runs |= {run.info.run_id: run for run in found}
         return found
 
     def _before_gap(self, later: Record | None, summary: Summary | None) -> Entry | None:
         """The newest record of this history that is older than `later`, whose parent is lost."""
-        if (model := finding.find_model(self.connection, self.model)) is None:
+        if (model := mlflow_search.find_model(self.connection, self.model)) is None:
             return None
         name = self.model if later is None else later.model
         committed = [

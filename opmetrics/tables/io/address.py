@@ -1,23 +1,14 @@
 """All that it takes to read one table."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opmetrics.errors import InputError
 from opmetrics.policy.sources import Reading
 from opmetrics.uris import is_database_scheme, public_uri
-
-
-@dataclass(frozen=True)
-class AddressResolvers:
-    """The functions that need Prefect or MLflow, which a higher layer hands down."""
-
-    block: Callable[["Address"], "Address"]
-    """Gives the address with the credentials that its Prefect block holds."""
-    run_artifact: Callable[["Address"], "Address"]
-    """Downloads a `runs:/` address, and gives that of the local copy."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +30,6 @@ class Address:
     """Its name in messages, if that is not its URI."""
     keeps: object = field(default=None, compare=False)
     """A temporary folder that must last as long as the address."""
-    resolvers: AddressResolvers | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:
@@ -64,9 +54,26 @@ class Address:
 
     def resolved(self) -> "Address":
         """This address with its block read and its run artifact downloaded."""
-        if not self.block and self.scheme != "runs":
-            return self
-        if self.resolvers is None:
-            raise InputError(f"{self.name}: cannot be read here. Give a path or a store's URI.")
-        address = self.resolvers.block(self) if self.block else self
-        return self.resolvers.run_artifact(address) if address.scheme == "runs" else address
+        address = self._with_block(self.block) if self.block else self
+        return address._downloaded() if address.scheme == "runs" else address
+
+    def _with_block(self, block: str) -> "Address":
+        from opmetrics.clients.prefect_blocks import read_credentials
+
+        content, place = read_credentials(block), f'The Prefect block "{block}"'
+        if isinstance(content, dict) and self.uri:
+            return replace(self, block=None, options=content)
+        if isinstance(content, dict):
+            raise InputError(f"{place} holds a store's credentials. Give the table's uri too.")
+        if self.uri:
+            raise InputError(
+                f"{place} holds a database's URI. Give a table or a query, and no uri."
+            )
+        return replace(self, block=None, uri=content, shown=block)
+
+    def _downloaded(self) -> "Address":
+        from opmetrics.clients.mlflow_artifacts import download
+
+        folder = tempfile.TemporaryDirectory(prefix="opmetrics-")
+        name, local = download(self.uri, self.model, self.version, folder.name)
+        return replace(self, uri=local, shown=name, keeps=folder)

@@ -9,7 +9,7 @@ from typing import Any
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import Location, SplitLocations, StoredTable, varies_by
-from opmetrics.tables.io.address import Address, AddressResolvers
+from opmetrics.tables.io.address import Address
 from opmetrics.tables.io.batch_order import last_batch
 from opmetrics.tables.io.batches import list_batches
 from opmetrics.tables.io.raw_table import Split
@@ -26,16 +26,15 @@ def address_of(uri: str, policy: Policy | None = None) -> Address:
 
 @dataclass(frozen=True)
 class Locator:
-    """Makes addresses that carry one policy's settings and the means to resolve them."""
+    """Makes addresses that carry one policy's settings."""
 
     policy: Policy
-    resolvers: AddressResolvers | None = None
 
     def source(self, given: Any) -> Any:
         """The address of a path or URI that a caller gave. A frame or an address stays as it is."""
         if not isinstance(given, str | os.PathLike):
             return given
-        return replace(address_of(os.fspath(given), self.policy), resolvers=self.resolvers)
+        return address_of(os.fspath(given), self.policy)
 
     def locate(
         self, location: Location, version: int | None = None, batch: str | None = None
@@ -57,7 +56,6 @@ class Locator:
             block=stored.block,
             version=version,
             batch=batch,
-            resolvers=self.resolvers,
         )
 
     def predictions(self, version: int, batch: str | None) -> dict[Split | None, Address]:

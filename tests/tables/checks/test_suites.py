@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from opmetrics import InputError, Policy, loading
-from opmetrics.api import RESOLVERS
+from opmetrics import InputError, Policy
+from opmetrics.operations import loading
 from tests.support.data import fixed, table
 
 ROWS = table(
@@ -41,7 +41,9 @@ def failures(source, expectations, name="suite.json", **document):
     document["expectations"] = expectations
     Path(name).write_text(json.dumps(document, default=lambda moment: moment.isoformat()))
     policy = Policy.model_validate(fixed(0.5, expectations=name))
-    found = loading.validate(policy, loading.pull(RESOLVERS, policy, source)).validation
+    found = loading.validate_predictions(
+        policy, loading.pull_predictions(policy, source, with_champion=False)
+    ).validation
     own = [entry for entry in found if entry["suite"] == name]
     assert len(own) == len(expectations)
     return [f"{e['arguments'].get('column')}: {e['found']}" for e in own if not e["success"]]

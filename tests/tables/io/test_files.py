@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from opmetrics import InputError, Policy, evaluate
-from opmetrics.api import RESOLVERS
 from opmetrics.tables.io.files import list_files
 from opmetrics.tables.io.locating import Locator, address_of
 from opmetrics.tables.io.memory import needed_bytes
@@ -172,8 +171,8 @@ def test_the_last_batch_is_the_last_that_the_version_has(template):
     for path in ("p/01/v7/a.csv", "p/02/v7/a.csv", "p/03/v8/a.csv"):
         write(path)
     policy = Policy.model_validate(fixed(0.5, predictions=template))
-    assert Locator(policy, RESOLVERS).choose_batch(7, None) == "02"
+    assert Locator(policy).choose_batch(7, None) == "02"
     with pytest.raises(InputError, match="version 9 has no batch"):
-        Locator(policy, RESOLVERS).choose_batch(9, None)
+        Locator(policy).choose_batch(9, None)
     with pytest.raises(InputError, match="cannot name a batch"):
-        Locator(policy, RESOLVERS).choose_batch(7, "../03")
+        Locator(policy).choose_batch(7, "../03")

@@ -4,7 +4,6 @@ import fsspec
 import pytest
 
 from opmetrics import InputError, Policy, ServiceError
-from opmetrics.api import RESOLVERS
 from opmetrics.tables.io.locating import Locator
 from tests.support.data import fixed, simulated
 from tests.support.reading import located, problems, typed
@@ -40,9 +39,9 @@ def test_files_folders_and_globs(environment, path):
 
 def test_a_batch_written_since_the_last_look_is_seen(environment, store):
     policy = Policy.model_validate(fixed(0.5, predictions="s3://preds/{batch}/v{version}"))
-    assert Locator(policy, RESOLVERS).choose_batch(7, None) == "b1"
+    assert Locator(policy).choose_batch(7, None) == "b1"
     store.pipe("preds/b2/v7/0.parquet", ROWS.to_parquet())
-    assert Locator(policy, RESOLVERS).choose_batch(7, None) == "b2"
+    assert Locator(policy).choose_batch(7, None) == "b2"
 
 
 def test_a_delta_table_and_one_of_its_partitions(environment, store, tmp_path):

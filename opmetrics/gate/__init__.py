@@ -1,1 +1,0 @@
-"""Comparing the challenger with its rivals, and giving the verdict."""

@@ -1,0 +1,185 @@
+"""Moving a threshold until the calibration rows show that it meets every limit."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from opmetrics.errors import InputError
+from opmetrics.kinds.thresholds.limits import Limit
+from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.intervals import Interval, Quantity, rows_needed, unit_interval
+from opmetrics.metrics.unit_losses import Exposure, UnitLosses
+from opmetrics.results.phrases import percent
+
+_UNIT_CANDIDATES = 256  # with entities, each threshold tried for precision costs a pass
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the calibration rows prove at any threshold, where the rows are independent."""
+
+    curve: Curve
+    base_rate: float | None
+    confidence: float | None
+
+    def interval(self, quantity: Quantity, threshold: float | Floats) -> Interval:
+        return self.curve.alarm_counts(threshold).interval(
+            quantity, self.base_rate, self.confidence
+        )
+
+    def meets(self, limit: Limit, threshold: float) -> bool:
+        return bool(limit.met(self.interval(limit.quantity, threshold)))
+
+    def assured(self, limit: Limit, thresholds: Floats) -> tuple[Floats, Floats]:
+        """The thresholds that were tried, and the value that is assured at each."""
+        return thresholds, limit.assured(self.interval(limit.quantity, thresholds))
+
+
+@dataclass(frozen=True, eq=False)
+class UnitEvidence(Evidence):
+    """`Evidence` where the rows of one entity or block of time are not independent."""
+
+    score: Floats
+    exposure: Exposure
+
+    @cached_property
+    def _no_alarms(self) -> UnitLosses:
+        return UnitLosses.of_one(self.exposure)
+
+    def interval(self, quantity: Quantity, threshold: float | Floats) -> Interval:
+        assert self.confidence is not None
+        alarmed = self.exposure.take(np.flatnonzero(self.score >= threshold))
+        alarms = UnitLosses.of_one(alarmed).size
+        by_unit = replace(self._no_alarms, challenger=alarms)
+        return unit_interval(by_unit, quantity, self.base_rate, self.confidence)
+
+    def assured(self, limit: Limit, thresholds: Floats) -> tuple[Floats, Floats]:
+        if len(thresholds) > _UNIT_CANDIDATES:
+            thresholds = thresholds[
+                np.linspace(0, len(thresholds) - 1, _UNIT_CANDIDATES, dtype=int)
+            ]
+        values = [limit.assured(self.interval(limit.quantity, t)) for t in thresholds]
+        return thresholds, np.array(values)
+
+
+class UnreachableError(Exception):
+    """No threshold meets the limits together. The message has the nearest reachable values."""
+
+
+class LimitSearch:
+    """Finds thresholds that meet the limits: a budget bounds them below, a recall floor above."""
+
+    def __init__(
+        self, evidence: Evidence, limits: Sequence[Limit], floor: float = -math.inf
+    ) -> None:
+        self.floor = floor
+        self.evidence, self.curve, self.limits = evidence, evidence.curve, limits
+        by_quantity = {limit.quantity: limit for limit in limits}
+        self.budget = by_quantity.get("alert_share")
+        self.recall = by_quantity.get("recall")
+        self.precision = by_quantity.get("precision")
+
+    @cached_property
+    def lowest(self) -> float:
+        """The lowest threshold within the budget."""
+        budget, evidence = self.budget, self.evidence
+        if budget is None:
+            return self.floor
+        if not evidence.meets(budget, math.inf):
+            raise InputError(_too_few_rows(budget, evidence))
+        return max(
+            self.floor, self._lowest_that(lambda threshold: evidence.meets(budget, threshold))
+        )
+
+    @cached_property
+    def highest(self) -> float:
+        """The highest threshold that keeps the recall floor."""
+        if (recall := self.recall) is None:
+            return math.inf
+        corners = self.curve.corners.thresholds
+        kept = bisect_left(corners, True, key=lambda t: not self.evidence.meets(recall, t))
+        if not kept:
+            best = float(recall.assured(self.evidence.interval("recall", corners[0])))
+            if math.isnan(best):
+                raise UnreachableError(f"{recall} cannot be shown on one entity. Add entities.")
+            raise UnreachableError(
+                f"{recall} cannot be shown on {len(self.curve.positives.values):,} calibration "
+                f"positives: catching them all assures {percent(best)}. Add positives, or lower "
+                "the floor or threshold.confidence."
+            )
+        return float(corners[kept - 1])
+
+    def allows(self, threshold: float) -> bool:
+        return all(self.evidence.meets(limit, threshold) for limit in self.limits)
+
+    def nearest(self, start: float) -> float:
+        """The allowed threshold that changes the fewest decisions from `start`."""
+        if self.lowest <= start <= self.highest and self.allows(start):
+            return start
+        allowed = self.candidates()
+        options = allowed[allowed <= start][-1:].tolist()
+        if len(above := allowed[allowed > start]):
+            options.append(self._first_allowed(start, float(above[0])))
+        alerts = self.curve.alarm_counts([start, *options]).alarms.sum(axis=0)
+        return float(options[np.argmin(np.abs(alerts[1:] - alerts[0]))])
+
+    def candidates(self) -> Floats:
+        """The allowed thresholds that could be the best, in ascending order."""
+        thresholds = np.append(self.curve.corners.thresholds, math.inf)
+        within: Bools = (thresholds >= self.lowest) & (thresholds <= self.highest)
+        if not within.any():
+            raise UnreachableError(self._budget_against_recall())
+        if (precision := self.precision) is None:
+            return thresholds[within]
+        tried, assured = self.evidence.assured(precision, thresholds[within])
+        if not (met := precision.admits(assured)).any():
+            others = " and ".join(str(limit) for limit in self.limits if limit is not precision)
+            best = percent(float(np.nan_to_num(assured).max()))
+            raise UnreachableError(
+                f"{precision} cannot be met{f' together with {others}' if others else ''}: the "
+                f"most that the calibration rows assure is {best}. Relax a limit."
+            )
+        return tried[met]
+
+    def _first_allowed(self, start: float, allowed: float) -> float:
+        """The lowest allowed threshold above both `start` and the corner before `allowed`.
+
+        Only negatives lie between two corners, so the limits may already hold below `allowed`.
+        """
+        corners = self.curve.corners.thresholds
+        below = max(start, float(corners[corners < allowed].max(initial=-math.inf)))
+        found = self._lowest_that(lambda t: t >= allowed or (t > below and self.allows(t)))
+        return found if below < found < allowed else allowed
+
+    def _lowest_that(self, holds: Callable[[float], bool]) -> float:
+        return self.curve.lowest_threshold(holds, observed=self.evidence.confidence is None)
+
+    def _budget_against_recall(self) -> str:
+        budget, recall, interval = self.budget, self.recall, self.evidence.interval
+        assert recall is not None
+        if budget is None:
+            return f"{recall} needs rows that the first stage does not escalate."
+        return (
+            f"{budget} and {recall} cannot be met together. Within the budget, recall reaches "
+            f"{recall.say(float(interval('recall', self.lowest).lower))}; at the floor, alerts "
+            f"are {budget.say(float(interval('alert_share', self.highest).upper))}. Relax one."
+        )
+
+
+def _too_few_rows(budget: Limit, evidence: Evidence) -> str:
+    assert evidence.confidence is not None
+    rows = len(evidence.curve.negatives.values) + len(evidence.curve.positives.values)
+    needed = rows_needed(budget.value, evidence.confidence)
+    if needed <= rows:  # weights, entities or a stated base rate make each row tell less
+        needed = rows * float(evidence.interval("alert_share", math.inf).upper) / budget.value
+    amount = f"about {needed:,.0f} rows" if math.isfinite(needed) else "more entities"
+    return (
+        f"{budget}: {rows:,} calibration rows cannot assure it with "
+        f"{percent(evidence.confidence)} confidence; that takes {amount}. Add rows, or set "
+        "threshold.confidence: null to meet it on the sample only."
+    )

@@ -1,1 +1,0 @@
-"""How MLflow's client is set up and asked, and what its failures mean."""

@@ -1,0 +1,86 @@
+"""One split's paired rows on scratch storage, read a partition at a time."""
+
+import copy
+import uuid
+import weakref
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
+
+from opmetrics.errors import InputError
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.pooling import PartitionScores, Pools, merge_pools, merge_scores
+from opmetrics.metrics.ranked import class_of
+from opmetrics.tables.io.memory import available_bytes
+from opmetrics.tables.out_of_core.excerpts import excerpt_of
+from opmetrics.tables.out_of_core.scratch import Scratch
+from opmetrics.tables.out_of_core.workers import Workers
+from opmetrics.tables.partitions import Paired, Sample
+from opmetrics.tables.rows import Rows
+
+T = TypeVar("T")
+
+_BYTES_PER_POSITIVE = 200  # its score, its pools, and what a curve derives from them
+
+
+class Workspace:
+    """Workers and their scratch folder, closed and removed when this is garbage collected."""
+
+    def __init__(self, workers: Workers, scratch: Scratch) -> None:
+        self.workers, self.scratch = workers, scratch
+        self.close = weakref.finalize(self, _close, workers, scratch)
+
+
+def _close(workers: Workers, scratch: Scratch) -> None:
+    workers.close()
+    scratch.remove()
+
+
+class OnScratch:
+    """`Partitions` that are files in a scratch folder."""
+
+    def __init__(self, workspace: Workspace, rows: dict[str, int]) -> None:
+        """`rows` has each stored partition's size. If all are empty, one of them is kept."""
+        self._workspace = workspace
+        self._names = [name for name, size in rows.items() if size] or list(rows)[:1]
+        self.memo: dict[Hashable, Any] = {}
+        self.unlabelled = None
+        self._read: Callable[[str], Paired] = workspace.scratch.get
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def map(self, function: Callable[[Paired], T]) -> Iterator[T]:
+        read = self._read
+        return self._workspace.workers.map(lambda name: function(read(name)), self._names)
+
+    def transformed(self, model: str, function: Callable[[Rows], Rows]) -> "OnScratch":
+        view, read = copy.copy(self), self._read
+        view.memo, view._read = {}, lambda name: {model: function(read(name)[model])}
+        return view
+
+    def excerpt(self, model: str) -> Rows:
+        return excerpt_of(Sample(self, model))
+
+    def curve(self, model: str) -> Curve:
+        def scores_of(paired: Paired) -> PartitionScores:
+            return PartitionScores.of(
+                paired[model].label, paired[model].score, paired[model].weight
+            )
+
+        parts, kept, room = [], 0, available_bytes() // _BYTES_PER_POSITIVE
+        for found in self.map(scores_of):
+            parts.append(found)
+            if (kept := kept + len(found.positives.values)) > room:
+                raise InputError(
+                    f"Streaming keeps every positive in memory, and a split has more than the "
+                    f"{room:,} that fit. Use a larger machine, or a sample with columns.weight."
+                )
+        positives, cuts = merge_scores(parts)
+        scratch, name = self._workspace.scratch, f"cuts-{uuid.uuid4().hex}"
+        scratch.put(name, cuts)
+
+        def pool(paired: Paired) -> Pools:
+            rows = paired[model]
+            return Pools.of(class_of(~rows.label, rows.score, rows.weight), scratch.get(name))
+
+        return Curve.of(merge_pools(self.map(pool), cuts), positives)

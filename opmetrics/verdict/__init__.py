@@ -1,0 +1,1 @@
+"""Judging a challenger: the comparison, the safeguards and the verdict. It writes nothing."""

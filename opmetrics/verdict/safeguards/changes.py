@@ -1,0 +1,87 @@
+"""Safeguards on what has changed since the live threshold was derived."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from opmetrics.kinds.base import Kind
+from opmetrics.kinds.skill import PROOF_Z
+from opmetrics.policy import Policy
+from opmetrics.results.phrases import number, percent
+from opmetrics.results.result import Metrics, Rival
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.verdict.context import RegistryContext
+from opmetrics.verdict.safeguards.codes import Observation
+from opmetrics.verdict.safeguards.identity import KnownRows, ScoreSample
+from opmetrics.verdict.safeguards.sampling import ClassScores, both_splits, positive_share
+
+LARGE_CHANGE = 10.0
+SCORES_MOVED = 0.1
+"""A Kolmogorov-Smirnov distance."""
+ODDS_MOVED = 3.0
+
+
+def check_inputs(kind: Kind, data: Dataset, previous: Policy) -> Iterator[Observation]:
+    """Compare what sets the threshold today with what a person last confirmed."""
+    change = kind.change_since(type(kind)(previous, data.statistics), data.test_sample(CHALLENGER))
+    if change.factor > LARGE_CHANGE * (1 + 1e-9):
+        yield Observation(
+            "large_change",
+            f"Since a person last confirmed them, the inputs have moved {number(change.factor)}-"
+            f"fold: {' and '.join(change.moves)}.",
+        )
+
+
+def check_new_cost(live: Rival) -> Iterator[Observation]:
+    """A limit can force any price on a new threshold, and a slip in it looks like any other."""
+    cost, extra = live.metrics["cost_per_row"], live.comparison.lower
+    if cost and extra is not None and extra > cost:
+        seen = "The new threshold is proven to cost over twice as much as the live one."
+        yield Observation("large_change", seen)
+
+
+def check_new_alarms(kind: Kind, new: Metrics, live: Metrics) -> Iterator[Observation]:
+    """A new threshold that would ignore the scores, where the live one does not do the same."""
+    if (extreme := kind.ignores_scores(new)) and extreme != kind.ignores_scores(live):
+        yield Observation("alarms_on_all_or_none", f"The new threshold {extreme}.")
+
+
+def check_new_rows(kind: Kind, data: Dataset, context: RegistryContext) -> Iterator[Observation]:
+    """Compare the rows of a re-threshold, if they are new, with those on the version's record."""
+    version = context.versions[CHALLENGER]
+    then = next((each for each in context.recorded if each.version == version), None)
+    if then is None or kind.predicts_numbers:
+        return
+    # The record's sample has no weights.
+    rows = replace(both_splits(data, CHALLENGER), weight=None)
+    now = ClassScores.of_each_class(rows, kind.class_names)
+    are_known = KnownRows(data, context.batch, [then]).own_match(CHALLENGER, version) is not None
+    if not are_known and not data.provenance[CHALLENGER].scored_here:
+        yield from _check_moved_scores(then, now)
+    share, policy = positive_share(data), kind.policy
+    is_stated = policy.base_rate is not None or policy.events.rate is not None
+    if is_stated or not then.positive_share or not all(each.size for each in now.values()):
+        return
+    noise = PROOF_Z * math.sqrt(2 * sum(1 / each.size for each in now.values()))
+    if abs(logit(share) - logit(then.positive_share)) > max(math.log(ODDS_MOVED), noise):
+        yield Observation(
+            "new_rows_differ",
+            f"Positives were {percent(then.positive_share)} of the rows on record, and are "
+            f"{percent(share)} of today's.",
+        )
+
+
+def _check_moved_scores(then: ScoreSample, now: dict[str, ClassScores]) -> Iterator[Observation]:
+    scores, truth = np.array(then.scores), np.array(then.truth)
+    for k, (name, today) in enumerate(now.items()):
+        recorded = ClassScores.of(scores[truth == k], None, units=today.size)
+        if today.proven_distance(recorded) > SCORES_MOVED:
+            yield Observation(
+                "new_rows_differ",
+                f"The median score of the {name} was about {number(recorded.median)} on the "
+                f"rows on record, and is {number(today.median)} on today's.",
+            )
+            return

@@ -1,0 +1,213 @@
+"""Safeguards on the scores themselves: their form, and how well they tell the truth."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from opmetrics.kinds.base import Kind
+from opmetrics.kinds.skill import INVERTED, Skill, ranking_skill
+from opmetrics.metrics.arrays import Floats
+from opmetrics.results.phrases import number, percent
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.partitions import Paired, Sample
+from opmetrics.tables.rows import Rows
+from opmetrics.verdict.safeguards.codes import Observation
+from opmetrics.verdict.safeguards.rounding import agree
+from opmetrics.verdict.safeguards.sampling import both_splits
+
+Form = Literal["constant", "classes", "top_class", "graded"]
+"""One value; two; probabilities of which none is under 0.5; or any other scores."""
+
+NO_SIGNAL, WEAK = 0.55, 0.6
+"""On the scale of an AUROC."""
+NEARLY_PERFECT, ORDINARY = 0.001, 0.02
+"""On the scale of 1 minus an AUROC."""
+
+_LEAP = 100
+_FILLED = 0.1
+_FIRST_LOOK = 1_000
+_LEAST_ROWS = 20  # fewer rows have few distinct scores by chance
+
+
+def form_of(kind: Kind, data: Dataset, model: str) -> Form:
+    """The form of one model's scores, in both splits."""
+    if data.test_rows + data.calibration_rows < _LEAST_ROWS:
+        return "graded"
+    samples = data.samples(model)
+    values = np.unique(np.concatenate([v for sample in samples for v in sample.map(_few_lowest)]))
+    if len(values) == 1:
+        return "constant"
+    if kind.predicts_numbers:
+        return "graded"
+    if len(values) == 2:
+        return "classes"
+    if kind.policy.score_type != "probability" or kind.policy.columns.scores or values[0] < 0.5:
+        return "graded"
+    skill = kind.skill(samples)
+    if skill and not skill.has_direction and skill.is_proven_over(NO_SIGNAL):
+        return "graded"  # a detector that works, and whose score is a tail probability from 0.5
+    negatives = data.test_sample(model).sum(lambda rows: len(rows) - np.count_nonzero(rows.label))
+    return "top_class" if 5 * negatives >= data.test_rows else "graded"
+
+
+def _few_lowest(rows: Rows) -> Floats:
+    """The lowest score and the highest, and one between them if there is any."""
+    if not len(rows):
+        return rows.score
+    ends = np.array([rows.score.min(), rows.score.max()])
+    for score in (rows.score[:_FIRST_LOOK], rows.score):
+        if len(between := score[(score > ends[0]) & (score < ends[1])][:1]):
+            break
+    return np.append(ends, between)
+
+
+def check_forms(
+    forms: Mapping[str, Form], names: Mapping[str, str], were_graded: Mapping[str, bool]
+) -> Iterator[Observation]:
+    """`were_graded` says for a model whether its record shows graded scores."""
+    for model, form in forms.items():
+        changed = were_graded.get(model, False)
+        since = " They were graded when it went live." if changed else ""
+        name, holds = names[model].capitalize(), changed or None
+        is_odd_one = changed or any(
+            other not in ("constant", "classes") for other in forms.values()
+        )
+        if form == "top_class":
+            seen = f"{name} gives no probability under 0.5, though negatives are common.{since}"
+            yield Observation("top_class_scores", seen, holds)
+        elif form != "graded" and is_odd_one:
+            count = "one value" if form == "constant" else "two values"
+            yield Observation("class_scores", f"{name}'s scores have only {count}.{since}", holds)
+
+
+def skills_of(kind: Kind, data: Dataset) -> dict[str, Skill]:
+    measured = {model: kind.skill(data.samples(model)) for model in data.models}
+    return {model: skill for model, skill in measured.items() if skill is not None}
+
+
+def check_skill(
+    kind: Kind, data: Dataset, skills: Mapping[str, Skill], names: Mapping[str, str]
+) -> Iterator[Observation]:
+    """Scores that are inverted, that tell nothing, or that are too good to be true."""
+    by_split = {
+        model: [kind.skill([sample]) for sample in data.samples(model)]
+        for model, skill in skills.items()
+        if skill.has_direction  # the two splits may come from different files
+    }
+    yield from _check_ranking(data, skills, by_split, names)
+    if seconds := {m: skill for m in names if (skill := _second_stage_skill(data, m))}:
+        yield from _check_ranking(
+            data, seconds, {}, {m: f"{names[m]}'s second stage" for m in names}
+        )
+
+
+def _second_stage_skill(data: Dataset, model: str) -> Skill | None:
+    rows = both_splits(data, model)
+    if rows.second is None:
+        return None
+    units = math.inf if rows.entity is None else len(np.unique(rows.entity.codes))
+    return ranking_skill([replace(rows, score=rows.second).curve()], units)
+
+
+def _check_ranking(
+    data: Dataset,
+    skills: Mapping[str, Skill],
+    by_split: Mapping[str, Sequence[Skill | None]],
+    names: Mapping[str, str],
+) -> Iterator[Observation]:
+    for model, skill in skills.items():
+        name, each = names[model].capitalize(), filter(None, [skill, *by_split.get(model, ())])
+        inverted = [part for part in each if part.has_direction and part.is_proven_under(INVERTED)]
+        if inverted:
+            seen = f"{name} ranks {inverted[0].wrong_order}: {inverted[0].text}."
+            yield Observation("inverted_scores", seen)
+        elif _has_no_signal(skill, [each for other, each in skills.items() if other != model]):
+            has_decayed = model != CHALLENGER and data.provenance[model].scored_here
+            seen = f"{name} does little or no better than chance: {skill.text}."
+            yield Observation("no_signal", seen, False if has_decayed else None)
+        elif model == CHALLENGER and (splits := [*filter(None, by_split.get(model, ()))]):
+            for split in (each for each in splits if _has_no_signal(each, splits)):
+                seen = f"In one split, {names[model]} does no better than chance: {split.text}."
+                yield Observation("no_signal", seen)
+    challenger = skills.get(CHALLENGER)
+    for model, rival in skills.items():
+        if challenger is not None and _is_too_good(challenger.shortfall, rival.shortfall):
+            yield Observation(
+                "too_good",
+                f"{names[CHALLENGER].capitalize()} is nearly perfect "
+                f"({challenger.shortfall_text}), and {names[model]} is not "
+                f"({rival.shortfall_text}).",
+            )
+            return
+
+
+def check_filled(data: Dataset, names: Mapping[str, str]) -> Iterator[Observation]:
+    """One model alone gives one score to many rows of every class, as after a failed join."""
+    filled = {model: _filler(both_splits(data, model)) for model in names}
+    for model, found in filled.items():
+        if found and None in filled.values() and not data.provenance[model].scored_here:
+            yield Observation("no_signal", f"{names[model].capitalize()} {found}.")
+
+
+def _filler(rows: Rows) -> str | None:
+    """Coarse scores have several common values, and an honest one goes with a usual outcome."""
+    values, counts = np.unique(rows.score, return_counts=True)
+    if len(values) < _LEAST_ROWS or counts.max() < 10 * np.sort(counts)[-2]:
+        return None
+    value = float(values[counts.argmax()])
+    is_filled = rows.score == value
+    groups = rows.label if rows.truth is None else rows.truth > np.median(rows.truth)
+    shares = [float(is_filled[groups == each].mean()) for each in np.unique(groups)]
+    if min(shares) < max(_FILLED, max(shares) / 2):
+        return None
+    share = percent(float(np.average(is_filled, weights=rows.weight)))
+    return f"gives {share} of the rows the one score {number(value)}, whatever their outcome"
+
+
+def _is_too_good(challenger: float, rival: float) -> bool:
+    """Given how far each falls short of perfect."""
+    is_a_leap = rival > ORDINARY or rival > max(_LEAP * challenger, NEARLY_PERFECT)
+    return challenger < NEARLY_PERFECT and is_a_leap
+
+
+def _has_no_signal(skill: Skill, others: list[Skill]) -> bool:
+    if skill.is_proven_under(NO_SIGNAL):
+        return True
+    # Few positives prove nothing. But a model that may be at chance, beside one that is far
+    # better, is more likely a wrong table than an honest rival.
+    gap = 0.1 if skill.value < WEAK else 0.25
+    is_doubtful = skill.value < NO_SIGNAL or not skill.is_proven_over((0.5 + NO_SIGNAL) / 2)
+    return is_doubtful and any(
+        other.is_proven_over(0.5) and other.value >= skill.value + gap for other in others
+    )
+
+
+def twins_of_challenger(data: Dataset) -> list[str]:
+    """The other models whose tables have the challenger's scores."""
+    if data.provenance[CHALLENGER].scored_here or data.test_rows < _LEAST_ROWS:
+        return []
+    others = (model for model in data.models if model != CHALLENGER)
+    return [model for model in others if _have_same_scores(data.test_sample(model))]
+
+
+def check_twins(twins: Sequence[str], names: Mapping[str, str]) -> Iterator[Observation]:
+    for model in twins:
+        seen = f"{names[CHALLENGER].capitalize()} and {names[model]} have the same scores."
+        yield Observation("same_scores", seen)
+
+
+def _have_same_scores(rival: Sample) -> bool:
+    model = rival.model
+
+    def same(paired: Paired) -> bool:
+        one, other = paired[CHALLENGER], paired[model]
+        pairs = [*zip(one.outputs, other.outputs, strict=True)]
+        if one.second is not None and other.second is not None:
+            pairs.append((one.second, other.second))
+        # Different models part on the first few rows, which spares a pass over the rest.
+        return all(agree(a[:n], b[:n]).all() for n in (_FIRST_LOOK, None) for a, b in pairs)
+
+    return all(rival.partitions.map(same))
