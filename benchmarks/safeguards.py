@@ -16,7 +16,7 @@ from benchmarks.mistakes import LOOK_ALIKES, MISTAKES, ORDINARY, Case, Change, M
 from opmetrics import InputError, Policy, Result, evaluate
 from opmetrics.kinds.lookup import kind_of
 from opmetrics.operations import loading
-from opmetrics.policy.safeguards import Code
+from opmetrics.policy.sections import Code
 from opmetrics.tables.dataset import Dataset
 from opmetrics.verdict.assessment import assess, fit_decision
 from opmetrics.verdict.context import RegistryContext

@@ -1,4 +1,4 @@
-"""Write the manual's reference tables from the code: `python docs/reference.py`."""
+"""Write the reference tables and the policy's JSON Schema: `python docs/reference.py`."""
 
 import json
 import re
@@ -14,6 +14,7 @@ from opmetrics.results.catalog import METRICS
 from opmetrics.verdict.safeguards.codes import SAFEGUARDS
 
 FOLDER = Path(__file__).parent
+SCHEMA_FILE = FOLDER.parent / "opmetrics" / "policy" / "policy.schema.json"
 _GENERATED = re.compile(r"(?<=<!-- written by docs/reference.py -->\n).*(?=<!-- end -->)", re.S)
 
 
@@ -94,11 +95,23 @@ def safeguards() -> str:
     return _table(["Code", "Found when", "Holds"], rows)
 
 
+def json_schema() -> str:
+    """The policy's JSON Schema, for editors."""
+    schema = Policy.model_json_schema()
+    schema["title"] = "opmetrics policy"
+    schema["description"] = schema["description"].partition("\n")[0]
+    costs = schema["properties"]["costs"]
+    costs["anyOf"] = costs.pop("oneOf")  # the costs of alarms also fit the form for actions
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | schema, indent=2) + "\n"
+
+
 def pages() -> dict[Path, str]:
-    """Each page as it should be."""
+    """The content that each generated file should have."""
     tables = {"policy.md": policy(), "metrics.md": metrics(), "api.md": commands()}
     tables["gate.md"] = safeguards()
-    return {FOLDER / name: _filled(FOLDER / name, text) for name, text in tables.items()}
+    filled = {FOLDER / name: _filled(FOLDER / name, text) for name, text in tables.items()}
+    return filled | {SCHEMA_FILE: json_schema()}
 
 
 def _filled(page: Path, tables: str) -> str:

@@ -11,9 +11,8 @@ if TYPE_CHECKING:
     from opmetrics.api import adopt, evaluate, history, request_labels, rollback
     from opmetrics.decision.decision import Decision
     from opmetrics.errors import InputError, ServiceError
-    from opmetrics.metrics.calibration.fitting import fit_calibrator
-    from opmetrics.metrics.costs import Costs
-    from opmetrics.metrics.counts import Counts
+    from opmetrics.metrics.calibration import fit_calibrator
+    from opmetrics.metrics.costs import Costs, Counts
     from opmetrics.metrics.curve import Curve
     from opmetrics.policy import Policy
     from opmetrics.registry.live_model import load_model
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Costs": "metrics.costs",
-    "Counts": "metrics.counts",
+    "Counts": "metrics.costs",
     "Curve": "metrics.curve",
     "Decision": "decision.decision",
     "InputError": "errors",
@@ -33,7 +32,7 @@ _HOMES = {
     "ServiceError": "errors",
     "adopt": "api",
     "evaluate": "api",
-    "fit_calibrator": "metrics.calibration.fitting",
+    "fit_calibrator": "metrics.calibration",
     "history": "api",
     "load_decision": "registry.serving",
     "load_model": "registry.live_model",

@@ -98,3 +98,9 @@ class Stored(Data):
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"])) or "content"
             raise InputError(f"{name}: is not a valid {what} ({place}: {first['msg']}).") from None
+
+
+class Strict(Data):
+    """A part of a decision. An unknown key could change what is decided, so it is refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)

@@ -22,9 +22,8 @@ def actuals(
     from opmetrics.monitoring.periods import period_length
     from opmetrics.monitoring.pricing import require_production_keys
     from opmetrics.policy import Policy
+    from opmetrics.report.actuals import show_actuals, timeline_html
     from opmetrics.report.html import write_page
-    from opmetrics.report.terminal import show_actuals
-    from opmetrics.report.timeline import timeline_html
 
     length = period_length(by)  # these faults should not have to wait for Prefect to start
     require_production_keys(Policy.load(policy))

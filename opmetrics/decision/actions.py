@@ -7,11 +7,10 @@ import numpy as np
 from pydantic import model_validator
 
 from opmetrics.decision.inputs import column, has_columns
-from opmetrics.decision.part import Strict
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Floats, Ints, as_floats, refuse_where
-from opmetrics.metrics.calibration.calibrator import as_scores
-from opmetrics.metrics.calibration.softmax import ClassCalibrator, are_not_distributions
+from opmetrics.metrics.calibrators import ClassCalibrator, are_not_distributions, as_scores
+from opmetrics.stored import Strict
 
 _ROUNDING = 1e-12  # of the largest cost; actions that differ by less are tied
 _LEAST_ROWS_TO_TELL = 30

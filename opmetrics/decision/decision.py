@@ -17,9 +17,6 @@ from pydantic import (
 
 from opmetrics.decision.actions import ActionPlan
 from opmetrics.decision.inputs import are_class_labels, column, distinct_codes, has_columns
-from opmetrics.decision.online import EpisodeRules, OnlineDecider, Step
-from opmetrics.decision.part import Strict
-from opmetrics.decision.persistence import AT_ONCE, Persistence, parse_persistence
 from opmetrics.decision.rules import (
     ActionRule,
     CascadeRule,
@@ -34,12 +31,21 @@ from opmetrics.decision.rules import (
     stored_keys,
 )
 from opmetrics.decision.segments import Segments
+from opmetrics.decision.stream import EpisodeRules, OnlineDecider, Step
 from opmetrics.decision.times import read_times
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats, Ints, as_finite, as_floats
-from opmetrics.metrics.calibration.calibrator import Calibrator, ScoreType, as_scores
-from opmetrics.metrics.episodes import Paging, series_order, series_starts, stretch_starts
-from opmetrics.stored import Stored
+from opmetrics.metrics.calibrators import Calibrator, ScoreType, as_scores
+from opmetrics.metrics.episodes import (
+    AT_ONCE,
+    Paging,
+    Persistence,
+    parse_persistence,
+    series_order,
+    series_starts,
+    stretch_starts,
+)
+from opmetrics.stored import Stored, Strict
 
 Scores = Any
 """Raw scores, or a DataFrame or mapping with the columns that the policy named."""

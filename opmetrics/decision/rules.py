@@ -10,13 +10,12 @@ import numpy as np
 from pydantic import model_validator
 
 from opmetrics.decision.actions import ActionPlan
-from opmetrics.decision.part import Strict
-from opmetrics.decision.row_costs import RowCosts
 from opmetrics.decision.segments import Segments, shifted
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats, Ints, refuse_where
-from opmetrics.metrics.calibration.calibrator import Calibrator
-from opmetrics.metrics.costs import senseless_costs
+from opmetrics.metrics.calibrators import Calibrator
+from opmetrics.metrics.costs import RowCosts, senseless_costs
+from opmetrics.stored import Strict
 
 _ROWS_AT_ONCE = 1 << 14  # keeps the working arrays in the processor's cache
 

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from opmetrics.decision.part import Strict
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.calibration.calibrator import ScoreType
+from opmetrics.metrics.calibrators import ScoreType
 from opmetrics.names import label_key, spelling
+from opmetrics.stored import Strict
 
 _LARGEST_SHIFT = 200.0  # of a logit, so that its exponential stays far from overflow
 

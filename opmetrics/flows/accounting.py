@@ -11,8 +11,8 @@ from opmetrics.monitoring.pricing import has_production_keys, require_production
 from opmetrics.operations.inputs import with_variable_costs
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live
-from opmetrics.report.actuals import headline
-from opmetrics.report.markdown import actuals_markdown, escape
+from opmetrics.report.actuals import actuals_markdown, headline
+from opmetrics.report.markdown import escape
 from opmetrics.tasks.actuals import log_series, price_actuals
 
 _PAYLOAD = ("start", "end", "entry", "version", "paid", "promised", "message")

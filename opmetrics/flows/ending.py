@@ -12,7 +12,7 @@ from prefect.states import Completed, Failed
 from opmetrics.policy import Policy
 from opmetrics.registry.live import Live, State
 from opmetrics.report.markdown import escape, to_markdown
-from opmetrics.report.opening import headline
+from opmetrics.report.summary import headline
 from opmetrics.results.result import Result
 from opmetrics.tasks.registry import resolve_alias
 

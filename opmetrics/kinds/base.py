@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
-from opmetrics.decision.row_costs import RowCosts
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
 from opmetrics.kinds.drafting import Draft
 from opmetrics.kinds.skill import Skill
 from opmetrics.kinds.thresholds.limits import LimitCheck
 from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.metrics.bound import Weighting
+from opmetrics.metrics.costs import RowCosts
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
-from opmetrics.policy.sections import CellCosts
+from opmetrics.policy.costs import CellCosts
 from opmetrics.results.phrases import number, price_text
 from opmetrics.results.report_data import Curves
 from opmetrics.results.result import Metrics, ModelResult

@@ -1,12 +1,110 @@
-"""What each outcome of a decision costs."""
+"""The confusion matrix, its rates, and what each of its four outcomes costs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from numbers import Real
+from typing import Self
+
+import numpy as np
 
 from opmetrics.errors import InputError
-from opmetrics.metrics.counts import Counts
+from opmetrics.metrics.arrays import Bools, Floats, ratio
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The confusion matrix at one threshold, as rows or sums of weights. An undefined rate is NaN.
+
+    Attributes:
+        tp: Positives that alarm.
+        fp: Negatives that alarm: the false alarms.
+        fn: Positives that do not alarm: the misses.
+        tn: Negatives that do not alarm.
+
+    Example:
+        >>> counts = Counts(tp=0, fp=0, fn=2, tn=98)
+        >>> counts.accuracy, counts.recall, counts.precision
+        (0.98, 0.0, nan)
+    """
+
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+
+    @property
+    def total(self) -> float:
+        return self.tp + self.fp + self.fn + self.tn
+
+    @property
+    def precision(self) -> float:
+        """The share of alarms that are true: `tp / (tp + fp)`.
+
+        Example:
+            >>> Counts(tp=3, fp=2, fn=1, tn=14).precision
+            0.6
+        """
+        return ratio(self.tp, self.tp + self.fp)
+
+    @property
+    def recall(self) -> float:
+        """The share of positives that alarm: `tp / (tp + fn)`.
+
+        Example:
+            >>> Counts(tp=3, fp=2, fn=1, tn=14).recall
+            0.75
+        """
+        return ratio(self.tp, self.tp + self.fn)
+
+    @property
+    def fpr(self) -> float:
+        """The false positive rate, or share of negatives that alarm: `fp / (fp + tn)`.
+
+        Example:
+            >>> Counts(tp=3, fp=2, fn=1, tn=14).fpr
+            0.125
+        """
+        return ratio(self.fp, self.fp + self.tn)
+
+    @property
+    def f1(self) -> float:
+        """The harmonic mean of precision and recall: `2 tp / (2 tp + fp + fn)`.
+
+        Example:
+            >>> round(Counts(tp=3, fp=2, fn=1, tn=14).f1, 3)
+            0.667
+        """
+        return ratio(2 * self.tp, 2 * self.tp + self.fp + self.fn)
+
+    @property
+    def accuracy(self) -> float:
+        """The share of rows decided rightly: `(tp + tn) / (tp + fp + fn + tn)`.
+
+        Example:
+            >>> Counts(tp=3, fp=2, fn=1, tn=14).accuracy
+            0.85
+        """
+        return ratio(self.tp + self.tn, self.total)
+
+    def per_row(self, base_rate: float | None = None) -> "Counts":
+        """The cells as shares of all rows, where `base_rate` of them are positive.
+
+        >>> round(Counts(tp=90, fp=10, fn=10, tn=90).per_row(0.01).precision, 4)
+        0.0833
+        """
+        w0, w1 = class_weights(self.fp + self.tn, self.tp + self.fn, base_rate)
+        return Counts(self.tp * w1, self.fp * w0, self.fn * w1, self.tn * w0)
+
+
+def class_weights(
+    negatives: float, positives: float, base_rate: float | None
+) -> tuple[float, float]:
+    """What one negative and one positive row of a sample count for in a per-row mean."""
+    if base_rate is None:
+        each = ratio(1, negatives + positives)
+        return each, each
+    return ratio(1 - base_rate, negatives), ratio(base_rate, positives)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,3 +200,50 @@ def senseless_costs(costs: Mapping[str, float | str]) -> list[str]:
                 "or the error would cost nothing. State what it really costs."
             )
     return problems
+
+
+Cost = float | Floats
+"""One number for all rows, or one for each."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowCosts:
+    """What each of the four outcomes costs on some rows."""
+
+    false_positive: Cost
+    false_negative: Cost
+    true_positive: Cost
+    true_negative: Cost
+
+    @classmethod
+    def of(cls, costs: Iterable[tuple[str, float | str]], numbers: Mapping[str, Floats]) -> Self:
+        """Look up each cost that is the name of a column in `numbers`."""
+        return cls(**{cell: numbers[c] if isinstance(c, str) else c for cell, c in costs})
+
+    @property
+    def false_alarm(self) -> Cost:
+        """What a false alarm costs beyond the right decision."""
+        return self.false_positive - self.true_negative
+
+    @property
+    def miss(self) -> Cost:
+        """What a miss costs beyond the right decision."""
+        return self.false_negative - self.true_positive
+
+    def of_outcome(self, *, positive: bool, alarm: bool) -> Cost:
+        """The cost of one cell of the confusion matrix."""
+        if positive:
+            return self.true_positive if alarm else self.false_negative
+        return self.false_positive if alarm else self.true_negative
+
+    def of_error(self, label: Bools) -> Floats:
+        """What deciding each row wrongly costs beyond deciding it rightly."""
+        return np.where(label, self.miss, self.false_alarm)
+
+    def expected_saving(self, probability: Floats) -> Floats:
+        """What an alarm is expected to save. It is negative exactly below Elkan's cut."""
+        both = self.false_alarm + self.miss
+        with np.errstate(invalid="ignore", divide="ignore"):
+            saving = (probability - np.divide(self.false_alarm, both)) * both
+        # Where neither error costs anything, there is no reason to alarm.
+        return np.where(both > 0, saving, -np.finfo(np.float64).tiny)

@@ -19,11 +19,9 @@ from opmetrics.metrics.arrays import (
     as_weights,
     ratio,
 )
-from opmetrics.metrics.costs import Costs
-from opmetrics.metrics.counts import Counts, class_weights
+from opmetrics.metrics.costs import Costs, Counts, class_weights
 from opmetrics.metrics.intervals import AlarmCounts, rows_needed
-from opmetrics.metrics.ordering import count_below
-from opmetrics.metrics.ranked import Ranked, class_of
+from opmetrics.metrics.ranked import Ranked, class_of, count_below
 
 
 class Curve:

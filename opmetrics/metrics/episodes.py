@@ -4,9 +4,10 @@ Rows are in order of entity and then time, and `starts` holds each entity's firs
 """
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.ndimage import rank_filter
@@ -168,3 +169,35 @@ def range_maxima(values: Floats, first: Ints, beyond: Ints) -> Floats:
     maxima = np.empty(len(first))
     maxima[order] = np.maximum.reduceat(np.append(values, -np.inf), edges)[::2]
     return np.where(first < beyond, maxima, -np.inf)
+
+
+MAX_PERSISTENCE = 1_000
+
+
+class Persistence(NamedTuple):
+    """A row alarms when `k` of its entity's last `n` rows reach the threshold."""
+
+    k: int
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.k}/{self.n}"
+
+    def alarms(self, reached: Bools, starts: Ints) -> Bools:
+        """Which rows alarm, of those in order of entity and time. `starts` begins each entity."""
+        if self.n == 1:
+            return reached
+        return persist(reached.astype(np.float64), starts, self.k, self.n) > 0
+
+
+AT_ONCE = Persistence(1, 1)
+
+
+def parse_persistence(value: object) -> Persistence:
+    """Read `2/3` or `2 of 3`."""
+    match = re.fullmatch(r"(\d+)\s*(?:/|of)\s*(\d+)", str(value).strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_PERSISTENCE:
+        raise ValueError(
+            f'"{value}" is not k of the last n rows. Write 2/3, with n up to {MAX_PERSISTENCE:,}'
+        )
+    return Persistence(int(match[1]), int(match[2]))

@@ -14,7 +14,7 @@ from scipy.special import betaincinv
 
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.bound import Mean, Weighting, estimate_mean
-from opmetrics.metrics.counts import class_weights
+from opmetrics.metrics.costs import class_weights
 from opmetrics.metrics.unit_losses import UnitLosses
 
 Quantity = Literal["alert_share", "recall", "precision"]

@@ -15,19 +15,35 @@ from pydantic import (
 )
 
 from opmetrics.decision.decision import KindName
-from opmetrics.metrics.calibration.calibrator import Method, ScoreType
+from opmetrics.metrics.calibrators import Method, ScoreType
 from opmetrics.metrics.costs import Costs
 from opmetrics.names import find_name, fold
-from opmetrics.policy.actions import ActionCosts, Capacities, ClassShares, in_order, one_or_each
-from opmetrics.policy.events import EventOptions
-from opmetrics.policy.labelling import Labelling
+from opmetrics.policy.base import ANY_CASE, Label, Name, Section
+from opmetrics.policy.costs import (
+    ActionCosts,
+    BandCosts,
+    Capacities,
+    CellCosts,
+    ClassShares,
+    Tolerance,
+    in_order,
+    one_or_each,
+)
 from opmetrics.policy.quantities import Duration, Fraction, Frequency
-from opmetrics.policy.regression import BandCosts, Regions, Tolerance
-from opmetrics.policy.safeguards import Safeguards
-from opmetrics.policy.scale import Scale
-from opmetrics.policy.section import ANY_CASE, Label, Name, Section
-from opmetrics.policy.sections import CellCosts, Columns, Gate, Leakage, Threshold, WatchOptions
-from opmetrics.policy.serving import Cascade, Latency
+from opmetrics.policy.sections import (
+    Cascade,
+    Columns,
+    EventOptions,
+    Gate,
+    Labelling,
+    Latency,
+    Leakage,
+    Regions,
+    Safeguards,
+    Scale,
+    Threshold,
+    WatchOptions,
+)
 from opmetrics.policy.sources import Location, Predictions, Reading, Uri
 
 

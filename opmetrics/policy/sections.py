@@ -1,26 +1,37 @@
-"""The sections of a policy that every kind of problem shares."""
+"""The sections of a policy, other than its costs and the locations of its tables."""
 
+import itertools
 from typing import Annotated, Literal, Self
 
-from pydantic import PlainValidator, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PositiveInt,
+    WithJsonSchema,
+    model_validator,
+)
 
-from opmetrics.metrics.costs import senseless_costs
-from opmetrics.policy.actions import ClassColumns
+from opmetrics.metrics.episodes import Persistence, parse_persistence
+from opmetrics.policy.base import ANY_CASE, Name, Names, Section, keyword_or, listed
+from opmetrics.policy.costs import ClassColumns
 from opmetrics.policy.quantities import (
     NUMBER_OR_TEXT,
     WRITTEN,
-    Amount,
     Budget,
     Confidence,
     Duration,
     Floor,
+    Fraction,
+    Frequency,
     Margin,
     Number,
     Positive,
+    Span,
     parse_duration,
     positive,
 )
-from opmetrics.policy.section import ANY_CASE, Name, Names, Section
 from opmetrics.policy.sources import Location
 
 
@@ -49,29 +60,6 @@ class Columns(Section):
     """A cascade's second stage, on every row."""
     latency: Name | None = None
     """How long the model took for the row, in `latency.unit`."""
-
-
-class CellCosts(Section):
-    """What each outcome costs: a number, or the name of a column."""
-
-    false_positive: Amount
-    """A false alarm."""
-    false_negative: Amount
-    """A miss."""
-    true_positive: Amount = 0.0
-    """A true alarm. Negative for a gain."""
-    true_negative: Amount = 0.0
-    """A row rightly left alone. Negative for a gain."""
-
-    @model_validator(mode="after")
-    def _errors_cost_something(self) -> Self:
-        if problems := senseless_costs(dict(self)):
-            raise ValueError(" ".join(problems))
-        return self
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(cost for _, cost in self if isinstance(cost, str))
 
 
 class Threshold(Section):
@@ -160,3 +148,184 @@ class WatchOptions(Section):
     """The scores that production gave, optionally with `{version}`, and any labels."""
     apply_unlabelled: bool = False
     """Whether a rate estimated without labels is applied, and not only proposed."""
+
+
+class Regions(Section):
+    """The operating regions by which errors are reported. Default: fifths of the truth."""
+
+    column: Name | None = None
+    """Each of its values is a region, unless `edges` cut it. Default: the truth."""
+    edges: tuple[Number, ...] = ()
+    """Ascending cuts. A region includes its upper edge."""
+
+    @model_validator(mode="after")
+    def _ascending(self) -> Self:
+        if any(low >= high for low, high in itertools.pairwise(self.edges)):
+            raise ValueError("edges must ascend")
+        return self
+
+
+class Labelling(Section):
+    """How rows come to [have a label](labels.md)."""
+
+    probability: Name | None = None
+    """A column, in `labels` or the predictions: the chance that the row was picked for a label."""
+    mature_after: Span | None = None
+    """Younger rows have no final label yet, and are left out. Needs dates in `columns.time`."""
+
+
+def _timed(duration: Duration) -> Duration:
+    if not duration.dated or not duration.length:
+        raise ValueError(f'"{duration}" needs a unit and a length above zero, as in 200ms')
+    return duration
+
+
+Timed = Annotated[Span, AfterValidator(_timed)]
+
+
+class Latency(Section):
+    """How fast a model must answer. A model that is proven to exceed a ceiling is blocked."""
+
+    unit: Timed
+    """What `columns.latency` is measured in, such as `ms` or `s`."""
+    p50: Timed | None = None
+    """A ceiling on the median."""
+    p95: Timed | None = None
+    """A ceiling on the 95th percentile."""
+    p99: Timed | None = None
+    """A ceiling on the 99th percentile."""
+    deadline: Timed | None = None
+    """An answer that takes longer is late."""
+    max_late: Fraction | None = None
+    """A ceiling on the share of late answers."""
+    workers: PositiveInt | None = None
+    """How many rows are scored at once. Stating it makes keeping up with `volume` a ceiling."""
+
+    @model_validator(mode="after")
+    def _late_is_defined(self) -> Self:
+        if self.max_late is not None and self.deadline is None:
+            raise ValueError("max_late needs a deadline, such as 200ms")
+        return self
+
+
+def _not_negative(cost: float) -> float:
+    if cost < 0:
+        raise ValueError(f"{cost:g} is negative. Give costs as positive amounts")
+    return cost
+
+
+class Cascade(Section):
+    """A cheap first score picks the rows that an expensive second score decides."""
+
+    escalation_cost: Annotated[Number, AfterValidator(_not_negative)]
+    """What it costs to get `columns.second_score` for one row."""
+    escalate_at: Number | None = None
+    """A fixed threshold on the first score. Default: chosen together with the second's."""
+
+
+_TEXT = WithJsonSchema({"type": "string"})
+RuleOrAuto = Annotated[
+    Persistence | Literal["auto"],
+    PlainValidator(keyword_or("auto", parse_persistence)),
+    _TEXT,
+    WRITTEN,
+]
+SpanOrNever = Annotated[
+    Duration | Literal["never"],
+    PlainValidator(keyword_or("never", parse_duration)),
+    NUMBER_OR_TEXT,
+    WRITTEN,
+]
+
+
+class EventColumns(Section):
+    """What the columns of the events table are called."""
+
+    entity: Name | None = None
+    """Default: as in the predictions."""
+    start: Name = "start"
+    """When the event begins. Without this column, it begins at `at`."""
+    end: Name = "end"
+    """When it ends. Without this column, it ends at `at`."""
+    at: Name | None = None
+    """The moment that lead time is counted to. Default, and where empty: the event's end."""
+
+
+class EventOptions(Section):
+    """What an event is, and how alarms become pages."""
+
+    table: Location | None = None
+    """One row for each event. Default: each run of positive labels is one."""
+    columns: EventColumns = EventColumns()
+    before: Span | None = None
+    """An alarm counts for an event from this long before its start. Default: 0."""
+    after: Span | None = None
+    """And until this long after its end. Default: 0."""
+    time_unit: Timed | None = None
+    """What a numeric time counts, such as `day` or `s`. Durations may then have units."""
+    persistence: RuleOrAuto = Field(default="1/1", validate_default=True)
+    """`k/n` alarms when k of the last n rows reach the threshold; `auto` chooses k and n too."""
+    merge_within: Span = Field(default=0, validate_default=True)
+    """Runs of alarms at most this far apart are one episode."""
+    realert_after: SpanOrNever | None = None
+    """How often a long alarm pages again, or `never`. Default: [from the events](events.md)."""
+    min_lead: Span | None = None
+    """The action deadline: an alarm later than this before `at` counts as a miss."""
+    rate: Frequency | None = None
+    """Events for each entity in deployment, such as `1 per 30d`. Default: the sample's."""
+    max_gap: Span | None = None
+    """A longer gap between two rows ends any run, and adds only this to the observed time."""
+
+
+Code = Literal[
+    "inverted_scores",
+    "same_scores",
+    "wrong_table",
+    "uninformative",
+    "unlabelled_disagreements",
+    "unanswered_rows",
+    "alarms_on_all_or_none",
+    "labels_contradict_scores",
+    "costs_reveal_label",
+    "class_scores",
+    "top_class_scores",
+    "no_signal",
+    "wrong_scale",
+    "too_good",
+    "repeated_rows",
+    "selective_labels",
+    "wrong_probabilities",
+    "balanced_weights",
+    "incomplete_events",
+    "large_change",
+    "new_rows_differ",
+]
+
+
+class Safeguards(Section):
+    """What to do when a table may not be what it claims to be."""
+
+    strict: bool = False
+    """Whether a mere suspicion holds a promotion or a new threshold too."""
+    accept: Annotated[
+        tuple[Annotated[Code, ANY_CASE], ...],
+        BeforeValidator(listed, json_schema_input_type=list[Code] | Code),
+    ] = ()
+    """The [codes](gate.md#safeguards) that you have looked into. They are still recorded."""
+
+
+class Scale(Section):
+    """Read Parquet one partition at a time. A table too large for memory is always read so."""
+
+    partition_rows: PositiveInt = 2_000_000
+    """About how many rows are in memory at once, in each process."""
+    scratch: Name | None = None
+    """A folder or URI for the partitions. Default: the system's temporary folder."""
+    scheduler: Name | None = None
+    """The address of a Dask scheduler, whose workers then do the reading and counting."""
+
+    @model_validator(mode="after")
+    def _workers_share_scratch(self) -> Self:
+        if self.scheduler and not self.scratch:
+            raise ValueError("a scheduler needs scratch: a folder or URI that every worker can use")
+        return self

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag, model_validator
 
-from opmetrics.policy.section import ANY_CASE, Name, Section
+from opmetrics.policy.base import ANY_CASE, Name, Section
 
 
 def _as_text(value: Any) -> Any:

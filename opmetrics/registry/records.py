@@ -14,8 +14,7 @@ from pydantic import Field
 
 from opmetrics.decision.decision import Decision
 from opmetrics.policy import Policy
-from opmetrics.policy.labelling import Labelling
-from opmetrics.policy.safeguards import Safeguards
+from opmetrics.policy.sections import Labelling, Safeguards
 from opmetrics.registry.inputs import Inputs
 from opmetrics.results.result import Basis, Finding
 from opmetrics.stored import Stored

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opmetrics.decision.persistence import AT_ONCE
 from opmetrics.decision.rules import RowCostRule
-from opmetrics.metrics.calibration.reliability import Reliability
-from opmetrics.report import groups, summary
-from opmetrics.report.chart import BLUE, GREY, ORANGE, Axis, Chart, Series
+from opmetrics.metrics.episodes import AT_ONCE
+from opmetrics.metrics.reliability import Reliability
+from opmetrics.report import summary, tables
+from opmetrics.report.plot import BLUE, GREY, ORANGE, Axis, Chart, Series
 from opmetrics.results.catalog import METRICS
 from opmetrics.results.phrases import duration, number
-from opmetrics.results.report_data import CostCurve, Curves
+from opmetrics.results.report_data import CostCurve, Curves, Sensitivity
 from opmetrics.results.result import ModelResult, Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 _MARKERS = {"half": "s", "best_f1": "^"}
 _MOST_REGIONS = 12
+_HELD = "Both decisions are held as they are, and this is the estimate, without its bounds."
 
 
 @dataclass(frozen=True)
@@ -271,7 +272,7 @@ def by_region(result: Result, key: str, only: str | None = None) -> Chart | None
         return Series(model.name, values, places, model.colour, "", marker)
 
     top = max(value for model in _models(result) for value in marks(model).x)
-    name, is_share = summary.label(key, result), METRICS[key].unit == "share"
+    name, is_share = tables.label(key, result), METRICS[key].unit == "share"
     x = Axis(name, 0, 1, percent=True) if is_share else Axis(name, 0, top or 1)
     names = tuple(regions[at].value or regions[at].name for at in shown)
     y = Axis("", 0.6, len(shown) + 0.4, names=names)
@@ -280,10 +281,59 @@ def by_region(result: Result, key: str, only: str | None = None) -> Chart | None
     return Chart(f"{name} by {regions[0].column or 'region'}", x, y, series, note)
 
 
+def break_even(result: Result) -> Chart | None:
+    """A map over costs and base rates where the order can turn on both, and otherwise a line."""
+    if (found := summary.sensitivity_of(result)) is None or (
+        rival := result.deciding_rival
+    ) is None:
+        return None
+    ours, theirs = summary.roles(result)[0], summary.rival_name(result, rival)
+    miss, flip = summary.words_of(result).one_miss, found.flips_at_factor
+    today, label = 1.0, f"Cost of {miss}, as a multiple of today's"
+    if found.price and (today := found.price - found.price_of_a_catch):
+        beyond, unit = (
+            " beyond a catch" * bool(found.price_of_a_catch),
+            summary.price_unit(result, found).strip(),
+        )
+        label = f"Cost of {miss}{beyond}" + f" ({unit})" * bool(unit)
+    reach = min(max(10, 2 * (flip or 1), 2 / (flip or 1)), 1e4)
+    x = Axis(label, today / reach, today * reach, "log")
+    factors = np.geomspace(1 / reach, reach, 61)
+    at = tuple((today * factors).tolist())
+    if flip is None or (rate := found.base_rate) is None:
+        return _extra_cost(result, found, f"{ours} minus {theirs.lower()}", x, at, today)
+    odds = flip / factors * rate / (1 - rate)
+    edge = tuple((odds / (1 + odds)).tolist())
+    y = Axis("Base rate", rate / reach, min(rate * reach, 1), "log", percent=True)
+    challengers_side, rivals_side = (y.high, y.low) if found.misses < 0 else (y.low, y.high)
+    above, below = ("above", "below") if found.misses < 0 else ("below", "above")
+    series = (
+        Series(f"{ours} cheaper ({above})", at, edge, BLUE, fill_to=challengers_side),
+        Series(f"{theirs.capitalize()} cheaper ({below})", at, edge, ORANGE, fill_to=rivals_side),
+        Series("Today", (today,), (rate,), "black", "", "o"),
+    )
+    return Chart("Which is cheaper, by cost and base rate", x, y, series, _HELD)
+
+
+def _extra_cost(
+    result: Result, found: Sensitivity, name: str, x: Axis, at: tuple[float, ...], today: float
+) -> Chart:
+    scale, rest = result.rows_per_week or 1, found.false_alarms + found.escalations
+    extra = tuple(scale * (rest + found.misses * cost / today) for cost in at)
+    low, high = min(0, *extra), max(0, *extra)
+    y = Axis(f"Extra cost ({summary.money_of(result).per})", low, high if high > low else 1)
+    series = (
+        Series(name, at, extra, BLUE),
+        Series("Equal", (x.low, x.high), (0, 0), GREY, ":"),
+        Series("Today", (today,), (scale * (rest + found.misses),), "black", "", "o"),
+    )
+    return Chart("Which is cheaper, by cost", x, y, series, _HELD)
+
+
 def own_chart(result: Result, role: str) -> Chart | None:
     """The one chart of a model that MLflow shows beside the other model's."""
     return (
         cost_curve(result, role)
-        or by_region(result, groups.region_key(result), role)
+        or by_region(result, tables.region_key(result), role)
         or reliability(result, role)
     )

@@ -9,10 +9,10 @@ from pathlib import Path
 import jinja2
 
 from opmetrics.errors import InputError
-from opmetrics.report import charts, groups, sensitivity, summary
-from opmetrics.report.chart import Chart, to_svg
-from opmetrics.report.opening import opening
-from opmetrics.report.summary import Grid
+from opmetrics.report import charts, summary, tables
+from opmetrics.report.plot import Chart, to_svg
+from opmetrics.report.summary import opening
+from opmetrics.report.tables import Grid
 from opmetrics.report.text import printable
 from opmetrics.results.phrases import percent
 from opmetrics.results.result import DataSummary, Result
@@ -75,7 +75,7 @@ def to_html(result: Result) -> str:
         result=result,
         opening=opening(result),
         difference=_difference(result),
-        paired=summary.paired(result, brief=True, changes=True),
+        paired=tables.paired(result, brief=True, changes=True),
         checks=summary.other_checks(result),
         sections=[s for s in _sections(result) if s.lead or any(s.parts)],
     )
@@ -119,32 +119,32 @@ def _difference(result: Result) -> dict[str, object] | None:
 
 
 def _sections(result: Result) -> Iterator[_Section]:
-    tables = [groups.actions(result, of_champion=each) for each in (False, True)]
-    yield _Section("What was done with each class?", None, tables)
+    by_class = [tables.actions(result, of_champion=each) for each in (False, True)]
+    yield _Section("What was done with each class?", None, by_class)
     other = "threshold" if summary.words_of(result).has_threshold else "rule"
     yield _Section(
         f"What would another {other} cost?",
         _no_cost_curve(result),
-        [charts.cost_curve(result), summary.alternatives(result), groups.segments(result)],
+        [charts.cost_curve(result), tables.alternatives(result), tables.segments(result)],
     )
     yield _Section("How early is the warning?", None, [charts.lead_times(result)])
-    regions = [charts.by_region(result, key) for key in (groups.region_key(result), "mae")]
-    costliest = [groups.breakdown(result, entities=each) for each in (False, True)]
-    yield _Section("Where are the errors?", None, [*regions, groups.regions(result), *costliest])
+    regions = [charts.by_region(result, key) for key in (tables.region_key(result), "mae")]
+    costliest = [tables.breakdown(result, entities=each) for each in (False, True)]
+    yield _Section("Where are the errors?", None, [*regions, tables.regions(result), *costliest])
     yield _Section(
         "What if the costs or the rates change?",
-        sensitivity.sentences(result),
-        [sensitivity.chart(result), charts.net_benefit(result)],
+        summary.break_even(result),
+        [charts.break_even(result), charts.net_benefit(result)],
     )
     yield _Section(
-        "Where do they differ?", None, [groups.slices(result), sensitivity.disagreements(result)]
+        "Where do they differ?", None, [tables.slices(result), tables.disagreements(result)]
     )
     if len(result.rivals) > 1:
         lead = (
             "It must pass against each. The champion has its threshold derived again under "
             "today's policy; live is the champion exactly as production runs it."
         )
-        yield _Section("Who else was it held against?", lead, [summary.rivals(result)])
+        yield _Section("Who else was it held against?", lead, [tables.rivals(result)])
     ranking = [charts.precision_recall(result), charts.roc(result)]
     yield _Section("How well do the scores rank?", _dominance(result), ranking)
     roles = [CHALLENGER] if result.is_rethreshold else [CHALLENGER, CHAMPION]
@@ -152,7 +152,7 @@ def _sections(result: Result) -> Iterator[_Section]:
         "Can the probabilities be believed?",
         None,
         [charts.reliability(result, role) for role in roles],
-        [summary.reliability(result.challenger)],
+        [tables.reliability(result.challenger)],
     )
     yield _Section(
         "What was it judged on?",
@@ -220,5 +220,5 @@ def _expectations(result: Result) -> Grid | None:
 
 
 def _every_metric(result: Result) -> Grid:
-    grid = summary.paired(result, changes=True)
+    grid = tables.paired(result, changes=True)
     return Grid("Every metric", grid.header, grid.groups, grid.note)

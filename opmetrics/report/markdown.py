@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from opmetrics.monitoring.actuals import Actuals
-from opmetrics.report import actuals as actuals_views
-from opmetrics.report import groups, summary
-from opmetrics.report.opening import headline, opening
-from opmetrics.report.summary import Grid
+from opmetrics.report import summary, tables
+from opmetrics.report.summary import headline, opening
+from opmetrics.report.tables import Grid
 from opmetrics.results.result import Result
 
 _SPECIAL = re.compile(
@@ -24,20 +22,6 @@ def escape(text: str) -> str:
 
 def to_markdown(result: Result) -> str:
     return "\n\n".join(_blocks(result)) + "\n"
-
-
-def actuals_markdown(actuals: Actuals) -> str:
-    blocks = [
-        f"# {escape(actuals_views.headline(actuals))}",
-        escape(actuals_views.overview(actuals)),
-    ]
-    if actuals.run is not None and actuals.run.url is not None:
-        blocks.append(f"[Open the timeline]({actuals.run.url})")
-    for grid, notable in actuals_views.by_entry(actuals, brief=False):
-        blocks += [*_table(grid), *(escape(f"{each.name}: {each.message}") for each in notable)]
-    blocks += [escape(actuals_views.legend(actuals))]
-    blocks += _list("Warnings", [escape(warning) for warning in actuals.warnings])
-    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def links(result: Result) -> str | None:
@@ -65,31 +49,31 @@ def _blocks(result: Result) -> Iterator[str]:
         yield linked
     if result.diagnosis:
         yield escape(" ".join(result.diagnosis))
-    for grid in (summary.rivals(result), summary.paired(result)):
-        yield from _table(grid)
+    for grid in (tables.rivals(result), tables.paired(result)):
+        yield from table_blocks(grid)
     checks = [f"**{outcome}**: {escape(text)}" for outcome, text in summary.other_checks(result)]
-    yield from _list("Checks", checks)
-    yield from _list("Warnings", [escape(warning) for warning in result.warnings])
+    yield from list_blocks("Checks", checks)
+    yield from list_blocks("Warnings", [escape(warning) for warning in result.warnings])
     for grid in (
-        groups.actions(result),
-        summary.alternatives(result),
-        groups.segments(result),
-        groups.regions(result),
-        groups.slices(result),
-        groups.breakdown(result, entities=False),
-        groups.breakdown(result, entities=True),
+        tables.actions(result),
+        tables.alternatives(result),
+        tables.segments(result),
+        tables.regions(result),
+        tables.slices(result),
+        tables.breakdown(result, entities=False),
+        tables.breakdown(result, entities=True),
     ):
-        yield from _table(grid)
-    yield from _table(summary.reliability(result.challenger))
+        yield from table_blocks(grid)
+    yield from table_blocks(tables.reliability(result.challenger))
 
 
-def _list(title: str, items: Sequence[str]) -> Iterator[str]:
+def list_blocks(title: str, items: Sequence[str]) -> Iterator[str]:
     if items:
         yield f"## {title}"
         yield "\n".join(f"- {item}" for item in items)
 
 
-def _table(grid: Grid | None) -> Iterator[str]:
+def table_blocks(grid: Grid | None) -> Iterator[str]:
     if grid is None:
         return
     lines = [f"| {' | '.join(map(escape, row))} |" for row in (grid.header, *grid.rows)]

@@ -1,40 +1,222 @@
-"""What every view says about a result, as plain text. Each view escapes it for its own medium."""
+"""The sentences that every view of a result shares, and the names that it gives the models."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opmetrics.kinds.base import Words
 from opmetrics.kinds.lookup import KINDS
-from opmetrics.metrics.calibration.reliability import Bin, Reliability
-from opmetrics.results.catalog import in_catalogue_order, metric_of
 from opmetrics.results.phrases import (
     Money,
-    cut_text,
+    decision_phrase,
     number,
     percent,
     rival_title,
-    threshold_text,
-    versioned,
+    threshold_move,
 )
-from opmetrics.results.result import Metrics, ModelResult, Result, Rival
+from opmetrics.results.report_data import Sensitivity
+from opmetrics.results.result import Finding, Result, Rival
 
+_MOST_CAUSES = 4
 _SHORT_TITLES = {"baseline": "pinned baseline"}
-_DETAIL = {"cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day"}
-"""These are left out of a brief table, where their neighbours say the same."""
 
 
 @dataclass(frozen=True)
-class Grid:
-    """A table whose first column names its rows, in groups that a view sets apart."""
+class Opening:
+    headline: str
+    outcome: str | None
+    """What ships, and what stays."""
+    findings: list[tuple[str, str]]
+    """A label and the message of each."""
+    reason: str
+    causes: str | None
+    """The cost difference, by the kind of error."""
+    next_step: str | None
+    terms: str | None
+    """The prices, the volume and the date."""
 
-    title: str
-    header: Sequence[str]
-    groups: Sequence[Sequence[Sequence[str]]]
-    note: str = ""
 
-    @property
-    def rows(self) -> list[Sequence[str]]:
-        return [row for group in self.groups for row in group]
+def opening(result: Result) -> Opening:
+    findings = [(_label(finding), finding.message) for finding in result.findings]
+    return Opening(
+        headline(result),
+        outcome(result),
+        findings,
+        _reason(result),
+        _causes(result),
+        _next_step(result),
+        _terms(result),
+    )
+
+
+def headline(result: Result) -> str:
+    """`BLOCK: inspection v3`, with what was done if that is not plain from the verdict."""
+    version = result.challenger.version
+    subject = " ".join(filter(None, [result.model, f"v{version}" if version else ""]))
+    word = {"overridden": "promoted by override", "rethresholded": "re-thresholded"}.get(
+        result.action, result.verdict or "evaluation"
+    )
+    if result.action == "none" and result.is_rethreshold:
+        word = "new threshold refused" if result.verdict == "block" else "new threshold proposed"
+    elif result.action == "none" and result.verdict == "inconclusive" and result.is_held:
+        word = "inconclusive, held by a safeguard"
+    elif result.basis == "estimate":
+        word = "promote on the estimate"
+    if result.dry_run:
+        word = f"dry run, {'would ' * word.startswith(('promote', 'block'))}{word}"
+    return f"{word.upper()}: {subject}" if subject else word.upper()
+
+
+def outcome(result: Result) -> str | None:
+    """What ships and what stays. None where nothing was compared, and nothing is live."""
+    if result.verdict is None:
+        return result.alias and f"Nothing changes for @{result.alias}."
+    if result.alias is None:
+        if result.verdict == "promote":
+            return "The challenger can ship in place of the champion."
+        yet = " yet" * (result.verdict == "inconclusive")
+        return f"The challenger does not ship{yet}; the champion stays."
+    said = _of_threshold(result) if result.is_rethreshold else _of_version(result)
+    if result.dry_run:
+        return f"This dry run changed nothing. {said}"
+    if (override := result.override) is not None:
+        reason = override.reason.rstrip(".")
+        return f"{said} {override.by} overrode the verdict, {result.verdict}: {reason}."
+    return said
+
+
+def _of_version(result: Result) -> str:
+    new, alias = f"v{result.challenger.version}", f"@{result.alias}"
+    old = result.champion and f"v{result.champion.version}"
+    if result.action != "none" or (result.dry_run and result.verdict == "promote"):
+        role = f"in place of {old} as {alias}" if old else f"as the first {alias}"
+        return f"{new} {'would ship' if result.dry_run else 'ships'} {role}."
+    does, stays = ("would", "would stay") if result.dry_run else ("does", "stays")
+    rest = f"{old} {stays} {alias}" if old else f"there is no {alias} yet"
+    return f"{new} {does} not ship; {rest}."
+
+
+def _of_threshold(result: Result) -> str:
+    assert result.champion is not None
+    old, new = result.champion.decision, result.challenger.decision
+    stays = f"v{result.challenger.version} stays @{result.alias}"
+    if result.action != "none" or (result.dry_run and result.verdict == "promote"):
+        verb = "would change" if result.dry_run else "changes"
+        return f"{stays}, and {verb} {threshold_move(old, new)}."
+    return f"{stays}, and keeps {decision_phrase(old)}."
+
+
+def _label(finding: Finding) -> str:
+    state = "Accepted" if finding.accepted else "Safeguard" if finding.holds else "Suspicion"
+    return f"{state} ({finding.code})"
+
+
+def _reason(result: Result) -> str:
+    """The reason, without the findings that come before it."""
+    text = result.reason
+    for finding in result.findings:
+        text = text.replace(f"{finding.message} ", "", 1)
+    rival = result.deciding_rival  # one that decides alike is passed on other grounds
+    is_proven = result.basis == "proof" and rival is not None and not rival.alike
+    return f"{text} The verdict rests on proof." if is_proven else text
+
+
+def _parts(result: Result) -> dict[str, float]:
+    """What the challenger costs beyond the deciding rival, by kind of error, largest first."""
+    if (exhibits := result.exhibits) is None:
+        return {}
+    parts, words = exhibits.extra_by_stratum, words_of(result)
+    if (found := exhibits.sensitivity) is not None:
+        parts = {words.misses: found.misses, words.false_alarms: found.false_alarms}
+        parts |= {"second-stage scores": found.escalations} if found.escalations else {}
+    largest = sorted(parts.items(), key=lambda part: -abs(part[1]))
+    return dict(largest) if any(parts.values()) else {}
+
+
+def _causes(result: Result) -> str | None:
+    if len(parts := [*_parts(result).items()]) < 2:
+        return None
+    if len(parts) > _MOST_CAUSES:
+        parts[_MOST_CAUSES - 1 :] = [("all others", sum(x for _, x in parts[_MOST_CAUSES - 1 :]))]
+    money = money_of(result)
+    listed = ", ".join(f"{name} {money.signed(extra)}" for name, extra in parts)
+    return f"The difference in cost comes from: {listed} {money.per}."
+
+
+def _next_step(result: Result) -> str | None:
+    """None where the reason has already said it, as an inconclusive verdict's usually has."""
+    if result.verdict is None:
+        return None if result.alias else "Next: for a verdict, give the champion's table too."
+    if result.action != "none":
+        return "Next: load the model again in production. `opmetrics rollback` undoes this."
+    if result.verdict == "promote":
+        if result.dry_run:
+            return "Next: to apply this, run it again without --dry-run."
+        return None if result.alias else "Next: to ship it, run `opmetrics gate`."
+    worst = "fail" if result.verdict == "block" else "inconclusive"
+    checks = {check.name for check in result.checks if check.outcome == worst}
+    if result.verdict == "block":
+        return f"Next: {_after_block(result, checks)}."
+    if result.is_held or checks & {"cost", "evidence"}:
+        return None
+    return "Next: judge it on more test rows, or record an override."
+
+
+def _after_block(result: Result, failed: set[str]) -> str:
+    if result.is_rethreshold:
+        return "check the inputs that changed. To apply it anyway, record an override"
+    if failed - {"cost", "slices"}:
+        return "improve the model, or relax that limit if the operation can bear more"
+    if "cost" not in failed:
+        return "find why it does worse in that slice, and retrain"
+    parts = _parts(result)
+    dearest = max(parts, key=parts.__getitem__, default="errors")
+    return f"retrain so that its {dearest} cost less, or correct the prices if they are wrong"
+
+
+def _terms(result: Result) -> str | None:
+    if (terms := result.terms) is None:
+        return None
+    unit = f" in {result.cost_unit}" if result.cost_unit else ""
+    volume = "No volume is stated, so costs are for one row"
+    if result.rows_per_week:
+        volume = f"The volume is {number(result.rows_per_week)} rows a week"
+    return f"Prices{unit}: {'; '.join(terms.prices)}. {volume}. Judged on {terms.date}."
+
+
+def break_even(result: Result) -> str | None:
+    """How far the price of a miss, or the base rate, must move to reverse the order."""
+    if (found := sensitivity_of(result)) is None or (rival := result.deciding_rival) is None:
+        return None
+    words, is_dearer = words_of(result), (rival.comparison.difference or 0) > 0
+    subject = "the new threshold" if result.is_rethreshold else "the challenger"
+    other, miss = against(result, rival), words.one_miss
+    if (factor := found.flips_at_factor) is None:
+        stays = "dearer" if is_dearer else "no dearer"
+        return f"Whatever {miss} costs, {subject} is {stays} than {other}."
+    side, flipped = "over" if factor > 1 else "under", "cheaper" if is_dearer else "dearer"
+    price = f"{number(factor)} times what it does"
+    if (needed := found.price_at(factor)) is not None:
+        price = f"{number(needed)}{price_unit(result, found)}, and not {number(found.price, 6)},"
+    said = (
+        f"{miss.capitalize()} would have to cost {side} {price} for {subject} to be {flipped} "
+        f"than {other}."
+    )
+    if found.flips_at_base_rate is not None:
+        rates = percent(found.flips_at_base_rate), percent(found.base_rate)
+        return f"{said} Or the base rate would have to be {side} {rates[0]}, and not {rates[1]}."
+    if words.rate_of_misses and not found.escalations:
+        multiple = f"{side} {number(factor)} times today's"
+        return f"{said} Or {words.rate_of_misses} would have to be {multiple}."
+    return said
+
+
+def price_unit(result: Result, found: Sensitivity) -> str:
+    return f" {result.cost_unit}" * bool(result.cost_unit) + " per unit" * found.is_per_unit
+
+
+def sensitivity_of(result: Result) -> Sensitivity | None:
+    """The result's sensitivity. None if it has none, or the models cost the same in every part."""
+    found = result.exhibits.sensitivity if result.exhibits else None
+    return found if found and (found.false_alarms or found.misses or found.escalations) else None
 
 
 def money_of(result: Result) -> Money:
@@ -50,6 +232,15 @@ def roles(result: Result) -> tuple[str, str]:
     if result.is_rethreshold:
         return "New", "Previous" if result.action == "rethresholded" else "Live"
     return "Challenger" if result.rivals else "Model", "Champion"
+
+
+def names(result: Result) -> tuple[str, str]:
+    """The column headings for the two models, which tell their versions apart."""
+    challenger, champion = roles(result)
+    if result.is_rethreshold:
+        return challenger, champion
+    version = result.champion and result.champion.version
+    return with_version(challenger, result.challenger.version), with_version(champion, version)
 
 
 def rival_name(result: Result, rival: Rival) -> str:
@@ -68,173 +259,8 @@ def against(result: Result, rival: Rival) -> str:
     )
 
 
-def names(result: Result) -> tuple[str, str]:
-    """The column headings for the two models, which tell their versions apart."""
-    challenger, champion = roles(result)
-    if result.is_rethreshold:
-        return challenger, champion
-    version = result.champion and result.champion.version
-    return _versioned(challenger, result.challenger.version), _versioned(champion, version)
-
-
-def _versioned(name: str, version: object) -> str:
+def with_version(name: str, version: object) -> str:
     return f"{name} v{version}" if version else name
-
-
-def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Grid:
-    """Each model's operational and task metrics at its one threshold.
-
-    With `changes`, a last column has the first model's values minus the second's.
-    """
-    challenger, champion = names(result)
-    columns = [(challenger, threshold_text(result.challenger.decision), result.challenger.metrics)]
-    rival = result.deciding_rival
-    stands_for_champion = rival is None or rival.name == "champion" or result.is_rethreshold
-    if rival is not None and not stands_for_champion:
-        cut = threshold_text(rival.decision)
-        columns.append((_versioned(rival.name.capitalize(), rival.version), cut, rival.metrics))
-    if result.champion is not None:
-        columns.append(
-            (champion, threshold_text(result.champion.decision), result.champion.metrics)
-        )
-
-    keys = in_catalogue_order(result.challenger.metrics)
-    detail = _DETAIL | words_of(result).detail
-    keys = [key for key in keys if not brief or key not in detail or key == cost_key(result)]
-    if not any(model.has_band for model in (result.challenger, result.champion) if model):
-        keys = [key for key in keys if key != "within_tolerance"]
-    if brief and result.rows_per_week:  # each action's volume says what its share does
-        keys = [key for key in keys if not key.startswith("action_share/")]
-    keys = [key for key in keys if any(metrics.get(key) is not None for *_, metrics in columns)]
-
-    extra = ["Change"] if changes and len(columns) > 1 else []
-
-    def side(name: str) -> list[list[str]]:
-        return [
-            [label(key, result), *(cell(key, metrics, result) for *_, metrics in columns)]
-            + ([_change(key, columns[0][2], columns[1][2], result)] if extra else [])
-            for key in keys
-            if metric_of(key).side == name
-        ]
-
-    groups = [side("operation"), side("task")]
-    header = ["", *(name for name, *_ in columns), *extra]
-    note = f"On {result.data.test_rows:,} test rows"
-    if not words_of(result).has_threshold:
-        return Grid("Operation and task", header, groups, f"{note}.")
-    if "observed_time" in result.challenger.metrics:
-        observed = cell("observed_time", result.challenger.metrics, result)
-        note += f", observed for {observed} (each entity's first row to its last)"
-    groups.insert(0, [["Threshold", *(cut for _, cut, _ in columns), *("" for _ in extra)]])
-    return Grid("Operation and task, at each one's threshold", header, groups, f"{note}.")
-
-
-def cost_key(result: Result) -> str:
-    """The cost that a view leads with."""
-    return "cost_per_week" if result.rows_per_week else "cost_per_row"
-
-
-def label(key: str, result: Result) -> str:
-    metric = metric_of(key)
-    has_cost_unit = metric.unit == "cost" and result.cost_unit
-    return f"{metric.label} ({result.cost_unit})" if has_cost_unit else metric.label
-
-
-def cell(key: str, metrics: Metrics, result: Result) -> str:
-    return metric_of(key).text(metrics[key], dated=result.data.dated) if key in metrics else ""
-
-
-def _change(key: str, challenger: Metrics, champion: Metrics, result: Result) -> str:
-    if (new := challenger.get(key)) is None or (old := champion.get(key)) is None or new == old:
-        return ""
-    text = metric_of(key).text(new - old, dated=result.data.dated).replace("%", " pt")
-    return f"+{text}" if new > old else text
-
-
-def rivals(result: Result) -> Grid | None:
-    """The cost difference to each rival, the deciding one first."""
-    if not result.rivals:
-        return None
-    money = money_of(result)
-    rows = [
-        [
-            versioned(rival_name(result, rival), rival.version),
-            *map(money.signed, (c.difference, c.lower, c.upper, rival.allowance)),
-            "pass, unproven" if rival.on_estimate else rival.outcome,
-        ]
-        for rival in sorted(result.rivals, key=lambda rival: rival.name != result.decided_by)
-        if (c := rival.comparison)
-    ]
-    return Grid(
-        f"Extra cost against each rival ({money.per})",
-        ["Rival", "Estimate", "At least", "At most", "Margin", "Outcome"],
-        [rows],
-        f"Each bound holds with {percent(result.confidence)} confidence, taking "
-        f"{result.data.unit} as independent.",
-    )
-
-
-def alternatives(result: Result) -> Grid | None:
-    """The challenger's threshold beside the usual alternatives, such as 0.5."""
-    model = result.challenger
-    if not model.alternatives:
-        return None
-    words = words_of(result)
-    task = "f1" if words.has_threshold else words.task_metrics[0]
-    keys = [cost_key(result), task, *words.error_metrics]
-    options = [("chosen", threshold_text(model.decision), model.metrics)]
-    options += [
-        (other.name + "*" * other.breaks_limits, cut_text(other.threshold), other.metrics)
-        for other in model.alternatives
-    ]
-    rows = [
-        [name, *[cut] * words.has_threshold, *(cell(key, metrics, result) for key in keys)]
-        for name, cut, metrics in options
-    ]
-    return Grid(
-        "The same scores at other thresholds" if words.has_threshold else "Other ways to decide",
-        ["", *["Threshold"] * words.has_threshold, *(metric_of(key).label for key in keys)],
-        [rows],
-        "* It would break a limit." * any(other.breaks_limits for other in model.alternatives),
-    )
-
-
-def reliability(model: ModelResult) -> Grid | None:
-    """Predicted against observed, before and after calibration."""
-    if model.calibration is None or (after := model.calibration.after) is None:
-        return None
-    before = model.calibration.before
-    stages = {"Raw": after} if before == after else {"Raw": before, "Calibrated": after}
-    shown = {name: stage for name, stage in stages.items() if stage is not None}
-    edges = sorted({(b.low, b.high) for stage in shown.values() for b in stage.bins})
-
-    def cells(stage: Reliability, low: float) -> list[str]:
-        found: Bin | None = next((b for b in stage.bins if b.low == low), None)
-        if found is None:
-            return ["", "", ""]
-        return [number(found.rows), percent(found.predicted), percent(found.observed)]
-
-    return Grid(
-        "Reliability on the test rows",
-        [
-            "Probability",
-            *(head for name in shown for head in (f"{name} rows", "Predicted", "Seen")),
-        ],
-        [
-            [
-                [
-                    f"{100 * low:g}-{100 * high:g}%",
-                    *(c for s in shown.values() for c in cells(s, low)),
-                ]
-                for low, high in edges
-            ]
-        ],
-        " ".join(
-            f"{name}: Brier {number(s.brier)} (miscalibration {number(s.miscalibration)}), "
-            f"log loss {number(s.log_loss)}, ECE {number(s.ece)}."
-            for name, s in shown.items()
-        ),
-    )
 
 
 def other_checks(result: Result) -> list[tuple[str, str]]:

@@ -6,11 +6,9 @@ from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 
-from opmetrics.monitoring.actuals import Actuals
-from opmetrics.report import actuals as actuals_views
-from opmetrics.report import groups, summary
-from opmetrics.report.opening import opening
-from opmetrics.report.summary import Grid
+from opmetrics.report import summary, tables
+from opmetrics.report.summary import opening
+from opmetrics.report.tables import Grid
 from opmetrics.report.text import WIDTH, plain
 from opmetrics.results.result import Result
 
@@ -28,25 +26,7 @@ def show(result: Result, console: Console, *, details: bool = False) -> None:
 
 def show_verdict(result: Result, console: Console) -> None:
     """Print the verdict and the paired metrics alone."""
-    for part in (*_verdict(result), *grid_parts(summary.paired(result, brief=True))):
-        console.print(part, width=min(console.width, WIDTH))
-
-
-def show_actuals(actuals: Actuals, console: Console) -> None:
-    """Print each entry of the history, with what was promised and paid in each of its periods."""
-    style = "bold red" if actuals.overruns else "bold"
-    parts: list[RenderableType] = [plain(actuals_views.headline(actuals), style)]
-    parts.append(plain(actuals_views.overview(actuals)))
-    for grid, notable in actuals_views.by_entry(actuals, brief=True):
-        parts += (
-            grid_parts(grid) if grid.rows else ("", plain(grid.title, "bold"), plain(grid.note))
-        )
-        parts += [plain(f"{period.name}: {period.message}") for period in notable]
-    if legend := actuals_views.legend(actuals):
-        parts += ["", plain(legend, "dim")]
-    for warning in actuals.warnings:
-        parts += ["", plain("warning ", "yellow") + plain(warning)]
-    for part in parts:
+    for part in (*_verdict(result), *grid_parts(tables.paired(result, brief=True))):
         console.print(part, width=min(console.width, WIDTH))
 
 
@@ -67,18 +47,18 @@ def _parts(result: Result, details: bool) -> Iterator[RenderableType]:
     if result.diagnosis:
         yield from ("", plain(" ".join(result.diagnosis)))
     grids = [
-        summary.rivals(result),
-        summary.paired(result, brief=not details),
-        groups.actions(result),
-        summary.alternatives(result),
-        groups.segments(result) if details else groups.segments(result, most=6),
-        groups.regions(result),
+        tables.rivals(result),
+        tables.paired(result, brief=not details),
+        tables.actions(result),
+        tables.alternatives(result),
+        tables.segments(result) if details else tables.segments(result, most=6),
+        tables.regions(result),
         *(
-            groups.breakdown(result, entities=each, most=10 if details else 3)
+            tables.breakdown(result, entities=each, most=10 if details else 3)
             for each in (False, True)
         ),
-        groups.slices(result) if details else groups.slices(result, most=3),
-        summary.reliability(result.challenger) if details else None,
+        tables.slices(result) if details else tables.slices(result, most=3),
+        tables.reliability(result.challenger) if details else None,
     ]
     for grid in filter(None, grids):
         yield from grid_parts(grid)

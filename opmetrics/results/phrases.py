@@ -13,7 +13,7 @@ from opmetrics.decision.rules import (
     SegmentRule,
     ThresholdRule,
 )
-from opmetrics.metrics.calibration.calibrator import LOWEST
+from opmetrics.metrics.calibrators import LOWEST
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import DAY, WEEK
 from opmetrics.results.result import Rival

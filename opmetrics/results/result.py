@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from opmetrics.decision.decision import Decision
-from opmetrics.metrics.calibration.reliability import Reliability
+from opmetrics.metrics.reliability import Reliability
 from opmetrics.results.report_data import ReportData
 from opmetrics.stored import Data, Figure, Stored
 

@@ -10,7 +10,7 @@ import pandas as pd
 from opmetrics.decision.decision import Decision, class_columns, is_graded
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.calibration.calibrator import ScoreType
+from opmetrics.metrics.calibrators import ScoreType
 from opmetrics.names import find_name, fold, label_key
 from opmetrics.serving.categories import is_number
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opmetrics.metrics.arrays import Ints
-from opmetrics.metrics.ordering import count_below, sort_by_leading_bits
+from opmetrics.metrics.ranked import count_below, sort_by_leading_bits
 from opmetrics.tables.hashing import Hashes, stable_hash
 
 Hash = Callable[["pd.Series[Any]"], Hashes]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtri
 
-from opmetrics.metrics.quantiles import Sketch, quantiles
+from opmetrics.metrics.sketches import Sketch, quantiles
 from opmetrics.policy import Policy
 from opmetrics.policy.keys import TimeBlocks
 from opmetrics.tables.partitions import Sample

@@ -8,7 +8,7 @@ from opmetrics.kinds.thresholds.limits import Limit, LimitCheck, check_limit
 from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.intervals import Interval, bounded, proportion
-from opmetrics.metrics.quantiles import Sketch, quantiles
+from opmetrics.metrics.sketches import Sketch, quantiles
 from opmetrics.metrics.unit_losses import Exposure, UnitLosses
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import Duration

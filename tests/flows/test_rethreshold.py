@@ -5,7 +5,7 @@ from prefect.variables import Variable
 
 from opmetrics import InputError, Policy, flows
 from opmetrics.api import adopt
-from opmetrics.report.opening import headline
+from opmetrics.report.summary import headline
 from tests.support.data import simulated
 
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, log_loss
 
 from opmetrics import Curve, InputError, fit_calibrator
-from opmetrics.metrics.calibration.reliability import reliability
+from opmetrics.metrics.reliability import reliability
 from tests.support.oracles import samples
 
 METHODS = ["auto", "platt", "beta", "isotonic", "temperature", "none"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from opmetrics.metrics.ordering import count_below, sort_with_order
+from opmetrics.metrics.ranked import count_below, sort_with_order
 
 ROWS = 20_000
 VALUES = {

@@ -11,7 +11,7 @@ from opmetrics.monitoring.actuals import LiveEntry
 from opmetrics.monitoring.pricing import price_production, require_production_keys
 from opmetrics.monitoring.promises import Promise
 from opmetrics.registry.records import public_policy
-from opmetrics.report.timeline import timeline_html
+from opmetrics.report.actuals import timeline_html
 from opmetrics.tables.io.locating import Locator
 from tests.support.data import simulated
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from opmetrics.report.opening import opening
+from opmetrics.report.summary import opening
 from tests.support.results import PRICED
 
 

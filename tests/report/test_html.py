@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from opmetrics import InputError, Result, evaluate, write_report
-from opmetrics.report import charts, sensitivity
-from opmetrics.report.chart import to_png
+from opmetrics.report import charts
 from opmetrics.report.html import to_html
+from opmetrics.report.plot import to_png
 from tests.support.data import fixed, simulated, table
 from tests.support.results import PRICED, result_of
 
@@ -68,7 +68,7 @@ def test_the_map_puts_today_on_the_cheaper_models_side():
     tables = frame, frame.assign(score=frame.score**0.5)
     for ours, theirs in (tables, tables[::-1]):
         result = evaluate(fixed(0.3), ours, theirs, validate=False)
-        challenger, _, today = sensitivity.chart(result).series
+        challenger, _, today = charts.break_even(result).series
         edge = np.interp(today.x[0], challenger.x, challenger.y)
         on_its_side = (today.y[0] > edge) == (challenger.fill_to > edge)
         assert on_its_side == (result.comparison.difference < 0)

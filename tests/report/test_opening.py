@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from opmetrics import evaluate
-from opmetrics.report import charts, sensitivity
-from opmetrics.report.opening import opening
+from opmetrics.report import charts, summary
+from opmetrics.report.summary import opening
 from tests.support.data import fixed, simulated
 from tests.support.results import KINDS, PRICED, judged, result_of
 
@@ -46,7 +46,7 @@ def test_the_causes_are_the_extra_errors_at_their_prices():
 def test_at_the_price_that_reverses_the_order_both_models_cost_the_same():
     rows = simulated(2)
     pair = rows, rows.assign(score=rows.score**0.5)
-    said = sensitivity.sentences(evaluate(fixed(0.3) | PRICED, *pair, validate=False))
+    said = summary.break_even(evaluate(fixed(0.3) | PRICED, *pair, validate=False))
     price = float(re.search(r"(?:over|under) ([\d,.]+) USD, and not 450", said)[1].replace(",", ""))
     costs = {"costs": {"false_positive": 50, "false_negative": price}}
     even = evaluate(fixed(0.3) | costs, *pair, validate=False)

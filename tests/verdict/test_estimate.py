@@ -5,7 +5,7 @@ import pytest
 
 from opmetrics import evaluate
 from opmetrics.report.markdown import to_markdown
-from opmetrics.report.opening import headline
+from opmetrics.report.summary import headline
 from tests.support.data import fixed, table
 
 SHIP = {"when_unproven": "ship"}

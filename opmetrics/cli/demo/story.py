@@ -18,10 +18,10 @@ from opmetrics.cli.demo.production import GATED, RETHRESHOLDED, run_the_line
 from opmetrics.clients.prefect_server import prefect_server
 from opmetrics.registry.records import recorded_at
 from opmetrics.report import summary
+from opmetrics.report.actuals import show_actuals, timeline_html
 from opmetrics.report.html import write_page, write_report
-from opmetrics.report.terminal import show_actuals, show_verdict
+from opmetrics.report.terminal import show_verdict
 from opmetrics.report.text import WIDTH, plain
-from opmetrics.report.timeline import timeline_html
 from opmetrics.results.result import Result
 
 POLICY = """\

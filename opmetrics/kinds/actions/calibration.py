@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.calibration.softmax import ClassCalibrator
+from opmetrics.metrics.calibrators import ClassCalibrator
 from opmetrics.tables.rows import Rows
 
 

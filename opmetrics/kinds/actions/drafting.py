@@ -10,7 +10,7 @@ import yaml
 from opmetrics.errors import InputError
 from opmetrics.kinds.drafting import Draft
 from opmetrics.names import find_name, fold
-from opmetrics.policy.actions import MAX_CLASSES
+from opmetrics.policy.costs import MAX_CLASSES
 from opmetrics.policy.draft import Example, OnOneLine
 
 

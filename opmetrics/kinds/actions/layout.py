@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opmetrics.metrics.calibration.softmax import are_not_distributions
+from opmetrics.metrics.calibrators import are_not_distributions
 from opmetrics.results.phrases import number
 from opmetrics.tables.columns import CLASS_SCORE, Column, Role
 from opmetrics.tables.layout import Layout

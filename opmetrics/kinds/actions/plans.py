@@ -13,9 +13,7 @@ from opmetrics.kinds.actions.calibration import fit_class_calibrator
 from opmetrics.kinds.actions.sampling import class_sizes, of_each_class
 from opmetrics.kinds.alarms.fitting import calibrator_for, has_graded_scores
 from opmetrics.metrics.arrays import Floats, Ints
-from opmetrics.metrics.bisection import lowest_float
-from opmetrics.metrics.calibration.calibrator import Calibrator, score_range
-from opmetrics.metrics.calibration.softmax import ClassCalibrator
+from opmetrics.metrics.calibrators import Calibrator, ClassCalibrator, lowest_float, score_range
 from opmetrics.policy import Policy
 from opmetrics.results.result import ScoreBand
 from opmetrics.tables.partitions import Sample

@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 
 from opmetrics.decision.decision import Decision
-from opmetrics.decision.row_costs import Cost, RowCosts
 from opmetrics.decision.rules import RuleInputs
 from opmetrics.metrics.arrays import Bools, Floats, Ints, ratio
-from opmetrics.metrics.counts import Counts, class_weights
+from opmetrics.metrics.costs import Cost, Counts, RowCosts, class_weights
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import DAY
 from opmetrics.results.catalog import cost_metrics

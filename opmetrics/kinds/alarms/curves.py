@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opmetrics.metrics.arrays import Bools, Floats
-from opmetrics.metrics.calibration.calibrator import LOWEST
+from opmetrics.metrics.calibrators import LOWEST
 from opmetrics.metrics.curve import Curve
 from opmetrics.policy import Policy
 from opmetrics.results.report_data import CostCurve, Curves, Ranking

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from opmetrics.decision.decision import Decision, with_threshold
-from opmetrics.decision.persistence import AT_ONCE
 from opmetrics.kinds.alarms.segments.judging import calibrated_curve, unseen_segments
 from opmetrics.kinds.base import FittedDecision, Kind
 from opmetrics.kinds.thresholds.limits import breaches
 from opmetrics.metrics.arrays import ratio
-from opmetrics.metrics.calibration.calibrator import Calibrator
-from opmetrics.metrics.calibration.reliability import Reliability, reliability
+from opmetrics.metrics.calibrators import Calibrator
 from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.episodes import AT_ONCE
+from opmetrics.metrics.reliability import Reliability, reliability
 from opmetrics.results.phrases import decision_phrase
 from opmetrics.results.result import (
     ALTERNATIVE_NAMES,

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from opmetrics.decision.decision import Decision, is_graded, with_rule, with_threshold
-from opmetrics.decision.persistence import AT_ONCE, Persistence
 from opmetrics.decision.rules import NeverRule, RowCostRule, StoredCosts
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import FittedDecision
 from opmetrics.kinds.thresholds.cascade import Choice, choose_cascade
 from opmetrics.kinds.thresholds.search import UnreachableError
-from opmetrics.metrics.calibration.calibrator import LOWEST, Calibrator
-from opmetrics.metrics.calibration.fitting import calibrate
+from opmetrics.metrics.calibration import calibrate
+from opmetrics.metrics.calibrators import LOWEST, Calibrator
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.episodes import Paging
+from opmetrics.metrics.episodes import AT_ONCE, Paging, Persistence
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows

@@ -5,8 +5,8 @@ import numpy as np
 from opmetrics.kinds.classification.search import alarmed_error_costs
 from opmetrics.kinds.thresholds.limits import limits_of
 from opmetrics.metrics.arrays import Bools, Floats
-from opmetrics.metrics.calibration.calibrator import Calibrator
-from opmetrics.metrics.counts import class_weights
+from opmetrics.metrics.calibrators import Calibrator
+from opmetrics.metrics.costs import class_weights
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
 from opmetrics.policy import Policy

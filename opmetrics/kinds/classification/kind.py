@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
-from opmetrics.decision.row_costs import RowCosts
 from opmetrics.kinds.alarms import confusion
 from opmetrics.kinds.alarms.confusion import ConfusionCosts, error_costs, reached
 from opmetrics.kinds.alarms.curves import PricedCuts, alarm_curves
@@ -34,6 +33,7 @@ from opmetrics.kinds.thresholds.cascade import Choice
 from opmetrics.kinds.thresholds.limits import LimitCheck, limits_of
 from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
+from opmetrics.metrics.costs import RowCosts
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import WEEK

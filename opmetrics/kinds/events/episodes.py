@@ -7,13 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from opmetrics.decision.decision import Decision
-from opmetrics.decision.persistence import Persistence
 from opmetrics.kinds.alarms.confusion import ConfusionCosts, reached
 from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, UnitCounts
 from opmetrics.kinds.events.series import SeriesRows
 from opmetrics.kinds.events.settings import EventSettings
 from opmetrics.metrics.arrays import Bools, Floats, Ints
-from opmetrics.metrics.episodes import Episodes, Paging, elapsed, first_reaching
+from opmetrics.metrics.episodes import Episodes, Paging, Persistence, elapsed, first_reaching
 from opmetrics.metrics.unit_losses import Exposure, UnitLosses, Units
 from opmetrics.policy import Policy
 from opmetrics.tables.rows import Rows

@@ -10,7 +10,7 @@ from opmetrics.errors import InputError
 from opmetrics.kinds.events.series import Reach, Windows, rows_between, series_bounds
 from opmetrics.metrics.arrays import Floats
 from opmetrics.policy import Policy
-from opmetrics.policy.events import EventColumns
+from opmetrics.policy.sections import EventColumns
 from opmetrics.tables.columns import Column
 from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.io.reading import Source, read_raw_tables

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
-from opmetrics.decision.persistence import AT_ONCE
 from opmetrics.errors import InputError
 from opmetrics.kinds.alarms import confusion
 from opmetrics.kinds.alarms.confusion import ConfusionCosts
@@ -39,6 +38,7 @@ from opmetrics.kinds.thresholds.cascade import Choice
 from opmetrics.kinds.thresholds.limits import LimitCheck
 from opmetrics.metrics.arrays import Ints, ratio
 from opmetrics.metrics.bound import Weighting
+from opmetrics.metrics.episodes import AT_ONCE
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import WEEK

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from opmetrics.decision.decision import Decision, with_threshold
-from opmetrics.decision.persistence import Persistence
 from opmetrics.kinds.alarms.curves import PricedCuts
 from opmetrics.kinds.events.counting import Coverage, EpisodeCounts
 from opmetrics.kinds.events.episodes import EpisodeCounter
@@ -24,7 +23,7 @@ from opmetrics.kinds.thresholds.grid_search import cheapest
 from opmetrics.kinds.thresholds.limits import Limit
 from opmetrics.kinds.thresholds.search import UnreachableError
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.episodes import range_maxima
+from opmetrics.metrics.episodes import Persistence, range_maxima
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows

@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from opmetrics.decision.persistence import Persistence
 from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.metrics.episodes import (
+    Persistence,
     Timeline,
     first_reaching,
     persist,

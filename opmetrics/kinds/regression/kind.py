@@ -20,7 +20,7 @@ from opmetrics.kinds.skill import Skill
 from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
-from opmetrics.policy.regression import BandCosts, PerUnit
+from opmetrics.policy.costs import BandCosts, PerUnit
 from opmetrics.results.catalog import cost_metrics
 from opmetrics.results.phrases import number, percent, price_text
 from opmetrics.results.result import Metrics, ModelResult

@@ -10,7 +10,7 @@ from opmetrics.decision.rules import PredictionRule
 from opmetrics.kinds.base import Losses
 from opmetrics.metrics.arrays import Floats
 from opmetrics.policy import Policy
-from opmetrics.policy.regression import BandCosts, PerUnit, Relative
+from opmetrics.policy.costs import BandCosts, PerUnit, Relative
 from opmetrics.tables.rows import Rows
 
 

@@ -11,7 +11,7 @@ from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.kinds.regression.pricing import PricedBands, predictions
 from opmetrics.metrics.arrays import Floats, Ints
-from opmetrics.metrics.quantiles import Sketch, quantiles
+from opmetrics.metrics.sketches import Sketch, quantiles
 from opmetrics.policy import Policy
 from opmetrics.results.result import Metrics, Region
 from opmetrics.tables.partitions import Sample

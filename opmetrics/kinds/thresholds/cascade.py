@@ -10,8 +10,8 @@ import numpy as np
 from opmetrics.decision.decision import Decision, with_threshold
 from opmetrics.kinds.thresholds.grid_search import cheapest
 from opmetrics.kinds.thresholds.search import UnreachableError
-from opmetrics.metrics.calibration.calibrator import LOWEST
-from opmetrics.metrics.counts import class_weights
+from opmetrics.metrics.calibrators import LOWEST
+from opmetrics.metrics.costs import class_weights
 from opmetrics.policy import Policy
 from opmetrics.tables.rows import Rows
 

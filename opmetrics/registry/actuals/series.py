@@ -16,7 +16,7 @@ from opmetrics.monitoring.actuals import Actuals
 from opmetrics.registry import runs
 from opmetrics.registry.pages.links import linked
 from opmetrics.registry.records import digest
-from opmetrics.report.timeline import timeline_html
+from opmetrics.report.actuals import timeline_html
 from opmetrics.results.result import Run
 
 SERIES_TAG = "opmetrics.actuals"

@@ -8,8 +8,8 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput
 
 from opmetrics.clients.mlflow_connection import Connection
 from opmetrics.clients.mlflow_search import find_version
-from opmetrics.report.chart import to_png
 from opmetrics.report.charts import own_chart
+from opmetrics.report.plot import to_png
 from opmetrics.results.result import Result, TableSummary
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from opmetrics.metrics.calibration.calibrator import LOWEST
+from opmetrics.metrics.calibrators import LOWEST
 from opmetrics.results.result import ModelResult, Result
 
 _MAX_PARAMETER = 6_000

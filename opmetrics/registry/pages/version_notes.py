@@ -11,7 +11,7 @@ from opmetrics.registry.pages.links import linked, report_page, run_page
 from opmetrics.registry.pages.run_notes import signed
 from opmetrics.registry.records import Record
 from opmetrics.report.markdown import escape
-from opmetrics.report.opening import headline, outcome
+from opmetrics.report.summary import headline, outcome
 from opmetrics.results.phrases import decision_phrase
 from opmetrics.results.result import Result, Run
 

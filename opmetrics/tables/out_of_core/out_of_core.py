@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from opmetrics.errors import InputError
-from opmetrics.policy.scale import Scale
+from opmetrics.policy.sections import Scale
 from opmetrics.tables.checks.expectations import load_suite
 from opmetrics.tables.checks.leakage import id_column, split_problems
 from opmetrics.tables.columns import MODEL_KEYS, Column

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.pooling import PartitionScores, Pools, merge_pools, merge_scores
 from opmetrics.metrics.ranked import class_of
+from opmetrics.metrics.sketches import PartitionScores, Pools, merge_pools, merge_scores
 from opmetrics.tables.io.memory import available_bytes
 from opmetrics.tables.out_of_core.excerpts import excerpt_of
 from opmetrics.tables.out_of_core.scratch import Scratch

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar
 
-from opmetrics.policy.scale import Scale
+from opmetrics.policy.sections import Scale
 
 A = TypeVar("A")
 T = TypeVar("T")

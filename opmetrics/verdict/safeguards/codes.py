@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from opmetrics.policy.safeguards import Code, Safeguards
+from opmetrics.policy.sections import Code, Safeguards
 from opmetrics.results.result import Finding
 
 

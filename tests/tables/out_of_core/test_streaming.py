@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 
 from opmetrics import Costs, Curve, InputError, evaluate
-from opmetrics.metrics.pooling import PartitionScores, Pools, merge_pools, merge_scores
 from opmetrics.metrics.ranked import class_of
+from opmetrics.metrics.sketches import PartitionScores, Pools, merge_pools, merge_scores
 from tests.support.data import COSTS, fleet, simulated
 from tests.support.oracles import samples
 from tests.support.partitioned import CASES, assert_as_in_memory, write_parts

@@ -14,8 +14,7 @@ from opmetrics.kinds.alarms.segments.levels import Levels, Segmentation, measure
 from opmetrics.kinds.alarms.segments.risks import shifts_of_equal_risk
 from opmetrics.kinds.base import FittedDecision
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.bisection import lowest_float
-from opmetrics.metrics.calibration.calibrator import score_range
+from opmetrics.metrics.calibrators import lowest_float, score_range
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows

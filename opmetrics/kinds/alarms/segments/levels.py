@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Floats, Ints
-from opmetrics.metrics.calibration.calibrator import ScoreType
+from opmetrics.metrics.calibrators import ScoreType
 from opmetrics.names import fold
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample

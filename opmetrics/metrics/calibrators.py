@@ -1,17 +1,19 @@
-"""A monotone map from raw score to probability, as plain data."""
+"""Calibrators: maps from raw scores to probabilities, as plain data. `calibration` fits them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 
-from opmetrics.metrics.arrays import Floats, as_finite, refuse_where
-from opmetrics.metrics.bisection import lowest_float
+from opmetrics.metrics.arrays import Bools, Floats, as_finite, refuse_where
 
 ScoreType = Literal["probability", "logit", "score"]
 Method = Literal["auto", "none", "platt", "beta", "isotonic", "temperature"]
+NEED_ODDS: tuple[Method, ...] = ("beta", "temperature", "none")
+"""The methods that read a score as a probability or a logit."""
 
 LOWEST = float(np.finfo(np.float64).min)
 """The threshold that every score reaches."""
@@ -132,3 +134,61 @@ class Calibrator:
             return p
         shifted = p * self.odds_factor
         return shifted / (shifted + (1 - p))
+
+
+@dataclass(frozen=True)
+class ClassCalibrator:
+    """`softmax(slope * z + biases)`, where z is each class's logit, or the log of its probability.
+
+    This is temperature scaling with a bias for each class (Alexandari, Kundaje and Shrikumar
+    2020). With no biases, the scores are taken as they are. Arrays have a row for each class.
+    """
+
+    score_type: Literal["probability", "logit"]
+    slope: float = 1.0
+    biases: tuple[float, ...] | None = None
+    floor: float = 1e-12
+    """A probability under this is raised to it, so that a 0 does not rule its class out."""
+
+    def logits(self, scores: Floats) -> Floats:
+        return scores if self.score_type == "logit" else np.log(np.maximum(scores, self.floor))
+
+    def predict(self, scores: Floats) -> Floats:
+        if self.biases is not None or self.score_type == "logit":
+            logits = self.slope * self.logits(scores)
+            logits += np.array(self.biases or 0.0).reshape(-1, 1)
+            scores = np.exp(logits - logits.max(axis=0))
+        return np.asarray(scores / sum(scores))  # added in order, however many rows there are
+
+
+def are_not_distributions(total: Floats, classes: int) -> Bools:
+    """Given the sum of each row's probabilities. Each may have been rounded to two decimals."""
+    return np.abs(total - 1) > min(0.005 * classes, 0.05) + 1e-9
+
+
+def lowest_float(holds: Callable[[Floats], Bools], low: ArrayLike, high: ArrayLike) -> Floats:
+    """For each pair of ends, the lowest float that passes `holds`; `inf` if even `high` fails.
+
+    Every float between that one and `high` must pass too.
+
+    >>> lowest_float(lambda x: x >= [0.3, -1, 9], [0, 0, 0], [1, 1, 1]).tolist()
+    [0.3, 0.0, inf]
+    """
+    low, high = np.array(low, np.float64, ndmin=1), np.array(high, np.float64, ndmin=1)
+    below, above = _ordinals(low), _ordinals(high)
+    while (is_open := above - 1 > below).any():
+        middle = (below >> 1) + (above >> 1) + (below & above & 1)
+        passes = holds(_floats(middle))
+        below = np.where(is_open & ~passes, middle, below)
+        above = np.where(is_open & passes, middle, above)
+    return np.where(holds(low), low, np.where(holds(high), _floats(above), np.inf))
+
+
+def _ordinals(values: Floats) -> NDArray[np.int64]:
+    """The position of each float among all floats, so that neighbours differ by 1."""
+    magnitudes = np.abs(values).view(np.int64)
+    return np.where(values < 0, -magnitudes, magnitudes)
+
+
+def _floats(ordinals: NDArray[np.int64]) -> Floats:
+    return np.copysign(np.abs(ordinals).view(np.float64), ordinals)

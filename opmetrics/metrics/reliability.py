@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.calibration.isotonic import isotonic_steps
+from opmetrics.metrics.calibration import isotonic_steps
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from opmetrics.decision.inputs import column, is_missing, is_pandas
-from opmetrics.decision.persistence import Persistence
 from opmetrics.decision.times import read_time
 from opmetrics.errors import InputError
-from opmetrics.metrics.episodes import Paging
+from opmetrics.metrics.episodes import Paging, Persistence
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,17 @@
-"""Fitting a calibrator."""
+"""Fits a calibrator to labelled scores, by isotonic regression, logistic regression or both."""
 
+from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import isotonic_regression
+from scipy.special import expit
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Floats, as_finite
-from opmetrics.metrics.calibration.calibrator import (
+from opmetrics.metrics.calibrators import (
+    NEED_ODDS,
     Calibrator,
     Knots,
     Method,
@@ -16,13 +20,8 @@ from opmetrics.metrics.calibration.calibrator import (
     as_scores,
     features,
 )
-from opmetrics.metrics.calibration.isotonic import isotonic_steps
-from opmetrics.metrics.calibration.logistic import fit_logistic
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
-
-NEED_ODDS: tuple[Method, ...] = ("beta", "temperature", "none")
-"""The methods that read a score as a probability or a logit."""
 
 _EXACT_ROWS = 20_000  # a class with more is pooled into narrow bins for the smooth fits
 _BINS = 8_192
@@ -105,7 +104,7 @@ def _fit_sigmoid(curve: Curve, method: Method, score_type: ScoreType) -> Sigmoid
     row = min(1.0 if r.weights is None else float(r.weights.min()) for r in classes)
     targets = [1 / (curve.negatives.total / row + 2), 1 - 1 / (curve.positives.total / row + 2)]
     is_beta = method in ("auto", "beta") and score_type != "score"
-    slopes, intercept = fit_logistic(
+    slopes, intercept = _fit_logistic(
         features(np.concatenate([low, high]), score_type, 2 if is_beta else 1),
         np.repeat(targets, [len(low), len(high)]),
         np.concatenate([low_weight, high_weight]),
@@ -129,3 +128,94 @@ def _pooled(ranked: Ranked, score_type: ScoreType) -> tuple[Floats, Floats]:
     )
     weights = ranked.run_weights(starts)
     return ranked.run_sums(values, starts) / weights, weights
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Ascending blocks of scores, each with its weight and its share of positives."""
+
+    first: Floats
+    last: Floats
+    rate: Floats
+    weight: Floats
+
+    def knots(self) -> tuple[Floats, Floats]:
+        """The points between which the fit is linear."""
+        scores = np.column_stack([self.first, self.last]).ravel()
+        distinct = np.diff(scores, prepend=-np.inf) > 0
+        return scores[distinct], np.repeat(self.rate, 2)[distinct]
+
+
+def isotonic_steps(curve: Curve) -> Steps:
+    """The best non-decreasing fit of the label to the score.
+
+    The negatives between two positives always share a fit, so each such run enters as one point.
+    """
+    negatives, cuts = curve.negatives, curve.corners.thresholds
+    # Groups alternate: negatives below a cut, all rows at it, ..., negatives above the last.
+    edges = np.empty(2 * len(cuts) + 2, dtype=np.intp)
+    edges[0], edges[-1] = 0, len(negatives.values)
+    edges[1:-1:2] = np.searchsorted(negatives.values, cuts, "left")
+    edges[2:-1:2] = np.searchsorted(negatives.values, cuts, "right")
+    occupied = np.diff(edges) > 0
+
+    first, last, hits, weight = np.zeros((4, len(occupied)))
+    starts, ends = edges[:-1][occupied], edges[1:][occupied]
+    first[occupied], last[occupied] = negatives.values[starts], negatives.values[ends - 1]
+    weight[occupied] = negatives.run_weights(starts)
+    first[1::2] = last[1::2] = cuts
+    hits[1::2] = curve.positives.run_weights(curve.positives.distinct_starts)
+    weight += hits
+
+    first, last, hits, weight = (column[weight > 0] for column in (first, last, hits, weight))
+    fit = isotonic_regression(hits / weight, weights=weight)
+    blocks = fit.blocks
+    return Steps(first[blocks[:-1]], last[blocks[1:] - 1], fit.x[blocks[:-1]], fit.weights)
+
+
+_MAX_STEPS = 200
+
+
+def _fit_logistic(
+    features: Floats, target: Floats, weight: Floats, *, intercept: bool
+) -> tuple[Floats, float]:
+    """The slopes (one for each row of `features`) and the intercept of least log loss.
+
+    A slope that comes out negative is dropped and the rest fitted again, so the fit is monotone.
+    """
+    weight = weight / weight.sum()
+    centre = features @ weight if intercept else np.zeros(len(features))
+    centred = features - centre[:, None]
+    scale = np.abs(centred).max(axis=1)
+    slopes = np.zeros(len(features))
+    kept = np.flatnonzero(np.ptp(features, axis=1) > 0 if intercept else scale > 0)
+    while True:
+        design = centred[kept] / scale[kept, None]
+        if intercept:
+            design = np.vstack([design, np.ones(len(target))])
+        fitted = _newton(design, target, weight)
+        found = fitted[: len(kept)]
+        if (found >= 0).all():
+            slopes[kept] = found / scale[kept]
+            return slopes, float(fitted[-1] - slopes @ centre) if intercept else 0.0
+        kept = np.delete(kept, np.argmin(found))
+
+
+def _newton(design: Floats, target: Floats, weight: Floats) -> Floats:
+    def loss(coefficients: Floats) -> float:
+        logit = coefficients @ design
+        return float(weight @ (np.logaddexp(0, logit) - target * logit))
+
+    coefficients = np.zeros(len(design))
+    current = loss(coefficients)
+    for _ in range(_MAX_STEPS if len(design) else 0):
+        p = expit(coefficients @ design)
+        gradient = design @ (weight * (p - target))
+        hessian = (design * (weight * p * (1 - p))) @ design.T
+        step = np.linalg.lstsq(hessian, gradient, rcond=1e-14)[0]
+        if gradient @ step <= 1e-13 * current:
+            return np.asarray(coefficients - step)
+        while not (tried := loss(coefficients - step)) <= current:
+            step /= 2
+        coefficients, current = coefficients - step, tried
+    return coefficients

@@ -1,1 +1,0 @@
-"""From scores to probabilities: the calibrators, how they are fitted, and how well they do."""
