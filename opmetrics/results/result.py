@@ -330,5 +330,10 @@ class Result(Stored):
     def is_held(self) -> bool:
         return any(finding.holds for finding in self.findings)
 
+    @property
+    def is_refused(self) -> bool:
+        """Whether the verdict stops the change, and nobody overrode it."""
+        return self.verdict in ("block", "inconclusive") and self.override is None
+
     def with_warnings(self, *warnings: str) -> Self:
         return self.model_copy(update={"warnings": (*self.warnings, *warnings)})

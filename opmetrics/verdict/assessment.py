@@ -23,7 +23,7 @@ from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.latency import check_latency, latency_metrics
 from opmetrics.verdict.safeguards import review
 from opmetrics.verdict.safeguards.costs import reads_the_label
-from opmetrics.verdict.verdict import Judgement, basis_of, conclude, judge, with_findings
+from opmetrics.verdict.verdict import Judgement, judge, with_verdict
 
 
 def assess(
@@ -38,22 +38,18 @@ def assess(
         *excused
     )
     if not rivals:
-        return with_findings(result, review.findings(seen, kind.policy))
+        return result.model_copy(update={"findings": review.findings(seen, kind.policy)})
     judgement = judge(
         kind, data, decision, rivals, later_look=context.later_look, others=result.checks
     )
     checks = (*judgement.checks, *result.checks)
-    verdict, reason = conclude(checks)
-    basis = basis_of(judgement.rivals) if verdict == "promote" else None
-    update = {"verdict": verdict, "basis": basis, "reason": reason, "checks": checks}
-    result = with_judgement(result.model_copy(update=update), kind, data, judgement)
+    result = with_judgement(result.model_copy(update={"checks": checks}), kind, data, judgement)
     seen += review.review_comparison(kind, data, decision, rivals, context)
     seen += review.review_promotion(
         kind, data, result.challenger.metrics, judgement.rivals, context
     )
-    return with_findings(
-        result.with_warnings(*judgement.warnings), review.findings(seen, kind.policy)
-    )
+    result = result.with_warnings(*judgement.warnings)
+    return with_verdict(result, checks, review.findings(seen, kind.policy))
 
 
 def check_limits(kind: Kind, test: Sample, fitted: FittedDecision) -> list[LimitCheck]:

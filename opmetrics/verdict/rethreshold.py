@@ -1,10 +1,9 @@
-"""Holding a model's new decision against its live one."""
+"""Judging a version's new decision against the one that it runs with today."""
 
 from dataclasses import replace
 
 from opmetrics.kinds.base import FittedDecision, Kind
-from opmetrics.kinds.thresholds.limits import breaches
-from opmetrics.results.result import Check, Result
+from opmetrics.results.result import Check, Result, Verdict
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.verdict import sentences
 from opmetrics.verdict.assessment import check_limits, describe, excuses, measure, with_judgement
@@ -13,7 +12,7 @@ from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.safeguards import review
 from opmetrics.verdict.safeguards.changes import check_new_alarms, check_new_cost, check_new_rows
 from opmetrics.verdict.safeguards.costs import reads_the_label
-from opmetrics.verdict.verdict import judge, with_findings
+from opmetrics.verdict.verdict import judge, with_verdict
 
 
 def assess_rethreshold(
@@ -23,8 +22,8 @@ def assess_rethreshold(
 
     The live threshold was derived for inputs that no longer hold, so the new one need not prove
     itself. It is refused if no threshold can meet the limits. While the live one still meets
-    them, it is also refused if it is proven dearer, or proven to break them. No threshold makes a
-    model faster, so latency has no say. A finding that holds makes the verdict inconclusive.
+    them, it is also refused if it is proven to cost more, or to break them. No threshold makes a
+    model faster, so latency has no say.
     """
     live, test, version = context.live, data.test_sample(CHALLENGER), context.versions[CHALLENGER]
     assert live is not None
@@ -41,25 +40,29 @@ def assess_rethreshold(
         seen += check_new_alarms(kind, new.challenger.metrics, rival.metrics)
         seen += check_new_cost(rival)
 
-    live_faults, new_breaks = excuses(kind, data, CHALLENGER, live), breaches(limits)
-    dearer = rival.outcome == "fail" and not live_faults
-    refused = dearer or bool(fitted.unmet) or bool(new_breaks and not live_faults)
+    live_faults = excuses(kind, data, CHALLENGER, live)
     move = sentences.on_new_decision(live, fitted.decision, rival, kind)
-    cost = Check(name="cost", outcome="fail" if dearer else "pass", message=move)
-    reason = [cause, move]
-    if refused:
-        reason = [cause, *([move] if dearer else []), *new_breaks, "The threshold stays as it is."]
-    elif live_faults:
-        reads_label = reads_the_label(data, live)
-        fault = "cannot be believed" if reads_label else "no longer meets the limits"
-        reason += [f"The old threshold {fault}.", *live_faults]
+    costs_more = rival.outcome == "fail" and not live_faults
+    cost = Check(name="cost", outcome="fail" if costs_more else "pass", message=move)
+    binding = limits if fitted.unmet or not live_faults else []
+    broken = [each.check for each in binding if each.check.outcome == "fail"]
+
+    def explain(verdict: Verdict, reason: str) -> str:
+        if verdict == "block":
+            return f"{cause} {reason} The threshold stays as it is."
+        if not live_faults:
+            return f"{cause} {reason}"
+        fault = (
+            "cannot be believed" if reads_the_label(data, live) else "no longer meets the limits"
+        )
+        return " ".join([cause, reason, f"The old threshold {fault}.", *live_faults])
+
     update = {
-        "verdict": "block" if refused else "promote",
-        "reason": " ".join(reason),
         "checks": (cost, *new.checks),
         "champion": old.model_copy(update={"version": version}),
     }
     rival = rival.model_copy(update={"outcome": cost.outcome, "message": move, "advice": None})
     judgement = replace(judgement, rivals=(rival,))
     result = with_judgement(new.model_copy(update=update), kind, data, judgement)
-    return with_findings(result, review.findings(seen, kind.policy))
+    findings = review.findings(seen, kind.policy)
+    return with_verdict(result, [cost, *broken], findings, explain=explain)

@@ -1,14 +1,13 @@
-"""The rule of the gate: whether the challenger is proven no dearer than each rival."""
+"""The rule of the gate: does the challenger cost at most the margin more than each rival?"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import Kind
 from opmetrics.results.result import (
-    Basis,
     Check,
     Comparison,
     Finding,
@@ -136,15 +135,32 @@ def _by_blocks_of_time(
     return blocked, by_block
 
 
-def conclude(checks: Sequence[Check]) -> tuple[Verdict, str]:
-    """The verdict of the worst check, and the reasons of all that are as bad."""
+def with_verdict(
+    result: Result,
+    checks: Sequence[Check],
+    findings: tuple[Finding, ...],
+    *,
+    explain: Callable[[Verdict, str], str] = lambda verdict, reason: reason,
+) -> Result:
+    """Give the verdict. This is the only place where one is decided.
+
+    The worst of the `checks` decides, and the reason is the message of each that is as bad. A
+    finding that holds then turns a promote into inconclusive. It never lifts a block. `explain`
+    may put the checks' reason in other words.
+    """
     outcome = min((check.outcome for check in checks), key=_WORST_FIRST.index)
-    reasons = [check.message for check in checks if check.outcome == outcome]
-    return _VERDICTS[outcome], reasons[0] if outcome == "pass" else " ".join(reasons)
-
-
-def basis_of(rivals: Sequence[Rival]) -> Basis:
-    return "estimate" if any(rival.on_estimate for rival in rivals) else "proof"
+    messages = [check.message for check in checks if check.outcome == outcome]
+    verdict, shown = _VERDICTS[outcome], result.checks
+    reason = explain(verdict, messages[0] if outcome == "pass" else " ".join(messages))
+    if verdict != "block" and any(finding.holds for finding in findings):
+        held = " ".join(finding.message for finding in findings if finding.holds)
+        verdict, reason = "inconclusive", f"{held} {sentences.IF_TAKEN_AT_THEIR_WORD} {reason}"
+        shown = (Check(name="safeguards", outcome="inconclusive", message=held), *shown)
+    basis = None
+    if verdict == "promote" and not result.is_rethreshold:
+        basis = "estimate" if any(rival.on_estimate for rival in result.rivals) else "proof"
+    update = {"verdict": verdict, "basis": basis, "reason": reason, "checks": shown}
+    return result.model_copy(update=update | {"findings": findings})
 
 
 def _judge_one(kind: Kind, data: Dataset, comparison: CostComparison, rules: _Rules) -> Rival:
@@ -185,22 +201,3 @@ def _judge_one(kind: Kind, data: Dataset, comparison: CostComparison, rules: _Ru
     )
     message = sentences.on_cost(judged, kind, confidence, is_model=rival.is_model)
     return judged.model_copy(update={"message": message})
-
-
-def with_findings(result: Result, findings: tuple[Finding, ...]) -> Result:
-    """The result with what the safeguards found. One that holds stops a promote, and no block."""
-    result = result.model_copy(update={"findings": findings})
-    if not result.is_held or result.verdict in (None, "block"):
-        return result
-    held = " ".join(finding.message for finding in findings if finding.holds)
-    return result.model_copy(
-        update={
-            "verdict": "inconclusive",
-            "basis": None,
-            "reason": f"{held} {sentences.IF_TAKEN_AT_THEIR_WORD} {result.reason}",
-            "checks": (
-                Check(name="safeguards", outcome="inconclusive", message=held),
-                *result.checks,
-            ),
-        }
-    )
