@@ -8,7 +8,7 @@ from opmetrics.operations.evaluate import evaluate_tables
 from opmetrics.policy import Policy, PolicyLike, as_policy
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
-from opmetrics.tables.io.reading import Source
+from opmetrics.tables.reader import Source
 from opmetrics.verdict.label_requests import pick_rows
 
 if TYPE_CHECKING:

@@ -120,8 +120,8 @@ def _draft(
     from opmetrics.kinds.lookup import KINDS
     from opmetrics.policy import Policy
     from opmetrics.policy.draft import stated
-    from opmetrics.tables.io.locating import address_of
     from opmetrics.tables.parsing.column_guessing import ColumnGuesser
+    from opmetrics.tables.storage.locator import address_of
 
     drafts = {name: each.draft for name, each in KINDS.items() if each.draft is not None}
     kind = kind or min(drafts, key=lambda name: len(drafts[name].foreign_flags(given)))

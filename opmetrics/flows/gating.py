@@ -20,7 +20,7 @@ from opmetrics.registry.tables import require_new_table
 from opmetrics.results.phrases import counted
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
-from opmetrics.tables.io.locating import Locator
+from opmetrics.tables.storage.locator import Locator
 from opmetrics.tasks import derive_decision, judge_models, registry
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.evidence import has_enough_rows, require_every_class

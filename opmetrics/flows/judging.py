@@ -18,7 +18,7 @@ from opmetrics.registry.tables import (
 )
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
-from opmetrics.tables.io.locating import Locator
+from opmetrics.tables.storage.locator import Locator
 from opmetrics.tasks import judge_models
 from opmetrics.uris import public_uri
 from opmetrics.verdict.context import RegistryContext

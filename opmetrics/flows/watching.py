@@ -18,7 +18,7 @@ from opmetrics.registry.live import State, until_committed
 from opmetrics.report.markdown import escape, to_markdown
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, Dataset
-from opmetrics.tables.io.locating import Locator
+from opmetrics.tables.storage.locator import Locator
 from opmetrics.tasks.stages import pull_recent
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.safeguards.codes import Observation, finding_of

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 from opmetrics.errors import InputError
 from opmetrics.names import fold
 from opmetrics.policy.draft import NO_COLUMN, Example, stated
-from opmetrics.tables.io.locating import address_of
 from opmetrics.tables.parsing.column_guessing import ColumnGuesser
+from opmetrics.tables.storage.locator import address_of
 from opmetrics.uris import public_uri
 
 _EXAMPLE_COLUMNS = {"entity": "device", "time": "timestamp"}

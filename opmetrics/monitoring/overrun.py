@@ -10,8 +10,7 @@ from opmetrics.metrics.unit_losses import Exposure, UnitLosses
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
-from opmetrics.tables.time_blocks import candidate_blocks, persists
-from opmetrics.tables.units import units_of
+from opmetrics.tables.units import candidate_blocks, persists, units_of
 
 
 def least_cost_per_row(part: PricedPart, rows: Rows, policy: Policy, unknown: int) -> float:

@@ -21,8 +21,8 @@ from opmetrics.policy import Policy
 from opmetrics.policy.sources import Location, varies_by
 from opmetrics.results.phrases import Money
 from opmetrics.tables.columns import columns_read_by
-from opmetrics.tables.io.locating import Locator
 from opmetrics.tables.rows import Rows
+from opmetrics.tables.storage.locator import Locator
 
 
 def has_production_keys(policy: Policy) -> bool:

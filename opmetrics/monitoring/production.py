@@ -16,13 +16,13 @@ from opmetrics.policy import Policy
 from opmetrics.policy.sources import Location
 from opmetrics.tables.checks.validation import validate
 from opmetrics.tables.columns import column_at
-from opmetrics.tables.io.locating import Locator
-from opmetrics.tables.io.raw_table import RawTable, joint_name
-from opmetrics.tables.io.reading import Source
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.typed import type_table
-from opmetrics.tables.pulling import PulledTable, pull
+from opmetrics.tables.predictions import PulledTable, pull
+from opmetrics.tables.raw_table import RawTable, joint_name
+from opmetrics.tables.reader import Source
 from opmetrics.tables.rows import Rows, seconds
+from opmetrics.tables.storage.locator import Locator
 from opmetrics.tables.table import Table
 
 

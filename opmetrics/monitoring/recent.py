@@ -13,10 +13,10 @@ from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.tables.checks.validation import validate
 from opmetrics.tables.columns import CHANCE, column_at
-from opmetrics.tables.io.locating import Locator
-from opmetrics.tables.io.reading import Source, read_raw_tables
-from opmetrics.tables.pulling import pull
+from opmetrics.tables.predictions import pull
+from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.rows import Rows
+from opmetrics.tables.storage.locator import Locator
 from opmetrics.tables.table import Table
 
 

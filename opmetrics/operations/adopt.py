@@ -19,7 +19,7 @@ from opmetrics.registry.tables import recorded_scores, shares_one_table
 from opmetrics.registry.versions import in_production, needs_stand_in, register_stand_ins
 from opmetrics.results.phrases import threshold_text
 from opmetrics.tables.dataset import CHALLENGER, Dataset
-from opmetrics.tables.io.locating import Locator, has_table_per_version
+from opmetrics.tables.storage.locator import Locator, has_table_per_version
 from opmetrics.verdict.assessment import fit_decision
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.safeguards.identity import ScoreSample, sample_scores

@@ -11,8 +11,8 @@ from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
-from opmetrics.tables.io.locating import Locator
-from opmetrics.tables.io.reading import Source
+from opmetrics.tables.reader import Source
+from opmetrics.tables.storage.locator import Locator
 from opmetrics.uris import public_uri
 from opmetrics.verdict.assessment import assess, fit_decision
 from opmetrics.verdict.comparison import CostComparison, RivalDecision

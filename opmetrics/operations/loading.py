@@ -13,13 +13,13 @@ from opmetrics.tables import dataset
 from opmetrics.tables.checks import validation
 from opmetrics.tables.columns import columns_read_by
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
-from opmetrics.tables.io.locating import Locator, has_table_per_version
-from opmetrics.tables.io.reading import Source
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.out_of_core import chunks
+from opmetrics.tables.out_of_core.buckets import read_out_of_core
 from opmetrics.tables.out_of_core.chunks import Files, Sources
-from opmetrics.tables.out_of_core.out_of_core import read_out_of_core
-from opmetrics.tables.pulling import PulledTable, SplitSources, pull
+from opmetrics.tables.predictions import PulledTable, SplitSources, pull
+from opmetrics.tables.reader import Source
+from opmetrics.tables.storage.locator import Locator, has_table_per_version
 from opmetrics.tables.table import Table
 
 

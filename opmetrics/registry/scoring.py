@@ -18,10 +18,10 @@ from opmetrics.registry.live import Live
 from opmetrics.registry.model_versions import VersionScorer
 from opmetrics.serving.inputs import ModelInputs
 from opmetrics.serving.outputs import Output
-from opmetrics.tables.io.locating import Locator, templates
-from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.parsing.cells import Cells
-from opmetrics.tables.pulling import PulledTable, pull
+from opmetrics.tables.predictions import PulledTable, pull
+from opmetrics.tables.raw_table import RawTable
+from opmetrics.tables.storage.locator import Locator, templates
 
 _NEVER_FEATURES = ("label", "split", "id", "score")
 _MISSING = {

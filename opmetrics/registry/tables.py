@@ -8,7 +8,7 @@ from opmetrics.registry.live import Live, State
 from opmetrics.registry.storage.ancestry import confirmed_by
 from opmetrics.registry.storage.entry import SHORT_HASH
 from opmetrics.tables.dataset import CHALLENGER, Dataset
-from opmetrics.tables.io.locating import has_table_per_version
+from opmetrics.tables.storage.locator import has_table_per_version
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.safeguards.identity import KnownRows, ScoreSample
 

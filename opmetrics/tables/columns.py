@@ -7,7 +7,7 @@ from typing import Literal
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError, suggestion
 from opmetrics.names import fold
-from opmetrics.tables.io.raw_table import RawTable
+from opmetrics.tables.raw_table import RawTable
 
 Role = Literal[
     "id", "label", "class", "score", "split", "group", "time", "amount", "number", "chance"

@@ -1,20 +1,115 @@
-"""Finding repeated ids, and one table's ids in another's."""
+"""Hashes ids, finds repeated ids, and looks up the ids of one table in another.
 
-from collections.abc import Callable
+The hash must never change, since it decides which rows are test rows.
+An integer, or text that spells one, hashes as SplitMix64 of its value. Other text hashes as
+SplitMix64 of its FNV-1a. So 7 in Parquet and "7" in a CSV fall in the same half.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from opmetrics.metrics.arrays import Ints
+from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.ranked import count_below, sort_by_leading_bits
-from opmetrics.tables.hashing import Hashes, stable_hash
+from opmetrics.tables.parsing.cells import whole_numbers
 
+Hashes = NDArray[np.uint64]
 Hash = Callable[["pd.Series[Any]"], Hashes]
 
 _MANY = 100_000
+_ROWS_AT_ONCE = 1 << 15  # keeps the working arrays in the processor's cache
+_FNV_PRIME = np.uint64(0x100000001B3)
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # as a fraction of 2 ** 64
+
+
+def stable_hash(values: "pd.Series[Any]") -> Hashes:
+    """64 bits for each integer, text or category."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return stable_hash(pd.Series(values.cat.categories))[values.cat.codes.to_numpy()]
+    if values.dtype.kind == "i":
+        return _mix(values.to_numpy().astype(np.uint64))
+    seeds = text_hash(values)
+    whole = whole_numbers(values)
+    seeds[whole] = values[whole].astype("int64[pyarrow]").to_numpy(np.int64).astype(np.uint64)
+    return _mix(seeds)
+
+
+class LastHashes:
+    """`stable_hash`, which remembers its last answer. A table's ids are hashed for three checks."""
+
+    def __init__(self) -> None:
+        self._last: tuple[pd.Series[Any], Hashes] | None = None
+
+    def __call__(self, values: "pd.Series[Any]") -> Hashes:
+        if self._last is None or not self._last[0].equals(values):
+            self._last = values, stable_hash(values)
+        return self._last[1]
+
+
+def text_hash(values: "pd.Series[str]") -> Hashes:
+    """FNV-1a of each text's UTF-8 bytes."""
+    hashes = np.full(len(values), 0xCBF29CE484222325, dtype=np.uint64)
+    done = 0
+    for chunk in pa.chunked_array(pa.array(values, pa.large_string())).chunks:
+        _, offset_buffer, byte_buffer = chunk.buffers()
+        offsets = np.frombuffer(offset_buffer, np.int64)[chunk.offset :][: len(chunk) + 1]
+        data = np.frombuffer(byte_buffer or b"", np.uint8)
+        for start in range(0, len(chunk), _ROWS_AT_ONCE):
+            edges = offsets[start : start + _ROWS_AT_ONCE + 1]
+            _absorb(hashes[done + start :][: len(edges) - 1], data, edges[:-1], np.diff(edges))
+        done += len(chunk)
+    return hashes
+
+
+def _absorb(
+    hashes: Hashes, data: NDArray[np.uint8], starts: NDArray[np.int64], lengths: NDArray[np.int64]
+) -> None:
+    shortest, longer = lengths.min(), np.arange(len(lengths))
+    for position in range(shortest):
+        hashes ^= data[position:].take(starts)
+        hashes *= _FNV_PRIME
+    for position in range(shortest, lengths.max()):
+        # One long text must not cost a pass over all rows for each byte.
+        longer = longer[lengths[longer] > position]
+        hashes[longer] = (hashes[longer] ^ data[starts[longer] + position]) * _FNV_PRIME
+
+
+def _mix(states: Hashes) -> Hashes:
+    """SplitMix64 of each state, in place."""
+    for rows in _blocks(len(states)):
+        state = states[rows]
+        state += _GOLDEN_RATIO
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            state ^= state >> np.uint64(shift)
+            state *= np.uint64(factor)
+        state ^= state >> np.uint64(31)
+    return states
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE))
+
+
+def value_hash(values: Floats) -> Hashes:
+    """64 bits for each float."""
+    return _mix(np.array(values, dtype=np.float64).view(np.uint64))
+
+
+def share_by_value(values: Floats, share: float) -> Bools:
+    """Choose about `share` of the distinct values, with all the rows that have each."""
+    chosen = np.ones(len(values), dtype=bool)
+    if share >= 1:
+        return chosen
+    bits, limit = np.ascontiguousarray(values).view(np.uint64), np.uint64(share * 2.0**64)
+    for rows in _blocks(len(bits)):
+        # One multiplication spreads the bits well enough for a sample, and is far quicker.
+        chosen[rows] = bits[rows] * _GOLDEN_RATIO - np.uint64(1) < limit
+    return chosen
 
 
 def repeated_rows(ids: "pd.Series[Any]", hashed: Hash = stable_hash) -> Ints:

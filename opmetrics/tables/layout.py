@@ -15,8 +15,8 @@ from opmetrics.tables.columns import (
     live_column,
     segment_column,
 )
-from opmetrics.tables.io.reading import Source
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.reader import Source
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.table import Provenance, Table
 

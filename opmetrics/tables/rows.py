@@ -13,7 +13,7 @@ from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.unit_losses import Units
 from opmetrics.tables.columns import CHANCE, CLASS_SCORE, GROUP, NUMBER
-from opmetrics.tables.hashing import Hashes, stable_hash
+from opmetrics.tables.ids import Hashes, stable_hash
 
 _PLAIN_KEYS = ("label", "score", "second_score", "latency", "weight", CHANCE)
 

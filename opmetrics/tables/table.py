@@ -12,9 +12,8 @@ import pandas as pd
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Ints
 from opmetrics.tables.columns import Column
-from opmetrics.tables.hashing import LastHashes, stable_hash
-from opmetrics.tables.ids import Hash
-from opmetrics.tables.io.raw_table import Origin, joint_name
+from opmetrics.tables.ids import Hash, LastHashes, stable_hash
+from opmetrics.tables.raw_table import Origin, joint_name
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
-"""What the bounds treat as independent: rows, entities or blocks of time."""
+"""The units that the bounds treat as independent: rows, entities or blocks of time."""
 
 import numpy as np
+from scipy.special import chdtri
 
 from opmetrics.errors import InputError
+from opmetrics.metrics.sketches import Sketch, quantiles
 from opmetrics.metrics.unit_losses import Units
 from opmetrics.policy import Policy
 from opmetrics.policy.keys import TimeBlocks
 from opmetrics.policy.quantities import Duration
+from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 
 
@@ -46,3 +49,36 @@ def length_of(duration: Duration, dated: bool, setting: str, policy: Policy) -> 
             fix += ", or set events.time_unit" if setting.startswith("events") else ""
         raise InputError(f'{setting} has "{duration}", but the time column holds {holds}. {fix}.')
     return duration.length
+
+
+BLOCKS = 40
+_LEVEL = 0.99
+_LEAST_ROWS_A_BLOCK = 2
+
+
+def candidate_blocks(sample: Sample, policy: Policy) -> TimeBlocks | None:
+    """Blocks with about equally many rows, if the policy has a time and leaves the unit open."""
+    if policy.gate.unit is not None or policy.unit != "row" or not policy.columns.time:
+        return None
+
+    def sketch(rows: Rows) -> Sketch:
+        assert rows.time is not None
+        return Sketch.of(rows.time, None)
+
+    sketches = list(sample.map(sketch))
+    if sum(each.weight for each in sketches) < _LEAST_ROWS_A_BLOCK * BLOCKS:
+        return None
+    *edges, last = quantiles(sketches, [n / BLOCKS for n in range(1, BLOCKS + 1)])
+    distinct = np.unique([edge for edge in edges if edge < last])
+    return TimeBlocks(tuple(distinct.tolist())) if len(distinct) else None
+
+
+def persists(by_block: float, by_row: float, blocks: int) -> bool:
+    """Whether a mean's variance over blocks is beyond what independent rows would give it.
+
+    For independent rows the ratio of the two variances is chi-square over its degrees of freedom.
+    The variance over blocks is NaN where one block holds a whole stratum, which counts as beyond.
+    """
+    return bool(
+        by_row > 0 and not (blocks - 1) * by_block <= chdtri(blocks - 1, 1 - _LEVEL) * by_row
+    )

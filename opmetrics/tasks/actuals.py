@@ -9,7 +9,7 @@ from opmetrics.policy.sources import Location
 from opmetrics.registry.actuals.promises import read_promises
 from opmetrics.registry.actuals.series import log_actuals
 from opmetrics.registry.live import Live
-from opmetrics.tables.io.locating import Locator
+from opmetrics.tables.storage.locator import Locator
 
 
 @reading_step

@@ -9,8 +9,8 @@ from opmetrics.registry import runs
 from opmetrics.registry.live import Live
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import Dataset
-from opmetrics.tables.io.locating import Locator
-from opmetrics.tables.io.reading import Source
+from opmetrics.tables.reader import Source
+from opmetrics.tables.storage.locator import Locator
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.rethreshold import assess_rethreshold
 

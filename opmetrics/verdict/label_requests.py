@@ -17,11 +17,11 @@ from opmetrics.results.phrases import number
 from opmetrics.tables.checks.validation import validate
 from opmetrics.tables.columns import CHANCE, column_at, columns_read_by
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset, pair
-from opmetrics.tables.io.locating import Locator
-from opmetrics.tables.io.reading import Source
 from opmetrics.tables.partitions import Paired
-from opmetrics.tables.pulling import PulledTable, pull
-from opmetrics.tables.splitting import mark_test_rows
+from opmetrics.tables.predictions import PulledTable, pull
+from opmetrics.tables.reader import Source
+from opmetrics.tables.splits import mark_test_rows
+from opmetrics.tables.storage.locator import Locator
 from opmetrics.tables.table import Table
 from opmetrics.verdict.assessment import fit_decision
 from opmetrics.verdict.comparison import RivalDecision

@@ -17,8 +17,7 @@ from opmetrics.results.result import (
     Verdict,
 )
 from opmetrics.tables.dataset import CHALLENGER, Dataset
-from opmetrics.tables.time_blocks import candidate_blocks, persists
-from opmetrics.tables.units import unit_name
+from opmetrics.tables.units import candidate_blocks, persists, unit_name
 from opmetrics.verdict import sentences
 from opmetrics.verdict.advice import advise, joint_advice
 from opmetrics.verdict.comparison import CostComparison, RivalDecision

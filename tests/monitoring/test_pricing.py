@@ -12,7 +12,7 @@ from opmetrics.monitoring.pricing import price_production, require_production_ke
 from opmetrics.monitoring.promises import Promise
 from opmetrics.registry.records import public_policy
 from opmetrics.report.actuals import timeline_html
-from opmetrics.tables.io.locating import Locator
+from opmetrics.tables.storage.locator import Locator
 from tests.support.data import simulated
 
 KEYS = {

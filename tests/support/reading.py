@@ -6,7 +6,7 @@ from opmetrics import InputError, Policy
 from opmetrics.kinds.lookup import layout_of
 from opmetrics.operations import loading
 from opmetrics.tables.checks.validation import validate
-from opmetrics.tables.io.locating import Locator
+from opmetrics.tables.storage.locator import Locator
 from tests.support.data import fixed
 
 

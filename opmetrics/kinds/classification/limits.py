@@ -14,7 +14,7 @@ from opmetrics.metrics.unit_losses import UnitLosses
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
-from opmetrics.tables.time_blocks import candidate_blocks, persists
+from opmetrics.tables.units import candidate_blocks, persists
 
 
 def check_limits(test: Sample, decision: Decision, policy: Policy) -> list[LimitCheck]:

@@ -12,9 +12,9 @@ from opmetrics.metrics.arrays import Floats
 from opmetrics.policy import Policy
 from opmetrics.policy.sections import EventColumns
 from opmetrics.tables.columns import Column
-from opmetrics.tables.io.raw_table import RawTable
-from opmetrics.tables.io.reading import Source, read_raw_tables
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.raw_table import RawTable
+from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.rows import Rows, seconds
 from opmetrics.tables.table import Table, frame_digest
 

@@ -15,11 +15,11 @@ from opmetrics.metrics.arrays import Bools
 from opmetrics.metrics.episodes import series_order
 from opmetrics.policy import Policy
 from opmetrics.tables.columns import Column, Role
-from opmetrics.tables.io.reading import Source
 from opmetrics.tables.layout import Layout, Splits
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.reader import Source
 from opmetrics.tables.rows import Rows, seconds
-from opmetrics.tables.splitting import FEW_ENTITIES
+from opmetrics.tables.splits import FEW_ENTITIES
 from opmetrics.tables.table import Provenance, Table
 from opmetrics.tables.units import length_of
 

@@ -9,11 +9,11 @@ from opmetrics.tables.checks.contract import CONTRACT, check_contract
 from opmetrics.tables.checks.expectations import ExpectationResult, check_suite
 from opmetrics.tables.columns import CLASS_SCORE, NUMBER, Column
 from opmetrics.tables.ids import examples, repeated_rows
-from opmetrics.tables.io.raw_table import RawTable
 from opmetrics.tables.layout import Layout
-from opmetrics.tables.parsing.dates import look_like_serial_numbers
+from opmetrics.tables.parsing.cells import look_like_serial_numbers
 from opmetrics.tables.parsing.typed import TypedTable, type_table
-from opmetrics.tables.pulling import PulledTable
+from opmetrics.tables.predictions import PulledTable
+from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.table import Table, concatenate
 
 MAX_PROBLEMS = 30

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
-from opmetrics.tables.io.address import Address
-from opmetrics.tables.io.files import StoredFile, list_files
-from opmetrics.tables.io.locating import address_of
-from opmetrics.tables.io.memory import available_bytes, needed_bytes
-from opmetrics.tables.io.raw_table import RawTable, Split, Wanted
-from opmetrics.tables.io.reading import Source, read_file
 from opmetrics.tables.layout import Layout
-from opmetrics.tables.pulling import SplitSources
+from opmetrics.tables.limits import available_bytes, needed_bytes
+from opmetrics.tables.predictions import SplitSources
+from opmetrics.tables.raw_table import RawTable, Split, Wanted
+from opmetrics.tables.reader import Source, read_file
+from opmetrics.tables.storage.address import Address
+from opmetrics.tables.storage.files import StoredFile, list_files
+from opmetrics.tables.storage.locator import address_of
 
 Sources = Mapping[str, SplitSources]
 """Each model's tables, by the split that they hold."""

@@ -2,37 +2,25 @@
 
 import copy
 import uuid
-import weakref
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Ints
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import class_of
 from opmetrics.metrics.sketches import PartitionScores, Pools, merge_pools, merge_scores
-from opmetrics.tables.io.memory import available_bytes
-from opmetrics.tables.out_of_core.excerpts import excerpt_of
-from opmetrics.tables.out_of_core.scratch import Scratch
-from opmetrics.tables.out_of_core.workers import Workers
+from opmetrics.tables.limits import available_bytes
+from opmetrics.tables.out_of_core.workspace import Workspace
 from opmetrics.tables.partitions import Paired, Sample
 from opmetrics.tables.rows import Rows
 
 T = TypeVar("T")
 
 _BYTES_PER_POSITIVE = 200  # its score, its pools, and what a curve derives from them
-
-
-class Workspace:
-    """Workers and their scratch folder, closed and removed when this is garbage collected."""
-
-    def __init__(self, workers: Workers, scratch: Scratch) -> None:
-        self.workers, self.scratch = workers, scratch
-        self.close = weakref.finalize(self, _close, workers, scratch)
-
-
-def _close(workers: Workers, scratch: Scratch) -> None:
-    workers.close()
-    scratch.remove()
 
 
 class OnScratch:
@@ -84,3 +72,33 @@ class OnScratch:
             return Pools.of(class_of(~rows.label, rows.score, rows.weight), scratch.get(name))
 
         return Curve.of(merge_pools(self.map(pool), cuts), positives)
+
+
+EXCERPT_ROWS = 1_000_000
+"""About how many rows of each class an excerpt keeps at most."""
+
+
+def excerpt_of(sample: Sample) -> Rows:
+    """Every row if they are few; else a weighted sample of each class, or some whole entities."""
+    counts = list(sample.map(lambda rows: np.bincount(rows.label)))
+    sizes = np.zeros(max(1, *map(len, counts)))
+    for count in counts:
+        sizes[: len(count)] += count
+    steps = np.ceil(sizes / EXCERPT_ROWS).astype(int).clip(min=1)
+    parts: list[Rows] = []
+    for part in sample.map(lambda rows: _thinned(rows, steps)):
+        parts.append(part)
+        if not part.independent and sum(map(len, parts)) > 2 * EXCERPT_ROWS:
+            break
+    return type(parts[0]).concatenate(parts)
+
+
+def _thinned(rows: Rows, steps: Ints) -> Rows:
+    """One in every `steps[k]` rows of class k, with its weight raised to match."""
+    rows = replace(rows, ids=None)
+    if not rows.independent or steps.max() == 1:
+        return rows
+    # Rows are drawn at random, since every nth row would be a biased sample of a periodic table.
+    step = steps[rows.label.astype(np.intp)].astype(np.float64)
+    weighted = replace(rows, weight=rows.weighted(step))
+    return weighted.take(np.random.default_rng(len(rows)).random(len(rows)) * step < 1)

@@ -1,10 +1,11 @@
-"""Giving the cells of one column their type. A cell that fails is reported, never dropped."""
+"""Gives the cells of one column their type. A cell that fails is reported, and never dropped."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
+from opmetrics.date_spellings import IN_FIGURES, as_iso
 from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.names import spelling
-from opmetrics.tables.io.limits import MAX_CELL_CHARACTERS
-from opmetrics.tables.io.raw_table import RawTable
-from opmetrics.tables.parsing import dates
-from opmetrics.tables.parsing.numbers import parse_numbers
-from opmetrics.tables.parsing.plain import TEXT, as_text, plain
+from opmetrics.tables.limits import MAX_CELL_CHARACTERS
+from opmetrics.tables.parsing.stored_types import TEXT, as_text, plain
+from opmetrics.tables.raw_table import RawTable
 
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 _IN_BRACKETS = r"^\[ *([^, ]+) *\]$"
@@ -186,16 +186,16 @@ class Cells:
         raw, order = self.raw, self.raw_table.reading.dates
         if types.is_datetime64_any_dtype(raw):
             self.refuse_empty(raw.isna().to_numpy())
-        elif types.is_numeric_dtype(raw) or not dates.are_dates(text := self.text()):
+        elif types.is_numeric_dtype(raw) or not are_dates(text := self.text()):
             if order != "spreadsheet":
                 return pd.Series(self.numbers())
-            raw = dates.from_serial_numbers(self.numbers(), self.refuse)
+            raw = from_serial_numbers(self.numbers(), self.refuse)
         else:
             self._refuse_long(lengths := text.str.len())
             text = text.mask(lengths > MAX_CELL_CHARACTERS, "?")
             headers = self.raw_table.frame.columns
             beside = (Cells(self.raw_table, header).text() for header in headers)
-            raw = dates.parse_dates(text, order, beside, self.refuse)
+            raw = parse_dates(text, order, beside, self.refuse)
             self.refuse_empty((text == "").to_numpy())
         return pd.to_datetime(raw, utc=True).astype("datetime64[us, UTC]")
 
@@ -214,3 +214,139 @@ def _shown(cell: "pd.Series[Any]") -> str:
     text = text if len(text) <= 60 else f"{text[:57]}..."
     is_number = cell.dtype.kind != "M" and isinstance(cell.iloc[0], int | float | np.number)
     return text if is_number else f'"{text}"'
+
+
+Mark = Literal["point", "comma"]
+
+PLAIN = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
+_SPACES = " \u00a0\u202f\u2009"
+_APOSTROPHES = "'\u2019"
+_CURRENCIES = "$€£¥₹"
+
+
+def parse_numbers(text: "pd.Series[str]", mark: Mark) -> Floats:
+    """The nearest float64 to each cell, or NaN where it is no number with that decimal mark."""
+    if mark == "point" and (plain := text.str.fullmatch(PLAIN)).all():
+        return _cast(text, plain)
+    decimal, thousands = (".", ",") if mark == "point" else (",", ".")
+    text = _undecorated(text)
+    groups = f"[{thousands}{_SPACES}{_APOSTROPHES}]"
+    whole = f"[+-]?[1-9][0-9]{{0,2}}({groups}[0-9]{{3}})+"
+    grouped = text.str.fullmatch(f"{whole}([{decimal}][0-9]*)?%?")
+    text = text.mask(grouped, text[grouped].str.replace(groups, "", regex=True))
+    misplaced = text.str.contains(thousands, regex=False)
+    text = text.str.replace(decimal, ".", regex=False).str.replace("%$", "e-2", regex=True)
+    return _cast(text, text.str.fullmatch(PLAIN) & ~misplaced)
+
+
+def _undecorated(text: "pd.Series[str]") -> "pd.Series[str]":
+    """Without the column's currency sign. Two different signs stay, and so are refused."""
+    if (wide := text.str.contains("[\uff10-\uff19]")).any():  # digits from an East Asian keyboard
+        text = text.mask(wide, text[wide].str.normalize("NFKC"))
+    signs = [sign for sign in _CURRENCIES if text.str.contains(sign, regex=False).any()]
+    if len(signs) == 1:
+        sign = f"[{_SPACES}]?[{signs[0]}][{_SPACES}]?"
+        text = text.str.replace(f"^(-?){sign}|{sign}$", r"\1", regex=True)
+    text = text.str.replace(f"[{_SPACES}]%$", "%", regex=True)
+    return text.str.replace("\u2212", "-", regex=False)
+
+
+def _cast(text: "pd.Series[str]", readable: "pd.Series[bool]") -> Floats:
+    cells = pa.array(text.where(readable))
+    return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
+
+
+Refuse = Callable[[Bools, str, str], None]
+"""Reports some cells, with the rule that they break and the fix."""
+
+_ISO = r"[0-9]{4}([-/.][0-9]{1,2}[-/.][0-9]|[0-9]{4}T|-[0-9]{2}$)"
+_ZONE = r"\d:?\d\d(?::\d\d(?:\.\d+)?)?\s*(?:Z|[+-]\d\d:?(?:\d\d)?)$"
+_DAY_ZERO = pd.Timestamp("1899-12-30")
+_SERIALS = (36_526, 55_153)  # the years 2000 to 2050
+
+
+def are_dates(text: "pd.Series[str]") -> bool:
+    """Whether a time column holds dates: at most half of its first cells are numbers."""
+    sample = text[text != ""].head(100)
+    is_number = np.isfinite(parse_numbers(sample, "point")) | np.isfinite(
+        parse_numbers(sample, "comma")
+    )
+    return bool(2 * is_number.sum() <= len(sample))
+
+
+def parse_dates(
+    text: "pd.Series[str]", order: str | None, beside: Iterable["pd.Series[str]"], refuse: Refuse
+) -> "pd.Series[Any]":
+    """Each cell as UTC, or NaT.
+
+    `order` is the policy's `reading.dates`. Without it, dates in the table's other columns,
+    `beside`, may show whether the day or the month comes first.
+    """
+    filled = (text != "").to_numpy()
+    times = _from_iso(text.where(text.str.match(_ISO)))
+    if (spelt := filled & times.isna().to_numpy()).any():
+        day_first = _is_day_first(text, order, beside, refuse)
+        codes, distinct = pd.factorize(text[spelt])
+        rewritten = np.array([as_iso(cell, day_first) for cell in distinct], dtype=object)
+        text = text.copy()
+        text[spelt] = rewritten[codes]
+        times = _from_iso(text.where(text.str.match(_ISO)))
+    unread = times.isna().to_numpy()
+    declared = f" with reading.dates: {order}" if order else ""
+    refuse(unread & filled, f"is not a date{declared}", "Write 2026-03-04 14:30.")
+    zoned = (text.str.contains(_ZONE) & text.str.contains("[T ]")).to_numpy()
+    if zoned.any():
+        refuse(~zoned & ~unread, "has no time zone, unlike others", "Give all one.")
+    return times
+
+
+def from_serial_numbers(days: Floats, refuse: Refuse) -> "pd.Series[Any]":
+    """A spreadsheet's days since 1900, to the second."""
+    outside = (days < 61) | (days > 2_958_465)
+    refuse(outside, "is not a spreadsheet's date", "Correct it, or remove reading.dates.")
+    seconds = np.round(np.where(outside, np.nan, days) * 86_400)
+    return pd.Series(_DAY_ZERO.to_datetime64() + seconds.astype("timedelta64[s]"))
+
+
+def look_like_serial_numbers(times: "pd.Series[Any]") -> bool:
+    return times.dtype.kind == "f" and bool(_SERIALS[0] <= times.min() <= times.max() < _SERIALS[1])
+
+
+def _from_iso(text: "pd.Series[str]") -> "pd.Series[Any]":
+    return pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+
+
+def _is_day_first(
+    text: "pd.Series[str]", order: str | None, beside: Iterable["pd.Series[str]"], refuse: Refuse
+) -> bool:
+    """The declared order, or the one that the column proves. With dots it is day first."""
+    first, second = _figures(text)
+    if not (in_figures := ~np.isnan(first)).any():
+        return True
+    if text.str.match(_ISO).any():
+        refuse(
+            in_figures,
+            "is spelt unlike other dates, as when a spreadsheet swaps day and month in some",
+            "Export the column again, as 2026-03-04.",
+        )
+        return bool((second <= 12)[in_figures].all())
+    if order in ("day_first", "month_first"):
+        return order == "day_first"
+    by_day, by_month = first > 12, second > 12
+    if by_day.any() and by_month.any():
+        rule = "has day and month in another order than other dates"
+        refuse(min(by_day, by_month, key=np.count_nonzero), rule, "Write all in one order.")
+    elif not by_day.any() and not by_month.any():
+        either = in_figures & (first != second) & ~text.str.match(r"[0-9]+\.").to_numpy()
+        if either.any():
+            proofs = np.any([(_figures(other) > 12).any(axis=1) for other in [text, *beside]], 0)
+            if proofs.sum() == 1:
+                return bool(proofs[0])
+        fix = "Set reading.dates to day_first or month_first."
+        refuse(either, "could have the day or the month first", fix)
+    return bool(by_day.sum() >= by_month.sum())
+
+
+def _figures(text: "pd.Series[str]") -> Floats:
+    """The first and the second number of each date such as 03/04/2026, or NaN."""
+    return text.str.extract(IN_FIGURES).to_numpy(np.float64, na_value=np.nan).T

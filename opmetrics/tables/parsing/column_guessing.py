@@ -9,10 +9,10 @@ import pandas as pd
 
 from opmetrics.errors import InputError, suggestion
 from opmetrics.names import fold, label_key
-from opmetrics.tables.io.raw_table import Origin, RawTable, joint_name
-from opmetrics.tables.io.reading import Source, read_raw_tables
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.parsing.vectors import pairs_in
+from opmetrics.tables.raw_table import Origin, RawTable, joint_name
+from opmetrics.tables.reader import Source, read_raw_tables
 
 _FEW_VALUES = 50
 _USUAL_NAMES = {

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from opmetrics.metrics.arrays import Floats
 from opmetrics.names import label_key
 from opmetrics.policy import Policy
-from opmetrics.tables.io.arrow import arrow_cells, is_vector, series_of
+from opmetrics.tables.formats.arrow import arrow_cells, is_vector, series_of
 from opmetrics.tables.parsing.cells import Cells
 
 _FIX_FOR_CLASSES = (

@@ -16,7 +16,7 @@ from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.results.phrases import percent
 from opmetrics.stored import Data
 from opmetrics.tables.dataset import CHALLENGER, Dataset
-from opmetrics.tables.hashing import value_hash
+from opmetrics.tables.ids import value_hash
 from opmetrics.tables.partitions import Paired
 from opmetrics.tables.rows import Rows
 from opmetrics.verdict.safeguards.codes import Observation

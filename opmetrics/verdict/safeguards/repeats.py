@@ -13,7 +13,7 @@ import numpy as np
 from opmetrics.metrics.arrays import Floats
 from opmetrics.results.phrases import percent
 from opmetrics.tables.dataset import CHALLENGER, Dataset
-from opmetrics.tables.hashing import share_by_value
+from opmetrics.tables.ids import share_by_value
 from opmetrics.tables.partitions import Paired
 from opmetrics.verdict.safeguards.codes import Observation
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from opmetrics.policy.sources import Reading
-from opmetrics.tables.io.raw_table import Origin, RawTable
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.raw_table import Origin, RawTable
 from tests.support.data import table
 from tests.support.reading import typed
 

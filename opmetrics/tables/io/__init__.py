@@ -1,1 +1,0 @@
-"""Finding tables on storage, and reading them as they were stored."""

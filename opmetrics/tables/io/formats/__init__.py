@@ -1,1 +1,0 @@
-"""From the bytes of one file to a raw table."""

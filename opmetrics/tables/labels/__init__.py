@@ -1,1 +1,0 @@
-"""Which rows have a final label, and joining labels that arrive apart."""

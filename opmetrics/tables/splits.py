@@ -1,0 +1,161 @@
+"""Chooses the test rows, and checks that nothing was fitted or trained on them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Bools
+from opmetrics.metrics.episodes import series_order, series_starts
+from opmetrics.policy import Policy
+from opmetrics.tables.columns import GROUP, Column
+from opmetrics.tables.ids import examples, positions, stable_hash
+from opmetrics.tables.layout import Layout
+from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.raw_table import RawTable
+from opmetrics.tables.reader import Source, read_raw_tables
+from opmetrics.tables.rows import seconds
+from opmetrics.tables.table import Table
+
+FEW_ENTITIES = 20
+"""Halving fewer entities than this would leave too few on either side."""
+
+
+def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
+    """The test rows: those that the split column names, or else half, or all if nothing is fitted.
+
+    `entities` is the number of entities in the whole table, of which `table` may be one partition.
+    """
+    frame = table.frame
+    if "split" in frame:
+        return frame["split"].to_numpy()
+    if not layout.policy.fits_anything:
+        return np.ones(len(frame), dtype=bool)
+    if layout.splits_in_time(table, entities):
+        if not layout.policy.columns.time or layout.policy.labelling.probability:
+            fix = "" if layout.policy.columns.time else "Set columns.time, or "
+            raise InputError(
+                f"{table.name}: threshold.by names the entity, so each one needs its early rows "
+                f"in calibration and its later ones in test. {(fix + 'add').capitalize()} a split "
+                "column that says so."
+            )
+        if "time" not in frame:  # only a partition's ids are at hand, so any may be a test row
+            return np.ones(len(frame), dtype=bool)
+        return _later_halves(table)
+    by = next((frame[key] for key in ("entity", "id") if key in frame), None)
+    if by is None:
+        by = pd.Series(np.arange(len(frame)) if table.order is None else table.order)
+    return np.asarray(
+        (table.hash_ids if by.name == "id" else stable_hash)(by) >= np.uint64(1 << 63)
+    )
+
+
+def needless_halving(table: Table, policy: Policy) -> list[str]:
+    """A warning where half of the rows only fit a calibrator that the threshold does not use."""
+    is_fixed = policy.threshold.value is not None and not policy.searches
+    if "split" in table.frame or not (is_fixed and policy.fits_anything):
+        return []
+    return [
+        "Half of the rows were set aside to fit a calibrator, which a fixed threshold does not "
+        "need. To judge on all of them, set calibration: none."
+    ]
+
+
+def entity_count(table: Table) -> int | None:
+    return len(table.frame["entity"].cat.categories) if "entity" in table.frame else None
+
+
+def _later_halves(table: Table) -> Bools:
+    """The second half of each entity's rows in time. Rows of one time stay in the table's order."""
+    entity = table.frame["entity"].cat.codes.to_numpy()
+    order = series_order(entity, seconds(table.frame["time"]))
+    rows = slice(None) if order is None else order
+    starts = series_starts(entity[rows])
+    sizes, is_later = np.diff(starts, append=len(entity)), np.empty(len(entity), dtype=bool)
+    is_later[rows] = np.arange(len(entity)) >= np.repeat(starts + sizes // 2, sizes)
+    return is_later
+
+
+def split_problems(table: Table, is_test: Bools, layout: Layout) -> list[str]:
+    """A problem for a split that is empty, and for each column that leaks across the two."""
+    policy, entities = layout.policy, entity_count(table)
+    keys = [GROUP + name for name in policy.leakage.columns]
+    may_share = policy.leakage.allow_shared_entities or layout.splits_in_time(table, entities)
+    if policy.columns.entity and entities and not may_share:
+        keys.append("entity")
+    return [*shared_groups(table, is_test, keys), *empty_splits(table, is_test, policy)]
+
+
+def shared_groups(table: Table, is_test: Bools, keys: list[str]) -> Iterator[str]:
+    """A problem for each of the columns whose values span the splits."""
+    frame = table.frame
+    if not keys or is_test.all() or not is_test.any():
+        return
+    if "time" in frame and frame["time"][~is_test].max() < frame["time"][is_test].min():
+        keys = [key for key in keys if key != "entity"]
+    for key in keys:
+        codes, names = frame[key].cat.codes.to_numpy(), frame[key].cat.categories
+        seen = np.zeros((2, len(names)), dtype=bool)
+        seen[is_test.astype(np.intp), codes] = True
+        if len(shared := names[seen[0] & seen[1]]):
+            escape = (
+                ", put all calibration rows before all test rows in time, or set "
+                "leakage.allow_shared_entities"
+                if key == "entity"
+                else " with a split column"
+            )
+            yield (
+                f'{table.name}, column "{table.columns[key].name}": {len(shared):,} of '
+                f"{len(names):,} values are in both splits: {examples(pd.Series(shared))}. "
+                f"Split by this column{escape}."
+            )
+
+
+def id_column(table: Table) -> Column:
+    if "id" not in table.columns:
+        raise InputError(f"{table.name}: leakage.training needs an id column. Set columns.id.")
+    return table.columns["id"]
+
+
+def training_ids(raw_table: RawTable, column: Column) -> "pd.Series[Any]":
+    header = column.required_in(raw_table)
+    if not raw_table.origin.rows:
+        raise InputError(f"{raw_table.origin.name}: has no rows. Write the training ids to it.")
+    cells = Cells(raw_table, header)
+    ids = cells.ids()
+    if cells.problems:
+        raise InputError(*cells.problems)
+    return ids
+
+
+def training_leaks(table: Table, is_test: Bools, training: Source) -> Iterator[str]:
+    """A problem for each file of a training table that holds test ids."""
+    column = id_column(table)
+    for raw_table in read_raw_tables(training, [column.name], "the training table"):
+        ids = training_ids(raw_table, column)
+        yield from trained_on(table, is_test, ids, raw_table.origin.name)
+
+
+def trained_on(table: Table, is_test: Bools, ids: "pd.Series[Any]", name: str) -> Iterator[str]:
+    test_ids = table.frame["id"][is_test]
+    if len(leaked := test_ids[positions(test_ids, ids) >= 0]):
+        yield (
+            f"{table.name}: {len(leaked):,} test rows were trained on, according to {name}: "
+            f"ids {examples(leaked)}. Test on rows that no model has seen."
+        )
+
+
+def empty_splits(table: Table, is_test: Bools, policy: Policy) -> list[str]:
+    counted = table.frame["weight"].to_numpy() > 0 if "weight" in table.frame else np.True_
+    hashed = "" if "split" in table.frame else " after halving by hash"
+    hashed += " (with a weight above 0)" if "weight" in table.frame else ""
+    if not (is_test & counted).any():
+        return [f'{table.name}: has no test rows{hashed}. Mark some "test" in a split column.']
+    if policy.fits_anything and not (~is_test & counted).any():
+        return [
+            f'{table.name}: has no calibration rows{hashed}. Mark some "calibration" in a split '
+            "column, or fit nothing: calibration: none, with a fixed threshold or no limits."
+        ]
+    return []

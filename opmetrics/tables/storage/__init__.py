@@ -1,0 +1,1 @@
+"""Finds tables on storage: their addresses, files and batches."""
