@@ -17,8 +17,7 @@ import opmetrics
 from benchmarks.measuring import print_machine, print_table
 from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.metrics.ranked import Ranked
-from opmetrics.monitoring.base_rate import read_base_rate
-from opmetrics.monitoring.recent import Recent
+from opmetrics.monitoring.base_rate import Recent, read_base_rate
 
 RATE, SEPARATION = 0.02, 2.5
 COSTS = opmetrics.Costs(false_positive=1, false_negative=20)

@@ -8,16 +8,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from opmetrics.api import adopt, evaluate, history, request_labels, rollback
     from opmetrics.decision.decision import Decision
     from opmetrics.errors import InputError, ServiceError
     from opmetrics.metrics.calibration import fit_calibrator
     from opmetrics.metrics.costs import Costs, Counts
     from opmetrics.metrics.curve import Curve
+    from opmetrics.operations.actuals import actuals
+    from opmetrics.operations.adopt import adopt
+    from opmetrics.operations.evaluate import evaluate
+    from opmetrics.operations.gate import gate
+    from opmetrics.operations.request_labels import request_labels
+    from opmetrics.operations.rethreshold import rethreshold
+    from opmetrics.operations.rollback import rollback
+    from opmetrics.operations.watch import watch
     from opmetrics.policy import Policy
+    from opmetrics.registry.decisions import load_decision
+    from opmetrics.registry.history import history
     from opmetrics.registry.live_model import load_model
     from opmetrics.registry.pyfunc import log_serving_model
-    from opmetrics.registry.serving import load_decision
     from opmetrics.report.html import write_report
     from opmetrics.results.result import Result
 
@@ -30,15 +38,19 @@ _HOMES = {
     "Policy": "policy",
     "Result": "results.result",
     "ServiceError": "errors",
-    "adopt": "api",
-    "evaluate": "api",
+    "actuals": "operations.actuals",
+    "adopt": "operations.adopt",
+    "evaluate": "operations.evaluate",
     "fit_calibrator": "metrics.calibration",
-    "history": "api",
+    "gate": "operations.gate",
+    "history": "registry.history",
     "load_decision": "registry.serving",
     "load_model": "registry.live_model",
     "log_serving_model": "registry.pyfunc",
-    "request_labels": "api",
-    "rollback": "api",
+    "request_labels": "operations.request_labels",
+    "rethreshold": "operations.rethreshold",
+    "rollback": "operations.rollback",
+    "watch": "operations.watch",
     "write_report": "report.html",
 }
 
@@ -51,15 +63,19 @@ __all__ = [
     "Policy",
     "Result",
     "ServiceError",
+    "actuals",
     "adopt",
     "evaluate",
     "fit_calibrator",
+    "gate",
     "history",
     "load_decision",
     "load_model",
     "log_serving_model",
     "request_labels",
+    "rethreshold",
     "rollback",
+    "watch",
     "write_report",
 ]
 

@@ -33,9 +33,9 @@ class Evaluator(ModelEvaluator):
         predictions: str | None = None,
         **_: Any,
     ) -> EvaluationResult:
-        from opmetrics.api import evaluate
+        from opmetrics.operations.evaluate import evaluate
         from opmetrics.policy import as_policy
-        from opmetrics.registry.pages.names import legal_key
+        from opmetrics.registry.runs import legal_key
         from opmetrics.report.html import to_html
 
         policy = as_policy(evaluator_config["policy"])

@@ -7,9 +7,17 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli import accounting, drafting, judging, labelling, operating, records, starting
+from opmetrics.cli import drafting
+from opmetrics.cli.actuals import actuals
+from opmetrics.cli.demo.command import demo
 from opmetrics.cli.environment import quieten_libraries
+from opmetrics.cli.evaluate import evaluate
+from opmetrics.cli.gate import gate
+from opmetrics.cli.history import adopt, history, rollback
 from opmetrics.cli.output import BAD_INPUT, FAILED, complain
+from opmetrics.cli.request_labels import request_labels
+from opmetrics.cli.rethreshold import rethreshold, watch
+from opmetrics.cli.schedule import schedule
 from opmetrics.errors import InputError, ServiceError
 
 app = typer.Typer(
@@ -21,18 +29,18 @@ app = typer.Typer(
     epilog="Exit status: 0 done or promote, 1 failure, 2 bad input, 3 block, 4 inconclusive.",
 )
 for command in (
-    starting.demo,
+    demo,
     drafting.init,
-    judging.evaluate,
-    judging.gate,
-    labelling.request_labels,
-    starting.adopt,
-    operating.rethreshold,
-    operating.watch,
-    accounting.actuals,
-    records.history,
-    records.rollback,
-    operating.schedule,
+    evaluate,
+    gate,
+    request_labels,
+    adopt,
+    rethreshold,
+    watch,
+    actuals,
+    history,
+    rollback,
+    schedule,
 ):
     app.command()(command)
 

@@ -18,6 +18,9 @@ FAILED, BAD_INPUT, BLOCK, INCONCLUSIVE = 1, 2, 3, 4
 PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="The policy's YAML file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Log, but change nothing.")]
+NoPrefect = Annotated[
+    bool, typer.Option("--no-prefect", help="Run as a plain function, and not as a flow.")
+]
 Details = Annotated[bool, typer.Option("--details", help="Print every metric and table.")]
 
 
@@ -98,5 +101,8 @@ def finish(result: "Result", *, as_json: bool, details: bool, report: Path | Non
         raise failure
     if report is not None and not as_json:
         say(f"Report file: {report.absolute()}")
-    refusals = {"block": BLOCK, "inconclusive": INCONCLUSIVE}
-    raise typer.Exit(0 if result.override else refusals.get(result.verdict or "", 0))
+    raise typer.Exit(status_of(result))
+
+
+def status_of(result: "Result") -> int:
+    return 0 if not result.is_refused else BLOCK if result.verdict == "block" else INCONCLUSIVE

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import httpx
 from filelock import FileLock
 from prefect import get_client
 from prefect.context import FlowRunContext
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
 from prefect.settings import (
     PREFECT_API_REQUEST_TIMEOUT,
     PREFECT_API_URL,
@@ -18,12 +17,14 @@ from prefect.settings import (
     get_current_settings,
     temporary_settings,
 )
+from prefect.variables import Variable
 
-from opmetrics.errors import ServiceError
+from opmetrics.clients.prefect_private import embedded_server, flush
+from opmetrics.errors import InputError, ServiceError
 from opmetrics.uris import without_secrets_of
 
 _STARTUP_SECONDS = 300  # Prefect's own 20 are too few for a first start on a busy machine
-_FLUSH_SECONDS = 20
+_is_embedded_here: ContextVar[bool] = ContextVar("is_embedded_here", default=False)
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[N
     """
     with ExitStack() as stack:
         if get_current_settings().api.url is None:
-            stack.enter_context(_embedded_server(meanwhile))
+            stack.enter_context(_run_embedded(meanwhile))
         url = get_current_settings().api.url
         try:
             with (
@@ -42,12 +43,10 @@ def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[N
                 get_client(sync_client=True) as client,
             ):
                 client.hello()
-            stack.callback(_flush)
+            stack.callback(flush)
             yield
         except httpx.HTTPError as error:
-            raise ServiceError(
-                without_secrets_of(str(url), f"Prefect at {url} failed: {error!r}")
-            ) from None
+            raise _failure(url, error) from None
 
 
 @contextmanager
@@ -62,14 +61,34 @@ def patient_start() -> Iterator[None]:
         yield
         return
     _start_embedded()
+    token = _is_embedded_here.set(True)
     try:
         yield
     finally:
-        _flush()
+        _is_embedded_here.reset(token)
+        flush()
+
+
+def read_variable(name: str) -> Any:
+    """A Variable's value, or None. No server is started for it: an embedded one would be empty."""
+    url = get_current_settings().api.url
+    if url is None and FlowRunContext.get() is None and not _is_embedded_here.get():
+        raise InputError(
+            f'The costs are in the Prefect Variable "{name}", which needs a Prefect server. Set '
+            "PREFECT_API_URL, or remove costs_variable from the policy."
+        )
+    try:
+        return Variable.get(name)
+    except httpx.HTTPError as error:
+        raise _failure(url, error) from None
+
+
+def _failure(url: str | None, error: Exception) -> ServiceError:
+    return ServiceError(without_secrets_of(str(url), f"Prefect at {url} failed: {error!r}"))
 
 
 @contextmanager
-def _embedded_server(meanwhile: Callable[[], object]) -> Iterator[None]:
+def _run_embedded(meanwhile: Callable[[], object]) -> Iterator[None]:
     import prefect.server.api.server  # noqa: F401  # before the thread, which imports it in part
 
     with ThreadPoolExecutor(1) as pool:
@@ -84,9 +103,7 @@ def _embedded_server(meanwhile: Callable[[], object]) -> Iterator[None]:
 
 def _start_embedded() -> Any:
     """Start the process's one embedded server, unless it is running."""
-    from prefect.server.api.server import SubprocessASGIServer
-
-    settings, server = get_current_settings(), SubprocessASGIServer()
+    settings, server = get_current_settings(), embedded_server()
     settings.home.mkdir(parents=True, exist_ok=True)
     try:
         # Servers that start together would both migrate the same database.
@@ -99,8 +116,3 @@ def _start_embedded() -> Any:
         server.stop()
         raise ServiceError(f"Prefect's embedded server did not start: {error}") from None
     return server
-
-
-def _flush() -> None:
-    for worker in (APILogWorker, EventsWorker):
-        worker.drain_all(timeout=_FLUSH_SECONDS)

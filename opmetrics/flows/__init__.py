@@ -1,5 +1,8 @@
 """The Prefect flows, and the exceptions that they raise on a refusal.
 
+Each wraps the plain function of the same name in `opmetrics`, and adds tasks, retries, states,
+events and artifacts.
+
 Each flow takes the path of a policy file, and not a `Policy`: Prefect stores a flow's parameters,
 and a scheduled run must read the file as it is then.
 
@@ -8,8 +11,8 @@ in which v7 is better than v6. Each starts with no champion.
 """
 
 from opmetrics.flows.accounting import actuals
-from opmetrics.flows.ending import BlockedError, InconclusiveError, RefusalError
 from opmetrics.flows.gating import gate
+from opmetrics.flows.refusals import BlockedError, InconclusiveError, RefusalError
 from opmetrics.flows.rethresholding import rethreshold
 from opmetrics.flows.watching import watch
 

@@ -1,21 +1,11 @@
-"""The actuals: what production paid under each live decision, beside what was promised."""
+"""The actuals as a flow. Stored deployments name this module, so it never moves."""
 
 from pathlib import Path
 from typing import cast
 
-from opmetrics.flows.defining import policy_flow
-from opmetrics.flows.ending import emit, is_published, publish_markdown, skip
+from opmetrics.flows.policy_flow import policy_flow
 from opmetrics.monitoring.actuals import Actuals
-from opmetrics.monitoring.periods import period_length
-from opmetrics.monitoring.pricing import has_production_keys, require_production_keys
-from opmetrics.operations.inputs import with_variable_costs
-from opmetrics.policy import Policy
-from opmetrics.registry.live import Live
-from opmetrics.report.actuals import actuals_markdown, headline
-from opmetrics.report.markdown import escape
-from opmetrics.tasks.actuals import log_series, price_actuals
-
-_PAYLOAD = ("start", "end", "entry", "version", "paid", "promised", "message")
+from opmetrics.operations.actuals import actuals as plain_actuals
 
 
 @policy_flow
@@ -38,48 +28,5 @@ def actuals(policy: str | Path, *, by: str = "month", scheduled: bool = False) -
     Raises:
         InputError: The policy or a table is wrong, or the alias was moved by hand.
         ServiceError: MLflow or a store failed.
-
-    Example:
-        Production scores two parts after the promotion, and misses the defective one.
-
-        >>> import pandas as pd
-        >>> from opmetrics.flows import gate
-        >>> _ = gate("policy.yaml", version=7)
-        >>> now = pd.Timestamp.now("UTC")
-        >>> pd.DataFrame({"at": now, "score": 0.001, "label": [0, 1]}).to_csv("recent.csv")
-        >>> with open("policy.yaml", "a") as file:
-        ...     print("watch: {recent: recent.csv}", "columns: {time: at}", sep="\\n", file=file)
-        >>> [period] = actuals("policy.yaml").periods
-        >>> period.version, period.paid, period.misses
-        (7, 450.0, 1)
     """
-    written, length = Policy.load(policy), period_length(by)
-    if scheduled and not has_production_keys(written):
-        return cast(Actuals, skip("The actuals need watch.recent and columns.time in the policy."))
-    live, recent = Live.of(written), require_production_keys(written)
-    live.require_writable()
-    found = price_actuals(live, with_variable_costs(written), recent, length)
-    if found.periods:
-        found = log_series(live, found)
-    subject = f"{found.model} {found.alias} actuals"
-    publish_markdown(actuals_markdown(found), headline(found), subject)
-    _announce_overruns(found)
-    return found
-
-
-def _announce_overruns(found: Actuals) -> None:
-    """Emit an event for each overrun that has none yet.
-
-    An artifact notes each one. Prefect holds it, and not MLflow, so that a run on an embedded
-    server does not keep the event from the server on which people listen.
-    """
-    ids = {entry.number: entry.id for entry in found.entries}
-    for period in found.overruns:
-        subject = f"overrun {ids[period.entry]} {period.name}"
-        if is_published(subject):
-            continue
-        assert found.run is not None
-        details = {key: period.to_dict()[key] for key in _PAYLOAD}
-        details |= {"period": period.name, "run_id": found.run.id, "url": found.run.url}
-        emit("cost-overrun", found.model, found.alias, details)
-        publish_markdown(escape(period.message), f"{headline(found)}, {period.name}", subject)
+    return cast(Actuals, plain_actuals(policy, by=by, scheduled=scheduled))

@@ -1,16 +1,9 @@
-"""The re-threshold: the champion's decision follows its inputs, without retraining."""
+"""The re-threshold as a flow. Stored deployments name this module, so it never moves."""
 
 from pathlib import Path
 
-from opmetrics.errors import InputError
-from opmetrics.flows.defining import policy_flow
-from opmetrics.flows.ending import begin, end, skip
-from opmetrics.flows.judging import checked_override, load_champion, report_live
-from opmetrics.flows.threshold_change import ThresholdChange, what_changed
-from opmetrics.operations.inputs import resolve_inputs
-from opmetrics.policy import Policy
-from opmetrics.registry.live import until_committed
-from opmetrics.registry.records import Record
+from opmetrics.flows.policy_flow import policy_flow
+from opmetrics.operations.rethreshold import rethreshold as plain_rethreshold
 from opmetrics.results.result import Result
 
 
@@ -23,6 +16,7 @@ def rethreshold(
     scheduled: bool = False,
     base_rate: float | None = None,
     override: str | None = None,
+    by: str | None = None,
 ) -> Result | None:
     """Re-derive the champion's threshold if costs, base rate, volume or limits have changed.
 
@@ -38,7 +32,8 @@ def rethreshold(
             input changes, only propose what a person should see first, and return None where there
             is nothing to do.
         base_rate: A rate to put in force as if the watch had measured it, such as one it proposed.
-        override: A reason to publish whatever the verdict. It is recorded with your name.
+        override: A reason to publish whatever the verdict. The history keeps it.
+        by: Who asks, for the history. Default: the account that runs this.
 
     Returns:
         The result, with the new decision as `challenger` and the old as `champion`. If no input
@@ -49,49 +44,13 @@ def rethreshold(
         InconclusiveError: A safeguard holds it, likewise.
         InputError: The policy or a table is wrong, or an unscheduled run finds no champion.
         ServiceError: MLflow or a store failed.
-
-    Example:
-        When a miss costs twice as much, the threshold falls.
-
-        >>> from opmetrics.flows import gate
-        >>> before = gate("policy.yaml", version=7).challenger.threshold
-        >>> policy = Path("policy.yaml")
-        >>> _ = policy.write_text(policy.read_text().replace("450", "900"))
-        >>> result = rethreshold(policy)
-        >>> result.action, result.challenger.threshold < before
-        ('rethresholded', True)
     """
-
-    why = checked_override(override)
-
-    def attempt() -> Result | None:
-        written, live, state = begin(policy, dry_run=dry_run)
-        live.require_recorded(state)
-        if state.record is None:
-            if scheduled:
-                return None
-            raise InputError(
-                f"MLflow at {live.connection.name} has no {live}. Promote a first model with "
-                "`opmetrics gate`, or record a live one with `opmetrics adopt`."
-            )
-        in_force = resolve_inputs(written, state)
-        in_force = in_force if base_rate is None else in_force.with_measured(base_rate)
-        cause = what_changed(state, in_force)
-        if force:
-            cause = cause or "A re-threshold was forced."
-        elif not scheduled and _is_hand_set(state.record, in_force.policy):
-            cause = cause or "The live threshold was set by hand."
-        if cause:
-            change = ThresholdChange(Path(policy), live, state, in_force, cause, dry_run, scheduled)
-            return change.make(*load_champion(live, state, in_force.policy), override=why)
-        if scheduled:
-            return None
-        return report_live(live, state, in_force, None, "No input has changed.")
-
-    result = until_committed(attempt)
-    return skip() if result is None else end(result, dry_run=dry_run)
-
-
-def _is_hand_set(record: Record, policy: Policy) -> bool:
-    adopted = record.action == "adopted" and record.decision.rule == "fixed"
-    return adopted and record.decision.threshold != policy.threshold.value
+    return plain_rethreshold(
+        policy,
+        dry_run=dry_run,
+        force=force,
+        scheduled=scheduled,
+        base_rate=base_rate,
+        override=override,
+        by=by,
+    )

@@ -1,13 +1,82 @@
-"""What recent predictions say about the base rate."""
+"""Measuring the base rate from what the champion scored lately, with labels or without."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
+from opmetrics.errors import InputError
+from opmetrics.kinds.lookup import layout_of
 from opmetrics.metrics.base_rate import RateEstimate, has_drifted, labelled_rate, unlabelled_rate
 from opmetrics.metrics.curve import Curve
-from opmetrics.monitoring.recent import Recent
+from opmetrics.metrics.ranked import Ranked
+from opmetrics.monitoring.production import as_in_production, with_own_labels
+from opmetrics.policy import Policy
 from opmetrics.results.phrases import percent
 from opmetrics.results.result import Result
 from opmetrics.stored import Data, Figure, Stored
+from opmetrics.tables.checks.validation import validate
+from opmetrics.tables.columns import CHANCE, column_at
+from opmetrics.tables.predictions import pull
+from opmetrics.tables.reader import Source, read_raw_tables
+from opmetrics.tables.rows import Rows
+from opmetrics.tables.storage.locator import Locator
+from opmetrics.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Recent:
+    scores: Ranked
+    """Of the rows that `labelled` stands for, or without it of all rows."""
+    labelled: Curve | None
+    """None unless every mature row has a label, or had a stated chance of one.
+
+    Rows that are labelled early are seldom a fair sample.
+    """
+    rows: int
+    rows_with_label: int
+
+
+def read_recent(source: Source, locator: Locator) -> Recent:
+    """Read the scores, with labels from the policy's `labels` if the rows have ids to join by."""
+    policy, name = as_in_production(locator.policy), "the recent predictions"
+    if policy.labels is not None and not _has_ids(source, policy, name):
+        policy = with_own_labels(policy)
+    layout, locator = layout_of(policy), Locator(policy)
+    pulled = pull({None: source}, layout, locator, name=name, labels_optional=True)
+    needed = {"score", "label", "weight", CHANCE} | ({"id"} if policy.labels else set())
+    columns = [
+        replace(column, required=column.key != "weight")
+        for column in pulled.columns
+        if column.key in needed
+    ]
+    table = validate(replace(pulled, columns=columns), layout, expectations=False)
+
+    with_label = len(table.frame)
+    is_whole = not table.unanswered if policy.labelling.probability else table.unlabelled is None
+    labelled = Rows.of(table.frame).curve() if with_label and is_whole else None
+    parts = [table, table.unlabelled, table.immature if labelled is None else None]
+    counted = [part for part in parts if part is not None and len(part.frame)]
+    return Recent(_scores(counted), labelled, sum(len(t.frame) for t in counted), with_label)
+
+
+def _has_ids(source: Source, policy: Policy, name: str) -> bool:
+    columns = layout_of(policy).columns(champion=False)
+    ids, score = column_at(columns, "id"), column_at(columns, "score")
+    return any(map(ids.header_in, read_raw_tables(source, [ids.name, score.name], name, policy)))
+
+
+def _scores(tables: Sequence[Table]) -> Ranked:
+    """The scores at their own weights. Weights that came with the labels are known for too few."""
+    frames = [table.frame for table in tables]
+    score, weight = np.concatenate([frame["score"] for frame in frames]), None
+    if all("weight" in frame and frame["weight"].notna().all() for frame in frames):
+        weight = np.concatenate([frame["weight"] for frame in frames])
+        if not weight.any():
+            raise InputError(f"{tables[0].name}: every weight is 0. Give some rows a weight.")
+    return Ranked.sort(score, weight)
+
 
 _APART = 1.1
 
@@ -51,6 +120,12 @@ class Watch(Stored):
     """None where the policy names no recent predictions."""
     result: Result | None
     """The re-threshold that was made, refused or (with `action` none) only proposed."""
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether a new threshold was refused, and not just suggested."""
+        result = self.result
+        return result is not None and result.run is not None and result.verdict == "block"
 
 
 def read_base_rate(calibration: Curve, recent: Recent, in_force: float | None) -> RateReading:

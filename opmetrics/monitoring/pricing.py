@@ -1,28 +1,68 @@
-"""Pricing production's rows by the decision that was live at the time of each."""
+"""Pricing production rows by the decision that was live at the time of each."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
 
 import numpy as np
 
+from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import PricedPart
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.metrics.arrays import Bools, Floats, Ints
-from opmetrics.monitoring import sentences
-from opmetrics.monitoring.actuals import Actuals, Period, Status
-from opmetrics.monitoring.overrun import least_cost_per_row
-from opmetrics.monitoring.periods import Calendar, PeriodLength
+from opmetrics.metrics.bound import Mean, Weighting, estimate_mean
+from opmetrics.metrics.unit_losses import Exposure, UnitLosses
+from opmetrics.monitoring.actuals import Actuals, Calendar, LiveEntry, Period, PeriodLength, Status
 from opmetrics.monitoring.production import NoRowsError, Production, read_production
-from opmetrics.monitoring.promises import Promise
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import Location, varies_by
-from opmetrics.results.phrases import Money
+from opmetrics.results import phrases
+from opmetrics.results.phrases import Money, counted, percent
 from opmetrics.tables.columns import columns_read_by
+from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.storage.locator import Locator
+from opmetrics.tables.units import candidate_blocks, persists, units_of
+
+_PRICES = ("costs", "tolerance", "cascade")
+_DECIDING = ("events", "threshold", "capacity", "calibration", "score_type")
+
+
+@dataclass(frozen=True)
+class Promise:
+    """One entry of the history, as it is needed to price rows."""
+
+    entry: LiveEntry
+    decision: Decision
+    until: datetime | None
+    """When the next entry replaced it. None while it is live."""
+    settings: Mapping[str, Any]
+    """The policy's keys when the decision was derived. After a rollback they are older than it."""
+    in_force: Mapping[str, Any]
+    """The policy's keys while it was live."""
+
+    @property
+    def has_other_prices(self) -> bool:
+        """Whether the prices in force while it was live differ from those of its promise."""
+        shared = self.settings.keys() & self.in_force.keys() & set(_PRICES)
+        return any(self.settings[key] != self.in_force[key] for key in shared)
+
+    def pricing(self, policy: Policy) -> Policy:
+        """Today's tables and columns at this promise's prices, with rows counted as they came."""
+        today, then = policy.to_dict(), self.settings
+        keys = {key: then[key] for key in (*_PRICES, *_DECIDING) if key in then}
+        events = policy.events.model_dump(mode="json")
+        keys["events"] = then["events"] | {key: events[key] for key in ("table", "columns")}
+        second = then["cascade"] and (
+            policy.columns.second_score or then["columns"]["second_score"]
+        )
+        keys["columns"] = today.get("columns", {}) | {"second_score": second}
+        keys |= dict.fromkeys(("base_rate", "calibrated_at"))
+        return policy.changed_by(f"{policy.name}, at the prices of entry {self.entry.number}", keys)
 
 
 def has_production_keys(policy: Policy) -> bool:
@@ -56,7 +96,7 @@ def price_production(
     tables: dict[int | None, list[Promise]] = defaultdict(list)
     for promise in promises:
         if promise.decision.kind != policy.kind:
-            warnings.append(sentences.on_other_kind(promise))
+            warnings.append(_on_other_kind(promise))
         else:
             tables[promise.entry.version if varies_by(recent, "version") else None].append(promise)
     absent: list[str] = []
@@ -104,11 +144,11 @@ def _price_table(
         warnings += production.warnings
         found = list(_Pricer(priced.policy, production, promise, calendar).periods())
         if found and promise.has_other_prices:
-            warnings.append(sentences.on_other_prices(promise))
+            warnings.append(_on_other_prices(promise))
         periods += found
     assert production is not None
     if left_out := production.size - sum(period.rows for period in periods):
-        warnings.append(sentences.on_rows_left_out(production.name, left_out, version, promises[0]))
+        warnings.append(_on_rows_left_out(production.name, left_out, version, promises[0]))
     return periods, warnings
 
 
@@ -133,7 +173,7 @@ class _Pricer:
             period = self._unpriced(number, known + unknown + young, known)
             if rows is not None and number in parts:
                 period = self._priced(period, parts[number], rows.take(labelled[number]), unknown)
-            message = sentences.on_period(period, self.policy, unknown, young)
+            message = _on_period(period, self.policy, unknown, young)
             yield period.model_copy(update={"message": message})
 
     def _was_live(self, time: Floats) -> Bools:
@@ -176,7 +216,7 @@ class _Pricer:
         policy, promised = self.policy, period.promised_per_row
         paid, weight = part.metrics["cost_total"] or 0.0, float(rows.weights.sum())
         # With a stated probability, the labelled rows' weights already stand for the others.
-        lower = least_cost_per_row(
+        lower = _least_cost_per_row(
             part, rows, policy, 0 if policy.labelling.probability else unknown
         )
         status: Status = "no_promise"
@@ -195,3 +235,87 @@ class _Pricer:
             "metrics": part.metrics,
         }
         return Period.model_validate(dict(period) | figures)
+
+
+def _least_cost_per_row(part: PricedPart, rows: Rows, policy: Policy, unknown: int) -> float:
+    """The gate's lower bound on the cost of a row. It is NaN if one unit holds all the rows.
+
+    Args:
+        part: What the labelled rows cost.
+        rows: Those rows.
+        policy: Gives the confidence, and what is independent.
+        unknown: How many further rows have no label, for no stated reason. Often only the
+            alarms are looked into, so the bound takes these rows to have been decided rightly.
+    """
+    exposure = part.exposure
+    mean = _mean(part, exposure)
+    if exposure.units is None and (blocks := candidate_blocks(Sample.of(rows), policy)):
+        units = units_of(rows, policy.with_time_blocks(blocks))
+        by_block = _mean(part, replace(exposure, units=units))
+        if persists(by_block.spread.squares, mean.spread.squares, len(blocks.edges) + 1):
+            mean = by_block
+    weight = np.ones(len(part.cost)) if exposure.weight is None else exposure.weight
+    # Where events are items too, the mean is over more items than there are rows.
+    lower = mean.lower(policy.gate.confidence) * weight.sum() / rows.weights.sum()
+    cheapest = np.min(part.cost[weight > 0] / weight[weight > 0], initial=0.0)
+    return float((lower * len(rows) + cheapest * unknown) / (len(rows) + unknown))
+
+
+def _mean(part: PricedPart, exposure: Exposure) -> Mean:
+    costs = UnitLosses.of_one(exposure, part.cost)
+    return estimate_mean(costs, Weighting.as_sampled(costs.totals.size), margin=0.0)
+
+
+def _on_period(period: Period, policy: Policy, unlabelled: int, immature: int) -> str:
+    """What a period cost against its promise, and which of its rows that leaves out."""
+    if period.status == "no_labels":
+        rows = counted(period.rows, "row")
+        if immature == period.rows:
+            return f"Not priced: it has {rows}, all younger than labelling.mature_after."
+        return f"Not priced: it has {rows}, and no final label yet."
+    said = [_on_cost(period, policy)]
+    if unlabelled and policy.labelling.probability:
+        said.append(f"That is estimated from {counted(period.labelled, 'labelled row')}.")
+    elif unlabelled:
+        said.append(
+            f"Only {period.labelled:,} of its {period.rows:,} rows have a label and are priced, "
+            "and they may not be typical."
+        )
+    if immature:
+        said.append(f"That leaves out {counted(immature, 'row')} too young for a final label.")
+    return " ".join(said)
+
+
+def _on_cost(period: Period, policy: Policy) -> str:
+    paid = " ".join(filter(None, ["Paid", phrases.number(period.paid), policy.cost_unit]))
+    if period.status == "no_promise":
+        return f"{paid}. No test result is on record for this decision, so nothing was promised."
+    margin, confidence = percent(policy.gate.margin), percent(policy.gate.confidence)
+    endings = {
+        "within": f"which is within the promise and its {margin} margin",
+        "unproven": f"which is beyond the {margin} margin, though these rows do not prove it",
+        "overrun": f"which is proven to be beyond the {margin} margin, at {confidence} confidence",
+    }
+    return f"{paid} against {phrases.number(period.promised)} promised, {endings[period.status]}."
+
+
+def _on_rows_left_out(table: str, rows: int, version: int | None, first: Promise) -> str:
+    who = "no decision was on record" if version is None else f"v{version} was not live"
+    return (
+        f"{table}: {counted(rows, 'row')} left out, from times when {who}. The first entry for "
+        f"this table is of {first.entry.at:%Y-%m-%d %H:%M} UTC."
+    )
+
+
+def _on_other_prices(promise: Promise) -> str:
+    return (
+        f"Entry {promise.entry.number} is priced at the costs under which its decision was made, "
+        "so that it compares with any promise. Other costs have been in force while it was live."
+    )
+
+
+def _on_other_kind(promise: Promise) -> str:
+    return (
+        f"Entry {promise.entry.number} is a decision for {promise.decision.kind}, which is no "
+        "longer the policy's kind, so its rows are not priced."
+    )

@@ -11,9 +11,8 @@ from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError, MissingFileError, NoLabelsYetError
 from opmetrics.kinds.lookup import layout_of
 from opmetrics.metrics.arrays import Floats, Ints
-from opmetrics.monitoring.recent import as_in_production
 from opmetrics.policy import Policy
-from opmetrics.policy.sources import Location
+from opmetrics.policy.sources import Location, varies_by
 from opmetrics.tables.checks.validation import validate
 from opmetrics.tables.columns import column_at
 from opmetrics.tables.layout import Layout
@@ -172,3 +171,25 @@ def _dates(table: Table) -> Floats:
             "14:30, or for a spreadsheet's serial numbers set reading.dates: spreadsheet."
         )
     return seconds(time)
+
+
+def as_in_production(policy: Policy) -> Policy:
+    """The policy without the columns and checks that only held-out tables have."""
+    stated = policy.to_dict()
+    unread = dict.fromkeys(("split", "champion_score", "latency"))
+    policy = policy.changed(
+        columns=stated.get("columns", {}) | unread,
+        gate=stated.get("gate", {}) | {"slices": []},
+        leakage={},
+        regions={},
+        latency=None,
+        expectations=None,
+    )
+    is_held_out = policy.labels is not None and varies_by(policy.labels, "batch")
+    return with_own_labels(policy) if is_held_out else policy
+
+
+def with_own_labels(policy: Policy) -> Policy:
+    """The policy for rows to which its table of labels, and any chances in it, do not apply."""
+    labelling = policy.to_dict().get("labelling", {}) | {"probability": None}
+    return policy.changed(labels=None, labelling=labelling)

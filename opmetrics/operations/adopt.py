@@ -1,22 +1,26 @@
 """Recording a champion that is already live."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.kinds.lookup import kind_of
+from opmetrics.operations.announcements import announce
+from opmetrics.operations.current import Current, attempted
 from opmetrics.operations.loading import load_versions
-from opmetrics.policy import Policy
-from opmetrics.registry import runs
-from opmetrics.registry.derivation import Derivation
+from opmetrics.operations.proposals import Proposal, publish
+from opmetrics.policy import Policy, PolicyLike, as_policy
+from opmetrics.registry.history import Derivation
 from opmetrics.registry.inputs import Inputs
-from opmetrics.registry.live import Live, State, until_committed
+from opmetrics.registry.known_tables import recorded_scores, shares_one_table
+from opmetrics.registry.live import Live, State
 from opmetrics.registry.records import Record
-from opmetrics.registry.storage.ancestry import LAST_DECISION
-from opmetrics.registry.tables import recorded_scores, shares_one_table
-from opmetrics.registry.versions import in_production, needs_stand_in, register_stand_ins
+from opmetrics.registry.versions import (
+    in_production,
+    needs_stand_in,
+    register_stand_ins,
+    require_version_number,
+)
 from opmetrics.results.phrases import threshold_text
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.storage.locator import Locator, has_table_per_version
@@ -26,52 +30,76 @@ from opmetrics.verdict.safeguards.identity import ScoreSample, sample_scores
 from opmetrics.verdict.safeguards.review import findings, review_tables
 
 
-def adopt(policy: Policy, threshold: float | None = None, version: int | None = None) -> Record:
-    """Record the aliased version with a hand-set threshold, its last decision, or a derived one.
+def adopt(policy: PolicyLike, threshold: float | None = None, version: int | None = None) -> Record:
+    """Record a champion that is already live, as it is, so that the gate can judge against it.
 
-    `version` is for a live model that has no alias yet, and is not alone in the Production stage.
-    Adopting again with the same decision adds no record.
+    Use it to start with a model that is in production, after an alias was moved by hand, and when
+    the live record is lost. Adopting the same decision again adds no entry.
+
+    Args:
+        policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It must name
+            `model`. With `costs_variable`, the costs are read from Prefect.
+        threshold: The raw-score threshold that production applies. Without it, the version keeps
+            its last decision, or if it has none, gets the one that the policy gives.
+        version: The live version, if it has no alias yet. It is then given the alias. Default:
+            the one version that is in the Production stage, unless the alias has a history.
+
+    Returns:
+        The entry that is now live, as in `history`.
+
+    Raises:
+        InputError: The policy or the version's table is wrong, nothing says which version is live,
+            or `version` is not the one that has the alias.
+        ServiceError: MLflow, Prefect or a store failed.
+
+    Example:
+        >>> entry = adopt("policy.yaml", threshold=0.37, version=6)
+        >>> entry.action, entry.version, entry.decision.threshold
+        ('adopted', 6, 0.37)
     """
-    live = Live.of(policy)
-    return until_committed(lambda: _attempt(live, policy, threshold, version))
+    require_version_number(version)
+    policy = as_policy(policy)
+    with ExitStack() as stack:
+        if policy.costs_variable is not None:
+            from opmetrics.clients.prefect_server import patient_start
+
+            stack.enter_context(patient_start())
+        return attempted(policy, lambda current: _adopt(current, threshold, version))
 
 
-def _attempt(live: Live, policy: Policy, threshold: float | None, version: int | None) -> Record:
-    state, _ = live.settle()
+def _adopt(current: Current, threshold: float | None, version: int | None) -> Record:
+    live, state, policy, last = current.live, current.state, current.policy, current.state.record
     version = _live_version(live, state, version)
     unregistered = needs_stand_in(live, version)
-    if measured := state.record.inputs.measured_for(policy) if state.record else None:
-        policy = policy.changed(base_rate=measured.base_rate)
-    adopter = _Adopter(policy, version, recorded_scores(live, state))
-    inputs = Inputs.of(policy, measured)
+    inputs = Inputs.of(policy, current.in_force.measured)
     if threshold is not None:
-        decision, scores = adopter.by_hand(threshold)
+        decision, scores = _derive(current, _with_threshold(policy, threshold), version)
         how = f"the hand-set threshold {threshold:g}"
-        if state.record is not None:
-            decision = Derivation.of(live, state.record).carried_over(decision)
-    elif (last := state.record) is not None and last.decision.kind == policy.kind:
-        decision, scores, inputs, how = last.decision, last.scores, last.inputs, LAST_DECISION
+        if last is not None:
+            decision = Derivation.of(live, last).carried_over(decision)
+    elif last is not None and last.decision.kind == policy.kind:
+        decision, scores, inputs, how = last.decision, last.scores, last.inputs, "its last decision"
     else:
-        (decision, scores), how = adopter.derived(), "the decision that the policy gives"
+        decision, scores = _derive(current, policy, version)
+        how = "the decision that the policy gives"
     decision = decision.model_copy(update={"model": live.model, "version": version})
-    if not state.moved_by_hand and state.record is not None and state.record.decision == decision:
-        return state.record
+    if not state.moved_by_hand and last is not None and last.decision == decision:
+        return last
 
     if unregistered:
         register_stand_ins(live, version)
-    record = Record(
-        id=runs.start_run(live.connection, live.model, f"v{version} adopt (pending)", {}).id,
-        parent=state.head,
+    proposal = Proposal(
         action="adopted",
-        model=live.model,
-        alias=live.alias,
+        parent=state.head,
         version=version,
         decision=decision,
         reason=_reason(state, how),
         inputs=inputs,
         scores=scores,
     )
-    return live.commit(record, state)
+    record = publish(current, proposal)
+    announce(record)
+    return record
 
 
 def _reason(state: State, how: str) -> str:
@@ -106,61 +134,49 @@ def _in_production_stage(live: Live) -> int:
     )
 
 
-Adopted = tuple[Decision, tuple[ScoreSample, ...]]
-"""A decision, and a sample of its version's table if that was read."""
+def _with_threshold(policy: Policy, threshold: float) -> Policy:
+    if policy.events.persistence == "auto":
+        raise InputError("events.persistence is auto. To adopt, state the live rule, such as 1/1.")
+    return policy.changed(threshold={"value": threshold}, calibration="none", calibrated_at=None)
 
 
-@dataclass(frozen=True)
-class _Adopter:
-    policy: Policy
-    version: int
-    recorded: Sequence[ScoreSample]
+def _derive(
+    current: Current, policy: Policy, version: int
+) -> tuple[Decision, tuple[ScoreSample, ...]]:
+    """The policy's decision for a version, and a sample of the version's table if that was read.
 
-    def by_hand(self, threshold: float) -> Adopted:
-        if self.policy.events.persistence == "auto":
-            raise InputError(
-                "events.persistence is auto. To adopt, state the live rule, such as 1/1."
-            )
-        policy = self.policy.changed(
-            threshold={"value": threshold}, calibration="none", calibrated_at=None
-        )
-        return replace(self, policy=policy).derived()
+    If the decision is fitted on the table, the table must pass the safeguards.
+    """
+    versions = {CHALLENGER: version}
 
-    def derived(self) -> Adopted:
-        """The policy's decision. If it is fitted on the table, the safeguards must pass that."""
-        policy = self.policy
-        if (fixed := kind_of(policy).fixed_decision()) is not None:
-            # What is live can be recorded before its predictions exist, and then has no sample.
-            with suppress(InputError):
-                if not policy.features and has_table_per_version(policy):
-                    return fixed, self._sample(*self._load())
-            return fixed, ()
-        if policy.fits_anything and shares_one_table(policy):
-            raise InputError(
-                f"{policy.name}: predictions has no {{version}}, so its scores may be a "
-                "challenger's. Pass the live --threshold."
-            )
-        data, batch = self._load()
-        fitted = fit_decision(kind_of(policy, data), data, CHALLENGER)
-        problems = [fitted.unmet] if fitted.unmet else []
-        if policy.fits_anything:
-            context = RegistryContext(
-                {CHALLENGER: self.version}, batch=batch, recorded=self.recorded
-            )
-            seen = review_tables(kind_of(policy, data), data, fitted.decision, context)
-            problems += [finding.message for finding in findings(seen, policy) if finding.holds]
-        if problems:
-            raise InputError(
-                *(f"{policy.name}: {p} Or pass the live --threshold." for p in problems)
-            )
-        return fitted.decision, () if shares_one_table(policy) else self._sample(data, batch)
-
-    def _load(self) -> tuple[Dataset, str | None]:
+    def load() -> tuple[Dataset, str | None]:
         # A model that is already live is recorded even if its training ids are no longer at hand.
-        leakage = self.policy.to_dict().get("leakage", {}) | {"training": None}
-        policy = self.policy.changed(leakage=leakage)
-        batch = Locator(policy).choose_batch(self.version, None)
-        return load_versions(policy, {CHALLENGER: self.version}, batch, None), batch
+        lenient = policy.changed(leakage=policy.to_dict().get("leakage", {}) | {"training": None})
+        batch = Locator(lenient).choose_batch(version, None)
+        return load_versions(lenient, versions, batch, None), batch
 
-    def _sample(self, data: Dataset, batch: str | None) -> tuple[ScoreSample, ...]:
-        return sample_scores(kind_of(self.policy, data), data, {CHALLENGER: self.version}, batch)
+    if (fixed := kind_of(policy).fixed_decision()) is not None:
+        # What is live can be recorded before its predictions exist, and then has no sample.
+        with suppress(InputError):
+            if not policy.features and has_table_per_version(policy):
+                data, batch = load()
+                return fixed, sample_scores(kind_of(policy, data), data, versions, batch)
+        return fixed, ()
+    if policy.fits_anything and shares_one_table(policy):
+        raise InputError(
+            f"{policy.name}: predictions has no {{version}}, so its scores may be a "
+            "challenger's. Pass the live --threshold."
+        )
+    data, batch = load()
+    kind = kind_of(policy, data)
+    fitted = fit_decision(kind, data, CHALLENGER)
+    problems = [fitted.unmet] if fitted.unmet else []
+    if policy.fits_anything:
+        recorded = recorded_scores(current.live, current.state)
+        context = RegistryContext(versions, batch=batch, recorded=recorded)
+        seen = review_tables(kind, data, fitted.decision, context)
+        problems += [finding.message for finding in findings(seen, policy) if finding.holds]
+    if problems:
+        raise InputError(*(f"{policy.name}: {p} Or pass the live --threshold." for p in problems))
+    scores = () if shares_one_table(policy) else sample_scores(kind, data, versions, batch)
+    return fitted.decision, scores

@@ -1,4 +1,4 @@
-"""The stages of an evaluation in order, without Prefect or a registry."""
+"""Evaluating tables with no registry, and the steps of judging that the gate shares."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,7 +7,7 @@ from opmetrics.kinds.base import FittedDecision
 from opmetrics.kinds.lookup import kind_of
 from opmetrics.operations.loading import Request, load
 from opmetrics.operations.steps import reading_step, step
-from opmetrics.policy import Policy
+from opmetrics.policy import Policy, PolicyLike, as_policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
@@ -20,14 +20,39 @@ from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.evidence import check_evidence, thin_evidence
 
 
-def evaluate_tables(
-    policy: Policy,
-    table: Source,
-    champion: Source | None,
-    *,
-    validate: bool = True,
+def evaluate(
+    policy: PolicyLike, table: Source, champion: Source | None = None, *, validate: bool = True
 ) -> Result:
-    """What `opmetrics.evaluate` does."""
+    """Report a model's paired metrics and, given a champion, the verdict. It changes nothing.
+
+    Each model gets a calibrator and a threshold from the calibration rows, and is priced on the
+    test rows. The verdict is `promote` if those prove that the challenger's errors cost at most
+    `1 + gate.margin` times the champion's; docs/gate.md has the bound.
+
+    Args:
+        policy: A `Policy`, a mapping with its keys, or the path of its YAML file.
+        table: The challenger's predictions, as a path, a URI, or a frame of pandas, Polars or
+            any library with Arrow's stream interface.
+        champion: The champion's predictions on the same rows. Without it, and without
+            `columns.champion_score`, the result describes one model and has no verdict.
+        validate: False skips Great Expectations, and no other check.
+
+    Returns:
+        The result. A refusal by the gate is a result too, and not an exception.
+
+    Raises:
+        InputError: The policy or a table is wrong. The message names the place and the fix.
+        ServiceError: A store failed. The same input may succeed later.
+
+    Example:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"label": [1, 1, 0, 0, 0], "score": [0.9, 0.05, 0.3, 0.02, 0.01]})
+        >>> policy = {"costs": {"false_positive": 50, "false_negative": 450}, "calibration": "none"}
+        >>> model = evaluate(policy, table, validate=False).challenger
+        >>> model.threshold, model.metrics["cost_total"]
+        (0.1, 500.0)
+    """
+    policy = as_policy(policy)
     data = _load_tables(policy, table, champion, validate=validate)
     unused = _unused_keys(policy, has_champion=champion is not None, validate=validate)
     data = replace(data, warnings=(*data.warnings, *unused))
@@ -105,7 +130,7 @@ def evaluate_predictions(policy: Policy, table: Source, champion: Source | None 
         >>> evaluate_predictions(policy, "preds/v7.csv", champion="preds/v6.csv").verdict
         'promote'
     """
-    return evaluate_tables(policy, table, champion)
+    return evaluate(policy, table, champion)
 
 
 @step

@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from prefect.variables import Variable
-
 from opmetrics.errors import InputError
 from opmetrics.operations.steps import step
 from opmetrics.policy import Policy
@@ -65,7 +63,9 @@ def with_variable_costs(policy: Policy) -> Policy:
     """The policy with each cost that its Variable holds, if it names one."""
     if (name := variable_of(policy)) is None:
         return policy
-    costs, place = Variable.get(name), f'The Prefect Variable "{name}"'
+    from opmetrics.clients.prefect_server import read_variable
+
+    costs, place = read_variable(name), f'The Prefect Variable "{name}"'
     if costs is None:
         raise InputError(
             f"{place} does not exist on this Prefect server. Check PREFECT_API_URL, or create it "

@@ -1,16 +1,19 @@
-"""The history of what went live, when and why, and rolling back to an earlier entry."""
+"""The history of what went live under an alias, when and why."""
+
+from dataclasses import dataclass
+from typing import Any, Self
 
 from opmetrics.clients.mlflow_search import find_version
-from opmetrics.errors import InputError, redact
-from opmetrics.policy import Policy
-from opmetrics.registry import runs
-from opmetrics.registry.live import Live, State, until_committed
-from opmetrics.registry.records import Record
-from opmetrics.registry.storage.ancestry import numbered
+from opmetrics.decision.decision import Decision, is_graded
+from opmetrics.errors import InputError
+from opmetrics.policy import PolicyLike, as_policy
+from opmetrics.registry.ancestry import features_of, numbered, origin_of, was_scored_without_record
+from opmetrics.registry.live import Live, State
+from opmetrics.registry.records import DerivedIn, Record
 from opmetrics.stored import Stored
 
 _SHORTEST_ID = 8
-_CHOOSE = "Choose another entry of `opmetrics history` with --to."
+CHOOSE_ANOTHER = "Choose another entry of `opmetrics history` with --to."
 
 
 class History(Stored):
@@ -34,7 +37,7 @@ class History(Stored):
         """The entry with a number, or whose id starts with `name`."""
         number = int(name) if name.isdecimal() else None
         if number in self.missing:
-            raise InputError(f"Entry {name} of {self.model}@{self.alias} is lost. {_CHOOSE}")
+            raise InputError(f"Entry {name} of {self.model}@{self.alias} is lost. {CHOOSE_ANOTHER}")
         found = [record for record in self.entries if number and record.number == number]
         if not found and len(name) >= _SHORTEST_ID:
             found = [record for record in self.entries if record.id.startswith(name)]
@@ -53,15 +56,32 @@ class History(Stored):
         return record
 
 
-def history(policy: Policy) -> History:
-    live = Live.of(policy)
+def history(policy: PolicyLike) -> History:
+    """List what went live under the policy's alias, when and why. It changes nothing.
+
+    Args:
+        policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It must name
+            `model`.
+
+    Returns:
+        An object with `entries`, oldest first, and `live_version`, `moved_by_hand`, `to_dict()`
+        and `to_json()`. Each entry has `number`, `id`, `action`, `version`, `decision`, `reason`,
+        `by` and `at`. `missing` has the numbers of the entries that were lost with their runs, and
+        `purged` of those that outlived their runs.
+
+    Raises:
+        InputError: The policy is wrong, or a record is of a later release's format.
+        ServiceError: MLflow failed. An outage is never shown as a missing entry.
+
+    Example:
+        >>> from opmetrics import adopt
+        >>> for threshold in (0.37, 0.5):
+        ...     _ = adopt("policy.yaml", threshold, version=6)
+        >>> [(entry.number, entry.decision.threshold) for entry in history("policy.yaml").entries]
+        [(1, 0.37), (2, 0.5)]
+    """
+    live = Live.of(as_policy(policy))
     return read_history(live, live.state())
-
-
-def rollback(policy: Policy, to: str | None = None, reason: str | None = None) -> Record:
-    """Undo the last change that is not yet undone, or restore the entry `to`."""
-    live = Live.of(policy)
-    return until_committed(lambda: _roll_back(live, to, reason))
 
 
 def read_history(live: Live, state: State) -> History:
@@ -80,49 +100,41 @@ def read_history(live: Live, state: State) -> History:
     )
 
 
-def _before(live: Live, past: History, latest: Record) -> Record:
-    """The entry that `latest` replaced. A lost one is never passed over for an older one."""
-    if latest.parent is None:
-        raise InputError(f"{live} is at its first entry, so there is nothing left to undo.")
-    if latest.restores is not None or (before := past.find(latest.parent)) is None:
-        raise InputError(f"The entry that {live} would go back to is lost. {_CHOOSE}")
-    return before
+@dataclass(frozen=True)
+class Derivation:
+    """A decision, and the record in which it was derived."""
 
+    live: Live
+    decision: Decision
+    origin: DerivedIn
 
-def _roll_back(live: Live, to: str | None, reason: str | None) -> Record:
-    state, _ = live.settle()
-    live.require_recorded(state)
-    if (current := state.record) is None:
-        raise InputError(f"MLflow at {live.connection.name} has no {live} to roll back.")
-    was_cut_short = current.action == "rolled_back" and runs.take_unreported(
-        live.connection, current
-    )
-    if was_cut_short and to is None:
-        done = "That rollback had been cut short, and is now complete. Run it again to go further."
-        return current.model_copy(update={"reason": f"{current.reason} {done}"})
-    past = read_history(live, state)
-    latest = past.origin(past.entries[-1])
-    target = past.origin(_before(live, past, latest) if to is None else past.entry(to))
-    if target == latest:
-        return current
-    if find_version(live.connection, live.model, target.version) is None:
-        raise InputError(f"{live.model} v{target.version} was deleted. {_CHOOSE}")
+    @classmethod
+    def of(cls, live: Live, record: Record) -> Self:
+        return cls(live, record.decision, origin_of(live.reader, live.entry(record)))
 
-    run = runs.start_run(
-        live.connection, live.model, f"rollback to v{target.version} (pending)", {}
-    )
-    record = Record(
-        id=run.id,
-        parent=current.id,
-        action="rolled_back",
-        model=live.model,
-        alias=live.alias,
-        version=target.version,
-        decision=target.decision,
-        reason=f"Restored entry {target.number}. {redact(reason or '')}".strip(),
-        # Today's inputs, not the restored entry's, or the watch would at once undo the rollback.
-        inputs=current.inputs,
-        restores=target.id,
-        scores=tuple(sample for sample in target.scores if sample.version == target.version),
-    )
-    return live.commit(record, state)
+    @classmethod
+    def of_version(cls, live: Live, version: int) -> Self | None:
+        """That of a version's last decision under the alias, or None if it was never live."""
+        found = find_version(live.connection, live.model, version)
+        record = None if found is None else live.record_of(found)
+        return None if record is None else cls.of(live, record)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.origin.inputs.settings
+
+    @property
+    def read_predictions_as_logits(self) -> bool:
+        """Whether the gate took a booster's `predict` for logits, as release 0.1 did."""
+        is_old = was_scored_without_record(self.origin, self.decision)
+        return is_old and self.decision.score_type == "logit"
+
+    def features(self) -> tuple[str, ...] | None:
+        """The columns that the gate gave a model that names none. None if it never scored it."""
+        return features_of(self.live.reader, self.origin, self.decision)
+
+    def carried_over(self, decision: Decision) -> Decision:
+        """A hand-set decision for the same version, with what is known of the version's scores."""
+        features = decision.features or self.features()
+        graded = decision.graded or is_graded(self.decision)
+        return decision.model_copy(update={"features": features, "graded": graded})

@@ -19,15 +19,13 @@ from opmetrics.clients.mlflow_connection import Connection, DeniedError, RaceLos
 from opmetrics.clients.mlflow_search import find_model
 from opmetrics.errors import InputError, ServiceError
 from opmetrics.policy import Policy
-from opmetrics.registry import runs
+from opmetrics.registry import runs, tags
+from opmetrics.registry.ancestry import summarised
 from opmetrics.registry.claims import Claim
-from opmetrics.registry.concluding import conclude
-from opmetrics.registry.records import Record
-from opmetrics.registry.storage import tags
-from opmetrics.registry.storage.ancestry import summarised
-from opmetrics.registry.storage.entry import Entry, Summary
-from opmetrics.registry.storage.reader import RecordReader
-from opmetrics.registry.storage.tags import HEAD_TAG, RECORD_TAG, Copy
+from opmetrics.registry.completion import conclude
+from opmetrics.registry.record_reader import RecordReader
+from opmetrics.registry.records import Entry, Record, Summary
+from opmetrics.registry.tags import HEAD_TAG, RECORD_TAG, Copy
 
 T = TypeVar("T")
 

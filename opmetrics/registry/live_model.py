@@ -8,11 +8,11 @@ import pandas as pd
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
-from opmetrics.registry.derivation import Derivation
+from opmetrics.registry.decisions import find_record
+from opmetrics.registry.history import Derivation
 from opmetrics.registry.live import Live
-from opmetrics.registry.model_versions import VersionScorer
 from opmetrics.registry.records import Record
-from opmetrics.registry.serving import find_record
+from opmetrics.registry.scoring import VersionScorer
 from opmetrics.serving.inputs import NEVER_INPUTS
 from opmetrics.serving.outputs import Output
 

@@ -13,9 +13,9 @@ import mlflow.pyfunc
 import pandas as pd
 
 from opmetrics.policy import PolicyLike, as_policy
+from opmetrics.registry.decisions import NoAliasError, renamed_uri
 from opmetrics.registry.live import Live
 from opmetrics.registry.live_model import LiveModel, load_model
-from opmetrics.registry.serving import NoAliasError, renamed_uri
 from opmetrics.stored import Stored
 
 

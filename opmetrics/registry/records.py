@@ -1,4 +1,4 @@
-"""The immutable record of one change to what is live. History is the chain of their parents."""
+"""The immutable record of one change to what is live. The history is the chain of their parents."""
 
 import getpass
 import hashlib
@@ -7,8 +7,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -17,7 +18,7 @@ from opmetrics.policy import Policy
 from opmetrics.policy.sections import Labelling, Safeguards
 from opmetrics.registry.inputs import Inputs
 from opmetrics.results.result import Basis, Finding
-from opmetrics.stored import Stored
+from opmetrics.stored import Data, Stored
 from opmetrics.uris import public_values
 from opmetrics.verdict.safeguards.identity import ScoreSample
 
@@ -72,6 +73,9 @@ class Record(Stored):
     override: str | None = None
     """Why a new threshold went live though it was refused or held."""
     by: str = Field(default_factory=current_user)
+    """Who made the change: the name that was stated, or else the account."""
+    account: str | None = None
+    """The account under which it was made. Before release 0.3 that is `by`."""
     at: datetime = Field(default_factory=lambda: _simulated_time.get() or datetime.now(UTC))
 
     def named(self, model: str) -> "Record":
@@ -118,3 +122,51 @@ def hashed_policy(policy: Policy) -> dict[str, Any]:
 def digest(*parts: Any) -> str:
     """A hash of plain JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+SHORT_HASH = 20
+
+
+class DerivedIn(Data):
+    """The record in which a decision was derived. A rollback or an adoption may only copy one."""
+
+    run: str
+    inputs: Inputs
+    features: tuple[str, ...] | None = None
+    """The columns that release 0.1 gave a model that names none, which only its result lists."""
+
+
+class Summary(Stored):
+    """What the gate and serving need of a record's ancestors, so that they need not read them."""
+
+    root: str
+    """The id of the oldest record. All the records of one history share it."""
+    names: tuple[str, ...]
+    """Each name that the model has had. Each has an experiment of its own."""
+    versions: tuple[int, ...]
+    """Each version that has been live."""
+    origin: DerivedIn
+    confirmed: Inputs
+    """The inputs from which a person last had a decision derived."""
+    shared_tables: dict[str, tuple[int, ...]] = {}
+    """Where challengers share one table: the versions on record with each `SHORT_HASH` of it."""
+    shared_scores: tuple[ScoreSample, ...] = ()
+    """The newest samples of that table."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    record: Record
+    """It has the name that the model had when it was written."""
+    summary: Summary | None = None
+    """Release 0.1 stored none."""
+
+    def to_json(self) -> str:
+        """The record's JSON with one more key, which release 0.1 passes over."""
+        summary = self.summary and self.summary.to_dict()
+        return json.dumps(self.record.to_dict() | {"summary": summary}, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str, name: str) -> Self:
+        record, summary = Record.from_json(text, name), json.loads(text).get("summary")
+        return cls(record, summary and Summary.from_json(json.dumps(summary), name))

@@ -1,27 +1,33 @@
 """Logging a result: one run for each model, so that they line up in MLflow's compare page."""
 
+import hashlib
 import json
+import math
+import re
+import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput, Metric, Param, RunTag
 from mlflow.entities import Run as LoggedRun
 
 from opmetrics.clients.mlflow_connection import Connection, RefusedError
-from opmetrics.clients.mlflow_search import experiment_name, find_experiment, find_run
+from opmetrics.clients.mlflow_search import experiment_name, find_experiment, find_run, find_version
 from opmetrics.errors import InputError
+from opmetrics.metrics.calibrators import LOWEST
 from opmetrics.policy import Policy
-from opmetrics.registry.pages import run_notes
-from opmetrics.registry.pages.attachments import link_inputs, log_chart
-from opmetrics.registry.pages.links import linked
-from opmetrics.registry.pages.names import model_metrics, parameters
+from opmetrics.registry import pages
+from opmetrics.registry.pages import linked
 from opmetrics.registry.records import Record, public_policy
-from opmetrics.registry.storage.tags import ACTION_TAG, IS_COMMITTED
+from opmetrics.registry.tags import ACTION_TAG, IS_COMMITTED
+from opmetrics.report.charts import own_chart
 from opmetrics.report.html import to_html
-from opmetrics.results.result import ModelResult, Override, Result, Run
+from opmetrics.report.plot import to_png
+from opmetrics.results.result import ModelResult, Override, Result, Run, TableSummary
 from opmetrics.tables.checks.contract import contract_suite
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
@@ -71,7 +77,7 @@ def log_result(connection: Connection, result: Result, policy: Policy, name: str
     if (champion := result.champion) is not None:
         role = "live" if result.is_rethreshold else "champion"
         tags = {"mlflow.parentRunId": run.id, "opmetrics.role": role}
-        champion_id = start_run(connection, result.model, run_notes.champion_name(result), tags).id
+        champion_id = start_run(connection, result.model, pages.champion_name(result), tags).id
         run = run.model_copy(update={"champion_id": champion_id})
     result = result.model_copy(update={"run": linked(run, connection.ui)})
     if champion is not None:
@@ -158,7 +164,7 @@ def tag_version(connection: Connection, result: Result) -> None:
     write = partial(MlflowClient.set_model_version_tag, name=model, version=version)
     for key, value in tags.items():
         if value:
-            connection.registry.call(partial(write, key=key, value=value[: run_notes.MAX_TAG]))
+            connection.registry.call(partial(write, key=key, value=value[: pages.MAX_TAG]))
 
 
 def _log_model(
@@ -175,8 +181,8 @@ def _log_model(
     now = int(time.time() * 1000)
     metrics = [Metric(key, value, now, 0) for key, value in model_metrics(result, model).items()]
     params = [Param(key, value) for key, value in parameters(content)]
-    notes = {run_notes.NOTE_TAG: run_notes.champion_note(result)} if role == CHAMPION else None
-    tags = [RunTag(key, value) for key, value in (notes or run_notes.result_tags(result)).items()]
+    notes = {pages.NOTE_TAG: pages.champion_note(result)} if role == CHAMPION else None
+    tags = [RunTag(key, value) for key, value in (notes or pages.result_tags(result)).items()]
     connection.call(lambda c: c.log_batch(run_id, metrics, params, tags, synchronous=True))
     link_inputs(connection, run_id, table, result.model, model.version)
     log_chart(connection, run_id, result, role)
@@ -209,3 +215,89 @@ def take_unreported(connection: Connection, record: Record) -> bool:
         return False
     connection.find(lambda client: client.delete_tag(record.id, _UNREPORTED_TAG))
     return True
+
+
+_MAX_PARAMETER = 6_000
+_FIRST_SCREEN = 7
+_LEADING = (
+    *("cost_per_week", "cost_per_row"),
+    *("within_tolerance", "under_tolerance", "over_tolerance", "mae", "rmse"),
+    *("false_episodes", "events_in_time", "median_lead"),
+    *("wrong_actions", "macro_recall", "best_action_share", "likeliest_accuracy"),
+    *("false_alarms_per_event", "recall", "precision", "f1", "auroc", "average_precision"),
+)
+"""MLflow's compare page sorts by name, so the first of these are logged again under a number."""
+
+
+def legal(name: str) -> str:
+    """A part of a metric key that MLflow accepts, and that no other name maps to.
+
+    >>> legal("night"), legal("a@b"), legal("a=b")
+    ('night', 'a_b.7508d8b5', 'a_b.42144f39')
+    """
+    safe = re.sub(r"[^a-z0-9_-]", "_", name.lower())[:60]
+    return name if safe == name else f"{safe}.{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def legal_key(key: str) -> str:
+    """A metric's key, of which the part after a slash is the user's name for a class or action."""
+    family, slash, member = key.partition("/")
+    return family + slash + legal(member) if member else key
+
+
+def model_metrics(result: Result, model: ModelResult) -> dict[str, float]:
+    """The same keys for either model of a result, with NaN where a value is undefined."""
+    values = {legal_key(key): value for key, value in model.metrics.items()}
+    values["threshold"] = None if model.threshold == LOWEST else model.threshold
+    leading = [key for key in _LEADING if key in model.metrics][:_FIRST_SCREEN]
+    values |= {f"{place}_{key}": values[key] for place, key in enumerate(leading, start=1)}
+    for piece in result.rivals[0].slices if result.rivals else ():
+        loss = piece.challenger_loss if model is result.challenger else piece.rival_loss
+        values[f"slice/{legal(piece.column)}/{legal(piece.value)}/loss_per_row"] = loss
+    return {key: math.nan if value is None else float(value) for key, value in values.items()}
+
+
+def parameters(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Nested keys joined by dots, without those that have no value."""
+    for name, value in content.items():
+        key = legal(name)
+        if isinstance(value, Mapping):
+            yield from parameters(value, f"{prefix}{key}.")
+        elif value not in (None, []):
+            text = value if isinstance(value, str) else json.dumps(value)
+            yield prefix + key, text[:_MAX_PARAMETER]
+
+
+def link_inputs(
+    connection: Connection, run_id: str, table: TableSummary, model: str | None, version: int | None
+) -> None:
+    """Log the run's inputs: its table as a dataset, and its version's logged model, if any."""
+    scheme, is_uri, _ = table.source.partition("://")
+    dataset = Dataset(
+        name=PurePosixPath(table.source.partition("?")[0]).name[:200] or "predictions",
+        digest=table.sha256[:32],  # MLflow's own digest would cover the first rows only
+        source_type=scheme[:36] if is_uri else "local",
+        source=json.dumps({"uri": table.source}),
+        profile=json.dumps({"num_rows": table.rows}),
+    )
+    datasets = [DatasetInput(dataset, [InputTag("mlflow.data.context", "eval")])]
+    found = None
+    if model is not None and version is not None:
+        found = find_version(connection, model, version)
+    model_id = found and (found.model_id or _logged_model(found.source or ""))
+    models = [LoggedModelInput(model_id)] if model_id else None
+    connection.call(lambda client: client.log_inputs(run_id, datasets, models))
+
+
+def _logged_model(source: str) -> str | None:
+    return source.removeprefix("models:/") if source.startswith("models:/m-") else None
+
+
+def log_chart(connection: Connection, run_id: str, result: Result, role: str) -> None:
+    """Log a model's chart. Both models use one file name, so the compare page pairs them."""
+    if (chart := own_chart(result, role)) is None:
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "chart.png")
+        path.write_bytes(to_png(chart))
+        connection.call(lambda client: client.log_artifact(run_id, path))

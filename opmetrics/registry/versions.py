@@ -12,7 +12,7 @@ from opmetrics.clients.mlflow_search import find_model, find_version, versions_o
 from opmetrics.errors import InputError
 from opmetrics.registry.live import HOW_TO_ADOPT, Live, State
 from opmetrics.registry.runs import experiment_of, has_committed_run
-from opmetrics.registry.storage.tags import RECORD_TAG
+from opmetrics.registry.tags import RECORD_TAG
 
 STAND_IN_TAG = "opmetrics.predictions_only"
 
@@ -140,3 +140,8 @@ def _may_have_been_live(live: Live, state: State, version: ModelVersion) -> bool
     if (entry := live.pointed_to(version)) is None:
         return True
     return entry.summary is None and any(each.version == number for each in live.history(state))
+
+
+def require_version_number(version: int | None) -> None:
+    if version is not None and version < 1:
+        raise InputError(f"{version} is not a version. MLflow numbers them from 1.")

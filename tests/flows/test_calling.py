@@ -25,8 +25,9 @@ def test_prefects_default_retries_repeat_no_refusal(project):
     project.write(2, 0.5)
     script = """
 from opmetrics import flows, tasks
-from opmetrics.tasks import registry
-writers = [flows.rethreshold, flows.watch, flows.actuals, tasks.log_result, registry.log_refusal]
+from opmetrics.operations.proposals import log_refusal
+writers = [flows.rethreshold, flows.watch, flows.actuals, tasks.log_result]
+writers.append(tasks.as_task(log_refusal))
 print(flows.gate("policy.yaml", 2, return_state=True).name, {each.retries for each in writers})
 """
     defaults = {"PREFECT_FLOWS_DEFAULT_RETRIES": "2", "PREFECT_TASKS_DEFAULT_RETRIES": "2"}

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from prefect import flow, get_client
 
-from opmetrics import InputError, Policy, flows, load_decision, tasks
-from opmetrics.api import adopt
+from opmetrics import InputError, Policy, adopt, flows, load_decision, tasks
 from tests.support.data import simulated
 
 

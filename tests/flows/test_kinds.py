@@ -3,8 +3,7 @@
 import pandas as pd
 import pytest
 
-from opmetrics import InputError, Policy, load_decision
-from opmetrics.api import adopt
+from opmetrics import InputError, Policy, adopt, load_decision
 from tests.support.data import cmapss_policy, nab_policy, simulated
 
 

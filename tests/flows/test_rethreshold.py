@@ -3,8 +3,7 @@ import json
 import pytest
 from prefect.variables import Variable
 
-from opmetrics import InputError, Policy, flows
-from opmetrics.api import adopt
+from opmetrics import InputError, Policy, adopt, flows
 from opmetrics.report.summary import headline
 from tests.support.data import simulated
 

@@ -7,9 +7,8 @@ import sqlite3
 import pytest
 from prefect.variables import Variable
 
-from opmetrics import InputError, flows
-from opmetrics.api import adopt
-from opmetrics.registry.tables import RECORDS_READ
+from opmetrics import InputError, adopt, flows
+from opmetrics.registry.known_tables import RECORDS_READ
 from tests.support.data import fleet, simulated
 from tests.support.projects import opmetrics, purge
 

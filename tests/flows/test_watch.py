@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 from opmetrics import InputError, flows
-from opmetrics.flows import judging, watching
+from opmetrics.operations.current import Current
 
 
 @pytest.fixture
@@ -54,13 +54,8 @@ def test_without_all_labels_a_moved_rate_is_applied_only_on_opt_in(watched):
 
 
 def test_the_champions_table_is_read_once(watched, monkeypatch):
-    loads = []
-
-    def load_champion(*arguments):
-        loads.append(arguments)
-        return judging.load_champion(*arguments)
-
-    monkeypatch.setattr(watching, "load_champion", load_champion)
+    loads, load_champion = [], Current.load_champion
+    monkeypatch.setattr(Current, "load_champion", lambda at: loads.append(at) or load_champion(at))
     assert (observe(watched, 0.3).result.action, len(loads)) == ("rethresholded", 1)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from opmetrics.monitoring.periods import Calendar
+from opmetrics.monitoring.actuals import Calendar
 
 FREQUENCIES = {"day": "D", "week": "W-SUN", "month": "M", "quarter": "Q", "year": "Y"}
 

@@ -5,7 +5,7 @@ from scipy.stats import beta
 
 from opmetrics import Policy
 from opmetrics.metrics.base_rate import labelled_rate
-from opmetrics.monitoring.recent import read_recent
+from opmetrics.monitoring.base_rate import read_recent
 from opmetrics.tables.storage.locator import Locator
 from tests.support.data import COSTS, simulated
 

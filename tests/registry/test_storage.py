@@ -11,10 +11,9 @@ from opmetrics.clients import mlflow_connection
 from opmetrics.decision.decision import with_rule
 from opmetrics.decision.rules import SegmentRule
 from opmetrics.decision.segments import Segments
-from opmetrics.registry import runs
+from opmetrics.registry import runs, tags
 from opmetrics.registry.live import Live
-from opmetrics.registry.storage import tags
-from opmetrics.registry.storage.entry import Entry
+from opmetrics.registry.records import Entry
 from tests.support.data import ROOT
 from tests.support.projects import forget_artifact_stores, rewrite_record
 from tests.support.proxy import counting, proxy

@@ -6,15 +6,16 @@ import pytest
 
 from tests.support.data import ROOT
 
-WITH_MLFLOW = tuple(f"opmetrics.api.{name}" for name in ("adopt", "history", "rollback"))
-IN_A_FOLDER = ("opmetrics.flows.", "opmetrics.tasks.", "opmetrics.operations.", *WITH_MLFLOW)
-WITH_SERVERS = (
-    "opmetrics.flows.",
-    "opmetrics.tasks.stages.log_result",
+WITH_MLFLOW = (
+    *(f"opmetrics.operations.{name}." for name in ("actuals", "adopt", "gate", "proposals")),
+    *(f"opmetrics.operations.{name}." for name in ("rethreshold", "rollback", "watch")),
     "opmetrics.operations.loading.score_features",
+    "opmetrics.registry.history.",
 )
+WITH_SERVERS = ("opmetrics.flows.",)
+IN_A_FOLDER = ("opmetrics.operations.", *WITH_MLFLOW, *WITH_SERVERS)
 WITH_A_LIVE_MODEL = tuple(
-    f"opmetrics.registry.{module}." for module in ("live_model", "pyfunc", "serving")
+    f"opmetrics.registry.{module}." for module in ("live_model", "pyfunc", "decisions")
 )
 POLICY = """\
 model: {model}

@@ -7,7 +7,7 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
         "opmetrics.flows",
-        "opmetrics.registry.history",
+        "opmetrics.operations.rollback",
         "great_expectations",
         "matplotlib.figure",
         __name__,
@@ -18,8 +18,7 @@ _context.set_forkserver_preload(
 def _write(environment, action, path, arguments):
     from prefect.settings import temporary_settings
 
-    from opmetrics import Policy, flows
-    from opmetrics.registry.history import rollback
+    from opmetrics import Policy, flows, rollback
 
     os.environ.update(environment)
     quiet = {"PREFECT_API_URL": environment["PREFECT_API_URL"]}

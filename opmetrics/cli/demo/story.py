@@ -13,8 +13,7 @@ from rich.console import Console
 from sklearn.pipeline import Pipeline
 
 from opmetrics import flows
-from opmetrics.cli.demo.line import SENSORS, simulate, train
-from opmetrics.cli.demo.production import GATED, RETHRESHOLDED, run_the_line
+from opmetrics.cli.demo.line import GATED, RETHRESHOLDED, SENSORS, run_the_line, simulate, train
 from opmetrics.clients.prefect_server import prefect_server
 from opmetrics.registry.records import recorded_at
 from opmetrics.report import summary

@@ -1,0 +1,129 @@
+"""The watch: notice a moved base rate or an edited policy, and re-threshold."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+from opmetrics.errors import InputError
+from opmetrics.kinds.lookup import KINDS
+from opmetrics.monitoring.base_rate import RateReading, Recent, Watch, read_base_rate, read_recent
+from opmetrics.operations.announcements import RateNews, announce
+from opmetrics.operations.current import Current, attempted
+from opmetrics.operations.proposals import Request
+from opmetrics.operations.rethreshold import (
+    change_threshold,
+    judge_new_decision,
+    what_changed,
+    with_command_to_apply,
+)
+from opmetrics.operations.steps import reading_step
+from opmetrics.policy import Policy, PolicyLike, as_policy
+from opmetrics.policy.sources import Location
+from opmetrics.results.result import Result
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.reader import Source
+from opmetrics.tables.storage.locator import Locator
+from opmetrics.verdict.context import RegistryContext
+from opmetrics.verdict.safeguards.codes import Observation, finding_of
+
+Champion = Callable[[], tuple[Dataset, RegistryContext]]
+
+
+def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
+    """Measure the base rate of recent predictions, and re-threshold if any input has changed.
+
+    A refused re-threshold is returned once, and not raised. One that a safeguard holds is logged,
+    and only proposed.
+
+    Args:
+        policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It must name
+            `model`.
+        dry_run: Report what would change, but change nothing.
+
+    Returns:
+        An object with `reading`, the measured base rate, and `result`, the re-threshold that was
+        made, refused or proposed. `reading` is None without `watch.recent`, `result` is None if
+        nothing has changed, and both are None while there is no champion.
+
+    Raises:
+        InputError: The policy or a table is wrong. If it is the table of recent predictions, a
+            change of costs is still applied first.
+        ServiceError: MLflow or a store failed.
+
+    Example:
+        Here the recent predictions are the champion's own table, so the rate has not moved.
+
+        >>> import opmetrics
+        >>> with open("policy.yaml", "a") as file:
+        ...     print("watch: {recent: preds/v7.csv}", file=file)
+        >>> _ = opmetrics.gate("policy.yaml", version=7)
+        >>> found = watch("policy.yaml")
+        >>> found.reading.finding, found.result
+        ('steady', None)
+    """
+
+    def attempt(current: Current) -> tuple[Watch, InputError | None]:
+        current.live.require_recorded(current.state)
+        if current.state.record is None:
+            return Watch(reading=None, result=None), None
+        # The rows do not depend on the base rate, so they are read once to measure and to apply it.
+        champion, reading, unread = cache(current.load_champion), None, None
+        if (recent := current.policy.watch.recent) and KINDS[current.policy.kind].has_base_rate:
+            try:
+                reading = _measure(current, recent, champion)
+            except (
+                InputError
+            ) as error:  # raised at the end, so that a cost change still goes through
+                unread = error
+        return Watch(reading=reading, result=_follow(current, reading, champion, dry_run)), unread
+
+    written = as_policy(policy)
+    found, unread = attempted(policy, attempt, dry_run=dry_run)
+    logged = found.result if found.result is not None and found.result.run is not None else None
+    if found.reading is not None:
+        announce(RateNews(written, found.reading, None if logged else found.result, dry_run))
+    announce(logged)
+    if unread is None:
+        return found
+    if logged is not None and logged.action == "rethresholded":
+        done = f"Meanwhile a new threshold went live. {logged.reason}"
+        raise InputError(*(f"{problem} {done}" for problem in unread.problems))
+    raise unread
+
+
+def _measure(current: Current, recent: Location, champion: Champion) -> RateReading:
+    policy = current.policy
+    rows = pull_recent(policy, Locator(policy).locate(recent, current.state.version))
+    data, _ = champion()
+    fitted_on = data.calibration_sample if data.calibration_rows else data.test_sample
+    return read_base_rate(fitted_on(CHALLENGER).curve(), rows, policy.positive_rate)
+
+
+@reading_step
+def pull_recent(policy: Policy, source: Source) -> Recent:
+    return read_recent(source, Locator(policy))
+
+
+def _follow(
+    current: Current, reading: RateReading | None, champion: Champion, dry_run: bool
+) -> Result | None:
+    """Re-threshold for whatever has changed. A rate that was measured unlabelled is only judged."""
+    policy, observed, is_unlabelled = current.policy, list[Observation](), False
+    if reading is not None and (rate := reading.new_rate) is not None:
+        is_unlabelled = not (reading.labelled or policy.watch.apply_unlabelled)
+        if reading.contradiction is not None:
+            observed.append(Observation("labels_contradict_scores", reading.contradiction))
+        is_doubted = is_unlabelled or any(finding_of(o, policy.safeguards).holds for o in observed)
+        if is_doubted and what_changed(current):  # the other change goes ahead without the rate
+            observed, is_unlabelled = [], False
+        else:
+            current.in_force = current.in_force.with_measured(rate)
+    if (cause := what_changed(current)) is None:
+        return None
+    data, context = champion()
+    context = replace(context, unattended=True, observed=tuple(observed))
+    if not is_unlabelled:
+        return change_threshold(current, data, context, cause, Request(dry_run, scheduled=True))
+    cause = f"Proposed only, as there are no labels (see watch.apply_unlabelled). {cause}"
+    result = judge_new_decision(current, data, context, cause)
+    return result if result.verdict == "block" else with_command_to_apply(result, current)

@@ -1,1 +1,0 @@
-"""What the actuals read from MLflow, and what they log there."""

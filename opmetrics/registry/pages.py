@@ -1,0 +1,231 @@
+"""What people read in the pages of MLflow: the descriptions of runs and versions, and their links.
+
+A block stands between two HTML comments, which MLflow does not show. The rest is the user's.
+"""
+
+import json
+import re
+from urllib.parse import quote
+
+from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.clients.mlflow_search import find_version
+from opmetrics.registry.records import Record
+from opmetrics.report.markdown import escape, first_paragraphs
+from opmetrics.report.summary import headline, money_of, outcome
+from opmetrics.results.phrases import decision_phrase, percent
+from opmetrics.results.result import Result, Run
+from opmetrics.tables.dataset import CHALLENGER
+
+_MODEL_MENUS = "workflowType=machine_learning"  # without it MLflow opens its GenAI menus
+
+
+def run_page(run: Run) -> str:
+    return f"#/experiments/{run.experiment_id}/runs/{run.id}?{_MODEL_MENUS}"
+
+
+def report_page(run: Run) -> str:
+    return f"#/experiments/{run.experiment_id}/runs/{run.id}/artifacts/report.html?{_MODEL_MENUS}"
+
+
+def compare_page(run: Run) -> str | None:
+    if run.champion_id is None:
+        return None
+    ids, experiments = (
+        quote(json.dumps(values, separators=(",", ":")))
+        for values in ([run.id, run.champion_id], [run.experiment_id])
+    )
+    return f"#/compare-runs?runs={ids}&experiments={experiments}&{_MODEL_MENUS}"
+
+
+def linked(run: Run, ui: str | None) -> Run:
+    """The run with whole URLs, for a reader who is not in MLflow yet. They take a server."""
+    if ui is None:
+        return run
+    compare = compare_page(run)
+    urls = {"url": f"{ui}/{report_page(run)}", "compare_url": compare and f"{ui}/{compare}"}
+    return run.model_copy(update=urls)
+
+
+NOTE_TAG = "mlflow.note.content"
+MAX_TAG = 5_000
+
+
+def result_tags(result: Result) -> dict[str, str]:
+    """Those of the challenger's run."""
+    assert result.run is not None
+    codes = dict.fromkeys(each.code for each in result.findings)
+    override = result.override
+    tags = {
+        "verdict": result.verdict,
+        "basis": result.basis,
+        "findings": ", ".join(codes) or None,
+        "override": override and f"{override.by}: {override.reason}",
+        **_bounds(result),
+    }
+    named = {f"opmetrics.{key}": str(value) for key, value in tags.items() if value is not None}
+    named |= {"opmetrics.role": CHALLENGER}
+    named[NOTE_TAG] = "\n\n".join([_links(result.run), *first_paragraphs(result)])
+    return {key: value[:MAX_TAG] for key, value in named.items()}
+
+
+def champion_name(result: Result) -> str:
+    """The name of the child run."""
+    assert result.champion is not None
+    role = "champion"
+    if result.is_rethreshold:
+        role = f"{'live' if result.action == 'none' else 'previous'} threshold"
+    return f"v{result.champion.version} {role}" if result.champion.version else role
+
+
+def champion_note(result: Result) -> str:
+    assert result.champion is not None and result.run is not None
+    champion, money = result.champion, money_of(result)
+    version = f"v{champion.version}" if champion.version else "the champion"
+    subject, other = f"This run measures {version}", "the new threshold"
+    if not result.is_rethreshold:
+        subject += ", which was the champion," * bool(champion.version)
+        other = f"v{result.challenger.version}" if result.challenger.version else "the challenger"
+    said = (
+        f"{subject} on the same test rows as {other}. With {decision_phrase(champion.decision)}, "
+        f"it costs {money(champion.metrics['cost_per_row'])}. The verdict is on the parent run."
+    )
+    return f"{escape(said)}\n\n{_links(result.run)}"
+
+
+def note_without_result(record: Record, replaced: Record | None, judged: Run | None) -> str:
+    """For a rollback or an adoption. `judged` is the run in which its decision was measured."""
+    undone = f", in place of v{replaced.version}" if replaced else ""
+    if replaced is not None and replaced.version == record.version:
+        undone = f", in place of {decision_phrase(replaced.decision)}"
+    did = "went back to" if record.action == "rolled_back" else "was recorded as"
+    said = (
+        f"@{record.alias} {did} v{record.version} with {decision_phrase(record.decision)}{undone}."
+    )
+    parts = [f"**{escape(said)}**", escape(f"{signed(record)} {record.reason}")]
+    if judged is not None:
+        parts.append(
+            "The metrics below were measured when this decision first went live, at the prices of "
+            f"that day. [Open that report]({report_page(judged)})"
+        )
+    return "\n\n".join(parts)[:MAX_TAG]
+
+
+def signed(record: Record) -> str:
+    return f"{record.by} did this on {record.at:%Y-%m-%d}."
+
+
+def _links(run: Run) -> str:
+    compare = compare_page(run)
+    also = f" · [Compare the two runs]({compare})" if compare else ""
+    return f"[Open the report]({report_page(run)}){also}"
+
+
+def _bounds(result: Result) -> dict[str, object]:
+    """The cost difference as numbers for a program, with their unit, and in words."""
+    if (found := result.comparison) is None:
+        return {}
+    money = money_of(result)
+    words = (
+        f"{money.signed(found.difference)} {money.per}: at least {money.signed(found.lower)} and "
+        f"at most {money.signed(found.upper)}, each with {percent(result.confidence)} confidence"
+    )
+    return found.to_dict() | {
+        "unit": f"{result.cost_unit or 'cost'} per row",
+        "cost_difference": None if None in (found.lower, found.upper) else words,
+    }
+
+
+_MAX_DESCRIPTION = 5_000  # the width of MLflow's column
+_MAX_REASON = 600
+_HOW = {
+    "promoted": "The gate's verdict was promote.",
+    "overridden": "It shipped by override, and not by the gate's verdict.",
+    "rethresholded": "Its threshold was derived again.",
+    "adopted": "It was adopted, with no verdict.",
+    "rolled_back": "A rollback restored it.",
+}
+
+
+def describe_refused(connection: Connection, result: Result) -> None:
+    assert result.model and result.alias and result.run and result.challenger.version
+    lead = f"{headline(result).partition(':')[0].capitalize()}: {outcome(result)}"
+    paragraphs = [f"**{escape(lead)}**", _link(connection, result.run), _brief(result.reason)]
+    _write(connection, result.model, result.challenger.version, result.alias, paragraphs)
+
+
+def describe_live(
+    connection: Connection, record: Record, own: Run | None, judged: Run | None, verdict: str | None
+) -> None:
+    """`judged` has the report on its decision, and `verdict` is the last on its version."""
+    lead = f"Live as @{record.alias}, with {decision_phrase(record.decision)}."
+    how = _HOW[record.action]
+    if verdict is not None and record.action not in ("promoted", "adopted"):
+        how += f" The last verdict on this version was {verdict}."
+    why = _brief(record.override or record.reason)
+    paragraphs = [f"**{escape(lead)}** {how} {escape(signed(record))}", None, why]
+    if judged is not None:
+        paragraphs[1] = _link(connection, judged)
+    elif own is not None and connection.registry is connection:
+        paragraphs[1] = f"[Open its run]({run_page(own)})"
+    _write(connection, record.model, record.version, record.alias, paragraphs)
+
+
+def describe_replaced(
+    connection: Connection, replaced: Record, by: Record, judged: Run | None
+) -> None:
+    how = "A rollback to" if by.action == "rolled_back" else "The change to"
+    rest = (
+        f"{how} v{by.version} ended that on {by.at:%Y-%m-%d}. Until then it ran with "
+        f"{decision_phrase(replaced.decision)}."
+    )
+    lead = f"**{escape(f'No longer @{by.alias}.')}** {escape(rest)}"
+    paragraphs = [lead, _link(connection, judged) if judged else None]
+    _write(connection, by.model, replaced.version, by.alias, paragraphs)
+
+
+def with_block(description: str, alias: str, paragraphs: list[str]) -> str:
+    """The description with an alias's block replaced, or added at the end.
+
+    Where the user's text leaves too little room, the block loses its last paragraphs.
+
+    >>> print(with_block(with_block("Mine.", "a", ["Old."]) + " More.", "a", ["New."]))
+    Mine.
+    <BLANKLINE>
+    <!-- opmetrics @a -->
+    <BLANKLINE>
+    New.
+    <BLANKLINE>
+    <!-- /opmetrics @a --> More.
+    """
+    start, end = f"<!-- opmetrics @{alias} -->", f"<!-- /opmetrics @{alias} -->"
+    inside = rf"(?:(?!{re.escape(start)}).)*?"  # a stray start must not swallow the user's text
+    found = re.search(re.escape(start) + inside + re.escape(end), description, re.DOTALL)
+    before, after = description + "\n\n" * bool(description), ""
+    if found:
+        before, after = description[: found.start()], description[found.end() :]
+    for count in range(len(paragraphs), 0, -1):
+        whole = before + "\n\n".join([start, *paragraphs[:count], end]) + after
+        if len(whole) <= _MAX_DESCRIPTION:
+            return whole
+    return before + after if found else description
+
+
+def _brief(reason: str) -> str:
+    return escape(reason if len(reason) <= _MAX_REASON else f"{reason[:_MAX_REASON]}…")
+
+
+def _link(connection: Connection, run: Run) -> str | None:
+    """The pages of a registry that is apart do not have the run, so there it takes a host."""
+    is_apart = connection.registry is not connection
+    address = linked(run, connection.ui).url if is_apart else report_page(run)
+    return address and f"[Open the report]({address})"
+
+
+def _write(
+    connection: Connection, model: str, version: int, alias: str, paragraphs: list[str | None]
+) -> None:
+    if (found := find_version(connection, model, version)) is None:
+        return
+    text = with_block(found.description or "", alias, list(filter(None, paragraphs)))
+    if text != (found.description or ""):
+        connection.registry.call(lambda c: c.update_model_version(model, str(version), text))

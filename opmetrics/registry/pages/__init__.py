@@ -1,1 +1,0 @@
-"""What people read in MLflow: the descriptions of runs and versions, and their links."""

@@ -1,1 +1,0 @@
-"""Where the records are kept, and how the history is read back from what is left of them."""
