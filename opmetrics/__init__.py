@@ -44,7 +44,7 @@ _HOMES = {
     "fit_calibrator": "metrics.calibration",
     "gate": "operations.gate",
     "history": "registry.history",
-    "load_decision": "registry.serving",
+    "load_decision": "registry.decisions",
     "load_model": "registry.live_model",
     "log_serving_model": "registry.pyfunc",
     "request_labels": "operations.request_labels",
