@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli import drafting
+from opmetrics.cli.init.command import init
 from opmetrics.cli.actuals import actuals
 from opmetrics.cli.demo.command import demo
 from opmetrics.cli.environment import quieten_libraries
@@ -30,7 +30,7 @@ app = typer.Typer(
 )
 for command in (
     demo,
-    drafting.init,
+    init,
     evaluate,
     gate,
     request_labels,

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
-from opmetrics.kinds.drafting import Draft
 from opmetrics.kinds.skill import Skill
 from opmetrics.kinds.thresholds.limits import LimitCheck
 from opmetrics.metrics.arrays import Floats, Ints
@@ -145,8 +144,6 @@ class Kind(ABC):
     """Reports read the class's, and the gate an instance's."""
     layout: ClassVar[type[Layout]] = Layout
     """How its tables are read, ordered and split."""
-    draft: ClassVar[type[Draft] | None] = None
-    """How `init` drafts a policy for it."""
     predicts_numbers: ClassVar[bool] = False
     """Whether a model gives the predicted value itself, and not a score for a class."""
     samples_labels: ClassVar[bool] = False

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from opmetrics.decision.decision import Decision
 from opmetrics.kinds.actions.capacity import check_capacities, within_capacities
 from opmetrics.kinds.actions.changes import change_between
-from opmetrics.kinds.actions.drafting import ActionsDraft
 from opmetrics.kinds.actions.layout import ActionsLayout
 from opmetrics.kinds.actions.plans import Planner, never_cheapest, score_bands
 from opmetrics.kinds.actions.pricing import PricedDecision
@@ -48,7 +47,6 @@ class Actions(Kind):
         detail=frozenset({"macro_recall"}),
     )
     layout = ActionsLayout
-    draft = ActionsDraft
     has_base_rate = False
 
     def __init__(self, policy: Policy, statistics: Any = None) -> None:

@@ -23,7 +23,6 @@ from opmetrics.kinds.alarms.segments.judging import (
 )
 from opmetrics.kinds.base import FittedDecision, Kind, Losses, Remedy, Words
 from opmetrics.kinds.classification.curves import costs_at, net_benefit, within_limits
-from opmetrics.kinds.classification.drafting import ClassificationDraft
 from opmetrics.kinds.classification.layout import ClassificationLayout
 from opmetrics.kinds.classification.limits import check_limits, with_blocks_for_alarms
 from opmetrics.kinds.classification.search import search_threshold
@@ -53,7 +52,6 @@ class Classification(Kind):
     words = Words(strata=("negatives", "positives"), error_metrics=("fp", "fn"))
     samples_labels = True
     layout = ClassificationLayout
-    draft = ClassificationDraft
 
     def fit(self, calibration: Sample) -> FittedDecision:
         return fit_segments(calibration, self.policy, partial(_fit_within_spells, self.policy))

@@ -24,7 +24,6 @@ from opmetrics.kinds.disagreements import CostBalance, Disagreements, costliest
 from opmetrics.kinds.events import remarks
 from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, event_metrics
 from opmetrics.kinds.events.doubts import doubt_events_table
-from opmetrics.kinds.events.drafting import EventsDraft
 from opmetrics.kinds.events.episodes import EpisodeCounter
 from opmetrics.kinds.events.layout import EventsLayout
 from opmetrics.kinds.events.limits import check_event_limits, event_limits
@@ -77,7 +76,6 @@ class Events(Kind):
         rate_of_misses="the rate of events",
     )
     layout = EventsLayout
-    draft = EventsDraft
     has_base_rate = False
 
     def __init__(self, policy: Policy, statistics: EntityStatistics | None = None) -> None:

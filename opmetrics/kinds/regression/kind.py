@@ -10,7 +10,6 @@ from opmetrics.decision.decision import Decision, with_rule
 from opmetrics.decision.rules import PredictionRule
 from opmetrics.kinds.base import FittedDecision, Kind, Losses, Remedy, Words
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
-from opmetrics.kinds.regression.drafting import RegressionDraft
 from opmetrics.kinds.regression.layout import RegressionLayout
 from opmetrics.kinds.regression.pricing import PricedBands, predictions
 from opmetrics.kinds.regression.regions import overall_errors, regions
@@ -47,7 +46,6 @@ class Regression(Kind):
         has_threshold=False,
     )
     layout = RegressionLayout
-    draft = RegressionDraft
     predicts_numbers = True
     fits_decisions = False
     has_base_rate = False

@@ -1,10 +1,8 @@
 """The `init` command."""
 
-import sys
-from collections.abc import Mapping
 from enum import StrEnum, auto
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -67,9 +65,10 @@ def init(
     """Draft a commented policy from a table."""
     import shlex
 
+    from opmetrics.cli.init.drafts import draft_keys
+    from opmetrics.cli.init.policy_text import draft_text
     from opmetrics.operations.evaluate import doubts_about_table
     from opmetrics.policy import Policy
-    from opmetrics.policy.draft import draft_text
 
     if output.exists():
         raise InputError(f"{output}: exists already. Remove it, or name another with --output.")
@@ -89,7 +88,7 @@ def init(
         "by": by,
         "positive_label": positive_label,
     }
-    keys = _draft(table, kind and kind.value, given, output.parent)
+    keys = draft_keys(table, kind and kind.value, given, output.parent)
     try:
         output.write_text(draft_text(keys), encoding="utf-8")
     except OSError as error:
@@ -109,35 +108,3 @@ def init(
     for doubt in doubts:
         say(f"Warning: {doubt}", "yellow")
     say(f"Next: {shlex.join(['opmetrics', 'evaluate', str(output), public_uri(table)])}")
-
-
-def _draft(
-    table: str, kind: str | None, given: Mapping[str, str | None], folder: Path
-) -> dict[str, Any]:
-    """The keys of a valid policy, of the kind that was asked for or that fits the flags best."""
-
-    from opmetrics.kinds.drafting import flag
-    from opmetrics.kinds.lookup import KINDS
-    from opmetrics.policy import Policy
-    from opmetrics.policy.draft import stated
-    from opmetrics.tables.parsing.column_guessing import ColumnGuesser
-    from opmetrics.tables.storage.locator import address_of
-
-    drafts = {name: each.draft for name, each in KINDS.items() if each.draft is not None}
-    kind = kind or min(drafts, key=lambda name: len(drafts[name].foreign_flags(given)))
-    if foreign := drafts[kind].foreign_flags(given):
-        raise InputError(f"{flag(foreign[0])} has no use with kind {kind}. Remove it.")
-    has_classes = not KINDS[kind].predicts_numbers
-
-    def read(uri: str) -> ColumnGuesser:
-        address = address_of(uri)
-        return ColumnGuesser.of(address, has_classes=has_classes)
-
-    keys = drafts[kind](table, given, folder, _ask, read).keys(kind)
-    Policy.model_validate(stated(keys))
-    return keys
-
-
-def _ask(question: str) -> str:
-    say(question, "bold", stderr=True)
-    return sys.stdin.readline().strip()
