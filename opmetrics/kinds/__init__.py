@@ -1,1 +1,1 @@
-"""The kinds of problem. Each owns all that differs by kind, behind the contract in base.py."""
+"""The kinds of problem. `core.py` has what a kind must provide, and `base.py` what it may add."""

@@ -1,4 +1,4 @@
-"""What a kind reports of the items on which two models lose different amounts."""
+"""The items on which two models lose different amounts, as a kind reports them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -17,11 +17,11 @@ SHOWN = 5
 
 @dataclass(frozen=True, eq=False)
 class Disagreements:
-    """Those of one partition. The disagreements of two partitions can be added."""
+    """The disagreements in one partition. Those of two partitions can be added."""
 
     count: int
     costliest: list[tuple[float, Disagreement]]
-    """Each with how far apart the two models were, by which equal costs are ranked."""
+    """The costliest items, each after the gap between the two outputs, which breaks ties."""
     extra_by_error: Floats = field(default_factory=lambda: np.zeros(2))
     """What the challenger's false alarms, and its misses, cost beyond the rival's."""
 
@@ -35,14 +35,14 @@ class Disagreements:
 
 @dataclass(frozen=True)
 class CostBalance:
-    """The challenger's extra cost per deployed row, as two errors whose prices could change."""
+    """The challenger's extra cost per deployed row, split into false alarms and misses."""
 
     false_alarms: float
     misses: float
     cost_ratio: float | None
     """How many false alarms a miss costs. None where each row has its own costs."""
     base_rate: float | None = None
-    """Given where a change in it would move these two parts and nothing else."""
+    """The base rate, if changing it would rescale these two parts and affect nothing else."""
     price: float | None = None
     """What the policy says that a miss costs, if that is one number."""
     price_of_a_catch: float = 0.0
@@ -50,7 +50,7 @@ class CostBalance:
 
     @classmethod
     def of_alarms(cls, extra: Floats, policy: Policy, base_rate: float | None = None) -> Self:
-        """From the extra cost of the false alarms and of the misses."""
+        """Build the balance from `extra`: the extra cost of the false alarms, and of the misses."""
         false_alarms, misses = extra.tolist()
         if policy.costs.columns:
             return cls(false_alarms, misses, None, base_rate)

@@ -1,4 +1,4 @@
-"""How well a model's scores tell the truth, whatever the threshold. The safeguards read this."""
+"""How well a model's scores predict the truth, whatever the threshold. Safeguards read this."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ PROOF = 0.999
 """The confidence at which a safeguard takes something as proven."""
 PROOF_Z = float(ndtri(PROOF))
 INVERTED = 0.45
-"""An AUROC that is proven under this is of another class's scores."""
+"""If an AUROC is proven to be under this value, the scores belong to another class."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Skill:
     shortfall: float
     """How far it is from perfect, on the scale of 1 minus an AUROC."""
     shortfall_text: str
-    """The measure on which that rests, with its value."""
+    """The measure from which the shortfall is taken, with its value."""
     other_scale: str | None = None
     """Why the predictions seem to be in other units than the truth, as a predicate."""
     wrong_order: str = "positives below negatives"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from opmetrics.kinds.base import FittedDecision
+from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.lookup import kind_of
 from opmetrics.operations.loading import Request, load
 from opmetrics.operations.steps import reading_step, step

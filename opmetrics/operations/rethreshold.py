@@ -98,7 +98,7 @@ def what_changed(current: Current) -> str | None:
     """A sentence on the inputs that differ from those of the live record."""
     record, policy = current.state.record, current.policy
     assert record is not None
-    if record.decision.kind == policy.kind and not KINDS[policy.kind].fits_decisions:
+    if record.decision.kind == policy.kind and KINDS[policy.kind].predicts_numbers:
         return None
     changes = record.inputs.changes(policy)
     return f"Changed: {'; '.join(changes)}." if changes else None

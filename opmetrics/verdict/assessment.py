@@ -6,23 +6,26 @@ from datetime import UTC, datetime
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
-from opmetrics.kinds.base import FittedDecision, Kind
+from opmetrics.kinds.base import Kind
+from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.thresholds.limits import LimitCheck, breaches
 from opmetrics.results.phrases import Money, decision_phrase, number
 from opmetrics.results.result import Check, DataSummary, ModelResult, Result, TableSummary, Terms
 from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.units import unit_name
-from opmetrics.verdict.analysis.breakdown import break_down
-from opmetrics.verdict.analysis.curves import trace_curves
-from opmetrics.verdict.analysis.diagnosis import diagnose
-from opmetrics.verdict.analysis.disagreements import with_disagreements
-from opmetrics.verdict.analysis.volume import at_stated_volume
+from opmetrics.verdict.analysis import (
+    at_stated_volume,
+    break_down,
+    trace_curves,
+    with_disagreements,
+)
 from opmetrics.verdict.comparison import RivalDecision
 from opmetrics.verdict.context import RegistryContext
+from opmetrics.verdict.diagnosis import diagnose
 from opmetrics.verdict.latency import check_latency, latency_metrics
 from opmetrics.verdict.safeguards import review
-from opmetrics.verdict.safeguards.costs import reads_the_label
+from opmetrics.verdict.safeguards.leakage import reads_the_label
 from opmetrics.verdict.verdict import Judgement, judge, with_verdict
 
 

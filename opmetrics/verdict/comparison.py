@@ -1,27 +1,33 @@
-"""Pricing the challenger and one rival on the same test rows."""
+"""Compares the costs of the challenger and one rival on the same test rows."""
 
 import math
-from collections.abc import Iterable
+import operator
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Generic, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import Kind
-from opmetrics.metrics.bound import Mean, Weighting
+from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.bound import Mean, Spread, Weighting, mean_of, spread_of
 from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
 from opmetrics.results.result import Slice
 from opmetrics.tables.dataset import CHALLENGER, Dataset
-from opmetrics.tables.partitions import Paired
-from opmetrics.verdict.disputes import Disputes
-from opmetrics.verdict.partition_sums import MeanRequest, PartitionSums
+from opmetrics.tables.partitions import Paired, Partitions
 
-MAX_SLICES = 1_000
-
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
 SliceKey = tuple[str, str]
 """A column, and one of its values."""
+
+_MAX_SLICES = 1_000
+_WAYS = 2  # the challenger alone alarms, or the rival alone does
+_COLUMNS_KEPT = 1_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,51 @@ class RivalDecision:
     """False for the rule that stands in where there is no champion yet."""
 
 
+@dataclass(frozen=True)
+class Disputes:
+    """The test rows on which two decisions differ, where only a sample of the rows is labelled."""
+
+    labelled: int
+    unlabelled: int
+    stands_for: float
+    """The most rows that one disputed row would stand for, if it had a label."""
+
+    @classmethod
+    def of(
+        cls, kind: Kind, data: Dataset, challenger: Decision, rival: Decision, model: str
+    ) -> Self:
+        """Count the disputed rows. The rival's decision is applied to the scores of `model`."""
+
+        def by_choices(paired: Paired) -> pd.DataFrame:
+            rows = paired[CHALLENGER]
+            frame = pd.DataFrame(
+                {
+                    "own": kind.row_choices(rows, challenger),
+                    "other": kind.row_choices(paired[model], rival),
+                    "weight": 1.0 if rows.chance is None else 1 / rows.chance,
+                }
+            )
+            return frame.groupby(["own", "other"])["weight"].agg(["size", "max"]).reset_index()
+
+        every = pd.concat(data.test.map(by_choices))
+        seen, unseen = every[every.own != every.other], None
+        if data.test.unlabelled is not None:
+            unseen = by_choices(data.test.unlabelled).query("own != other")
+        ways = set(zip(seen.own, seen.other, strict=True))
+        # Rows that differ in a way that has no label may have had the least chance of any.
+        if unseen is None:
+            are_all_seen = len(ways) >= _WAYS
+        else:
+            are_all_seen = bool(ways) and ways >= set(zip(unseen.own, unseen.other, strict=True))
+        return cls(
+            labelled=int(seen["size"].sum()),
+            unlabelled=0 if unseen is None else int(unseen["size"].sum()),
+            stands_for=float(
+                np.max((seen if are_all_seen else every)["max"].to_numpy(), initial=1)
+            ),
+        )
+
+
 class CostComparison:
     """The cost difference between the challenger's decision and a rival's, at any margin."""
 
@@ -49,12 +100,12 @@ class CostComparison:
         *,
         as_requested: bool = False,
     ) -> None:
-        """`as_requested` prices the rows as it would if their labels had been requested."""
+        """With `as_requested`, price the rows as if `request_labels` had picked their labels."""
         self.challenger, self.rival, self.disputes = challenger, rival, None
         if as_requested or kind.policy.labelling.probability:
             self.disputes = Disputes.of(kind, data, challenger, rival.decision, rival.model)
         self.margin = kind.policy.gate.margin if rival.is_model else 0.0
-        """A first model gets none: it must be cheaper than having no model."""
+        """A first model gets no margin: it must be cheaper than having no model."""
         self._test, self._price = data.test, partial(_price, kind, challenger, rival, self.disputes)
         self._sums = PartitionSums(data.test, self._price)
         _require_few(key for key in self._sums.totals if key)
@@ -72,8 +123,8 @@ class CostComparison:
             self._means[margin] = self._sums.means({None: request})[None]
         return self._means[margin]
 
-    def expect_spells(self, length: float) -> None:
-        """Take the unit that was not seen to be at least `length` of the dearest errors."""
+    def expect_bursts(self, length: float) -> None:
+        """Assume that an unseen unit could hold a burst of `length` of the costliest errors."""
         one_error = float(np.max(self.weighting.per_stratum * self.totals.typical_error))
         worst_case = max(self.weighting.worst_case, length * one_error)
         self.weighting, self._means = replace(self.weighting, worst_case=worst_case), {}
@@ -113,6 +164,66 @@ class CostComparison:
         ]
 
 
+@dataclass(frozen=True, eq=False)
+class MeanRequest:
+    """Which mean of some unit losses is wanted."""
+
+    weighting: Weighting
+    margin: float
+    scale: Floats | None = None
+    """A factor for the weights of each stratum, which is applied first."""
+
+
+class PartitionSums(Generic[K]):
+    """The sums of what `price` makes of each partition: named unit losses, and a count.
+
+    Losses by entity, or with few distinct values, are added up and kept. Those with a column for
+    each row would not fit in memory, so each mean of them takes another pass.
+    """
+
+    def __init__(
+        self, partitions: Partitions, price: Callable[[Paired], tuple[dict[K, UnitLosses], int]]
+    ) -> None:
+        self._partitions, self._price = partitions, price
+        alone = len(partitions) == 1
+
+        def first_pass(
+            paired: Paired,
+        ) -> tuple[dict[K, LossTotals], dict[K, UnitLosses] | None, int]:
+            losses, count = price(paired)
+            small = (x.keys is not None or len(x.repeats) <= _COLUMNS_KEPT for x in losses.values())
+            totals = {key: each.totals for key, each in losses.items()}
+            return totals, losses if alone or all(small) else None, count
+
+        self.totals: dict[K, LossTotals] = {}
+        self.count = 0
+        self._kept: dict[K, UnitLosses] | None = {}
+        for totals, losses, count in partitions.map(first_pass):
+            self.totals, self.count = _add(self.totals, totals), self.count + count
+            self._kept = None if self._kept is None or losses is None else _add(self._kept, losses)
+        if self._kept is not None:  # a block of time may have been counted in several partitions
+            self.totals = {key: each.totals for key, each in self._kept.items()}
+
+    def means(self, requests: Mapping[K, MeanRequest]) -> dict[K, Mean]:
+        price = self._price
+        totals = {key: self.totals[key].scaled(request.scale) for key, request in requests.items()}
+
+        def spreads(losses: Mapping[K, UnitLosses]) -> dict[K, Spread]:
+            return {
+                key: spread_of(losses[key].scaled(r.scale), totals[key], r.weighting, r.margin)
+                for key, r in requests.items()
+                if key in losses
+            }
+
+        found: dict[K, Spread] = {}
+        if self._kept is not None:
+            found = spreads(self._kept)
+        elif requests:
+            for part in self._partitions.map(lambda paired: spreads(price(paired)[0])):
+                found = _add(found, part)
+        return {k: mean_of(totals[k], found[k], r.weighting, r.margin) for k, r in requests.items()}
+
+
 def _price(
     kind: Kind,
     decision: Decision,
@@ -149,9 +260,14 @@ def _price(
 
 def _require_few(slices: Iterable[SliceKey]) -> None:
     columns = [column for column, _ in slices]
-    if len(columns) > MAX_SLICES:
+    if len(columns) > _MAX_SLICES:
         widest = max(set(columns), key=columns.count)
         raise InputError(
             f'gate.slices: "{widest}" has {columns.count(widest):,} values, and the limit is '
-            f"{MAX_SLICES:,} slices in all. Group its values, or remove it."
+            f"{_MAX_SLICES:,} slices in all. Group its values, or remove it."
         )
+
+
+def _add(one: dict[K, V], other: dict[K, V]) -> dict[K, V]:
+    in_both = {key: operator.add(one[key], other[key]) for key in one.keys() & other.keys()}
+    return one | other | in_both

@@ -1,4 +1,4 @@
-"""Picking the rows that are worth a label: mostly those on which two decisions differ."""
+"""Picks the rows that are worth a label: mostly those on which two decisions differ."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -25,11 +25,10 @@ from opmetrics.tables.storage.locator import Locator
 from opmetrics.tables.table import Table
 from opmetrics.verdict.assessment import fit_decision
 from opmetrics.verdict.comparison import RivalDecision
-from opmetrics.verdict.disputes import DISPUTED_SHARE, LEAST_BUDGET
-from opmetrics.verdict.evidence import MIN_ROWS
+from opmetrics.verdict.evidence import DISPUTED_SHARE, LEAST_BUDGET, MIN_ROWS
 
 SHARES = np.array([DISPUTED_SHARE, (1 - DISPUTED_SHARE) / 2, (1 - DISPUTED_SHARE) / 2])
-"""Of the budget: for the disputed rows, those where all alarm, and those where none does."""
+"""The budget's shares for the rows where the decisions differ, all alarm, and none alarms."""
 
 
 def pick_rows(

@@ -17,7 +17,7 @@ from opmetrics.results.result import Check, Metrics
 from opmetrics.tables.partitions import Paired, Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import unit_name, units_of
-from opmetrics.verdict.partition_sums import MeanRequest, PartitionSums
+from opmetrics.verdict.comparison import MeanRequest, PartitionSums
 
 _LEVELS = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 

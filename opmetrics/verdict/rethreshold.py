@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from opmetrics.kinds.base import FittedDecision, Kind
+from opmetrics.kinds.base import Kind
+from opmetrics.kinds.core import FittedDecision
 from opmetrics.results.result import Check, Result, Verdict
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.verdict import sentences
@@ -11,7 +12,7 @@ from opmetrics.verdict.comparison import RivalDecision
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.safeguards import review
 from opmetrics.verdict.safeguards.changes import check_new_alarms, check_new_cost, check_new_rows
-from opmetrics.verdict.safeguards.costs import reads_the_label
+from opmetrics.verdict.safeguards.leakage import reads_the_label
 from opmetrics.verdict.verdict import judge, with_verdict
 
 

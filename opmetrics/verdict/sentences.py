@@ -1,4 +1,4 @@
-"""The gate's findings in words. Nothing here decides anything."""
+"""The sentences that explain a verdict. Nothing here decides anything."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ IF_TAKEN_AT_THEIR_WORD = "Apart from that, the comparison reads as follows."
 
 
 def on_cost(rival: Rival, kind: Kind, confidence: float, *, is_model: bool) -> str:
-    """What the challenger costs beside one rival, and how sure that is."""
+    """Say what the challenger costs compared with one rival, and how certain that is."""
     money, c, against = Money.of(kind.policy), rival.comparison, rival_title(rival)
     sure = f"with {percent(confidence)} confidence"
     if rival.alike and not is_model:
@@ -50,7 +50,7 @@ def on_cost(rival: Rival, kind: Kind, confidence: float, *, is_model: bool) -> s
 
 
 def on_advice(advice: Advice, rival: Rival, events: str) -> str:
-    """The ways out of an inconclusive verdict, in which `rival` was the hardest to match."""
+    """Say what would settle an inconclusive verdict. `rival` was the hardest one to match."""
     ways = ["The two are too close for more test rows to settle it."]
     if advice.more_events is not None:
         others = "" if events == "rows" else ", with other rows in proportion,"

@@ -19,9 +19,14 @@ from opmetrics.results.result import (
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.units import candidate_blocks, persists, unit_name
 from opmetrics.verdict import sentences
-from opmetrics.verdict.advice import advise, joint_advice
 from opmetrics.verdict.comparison import CostComparison, RivalDecision
-from opmetrics.verdict.evidence import check_evidence, least_growth, thin_evidence
+from opmetrics.verdict.evidence import (
+    advise,
+    check_evidence,
+    joint_advice,
+    least_growth,
+    thin_evidence,
+)
 
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
 _VERDICTS: dict[Outcome, Verdict] = {
@@ -130,7 +135,7 @@ def _by_blocks_of_time(
         if of_blocks > of_rows > 0:
             # The ratio is about the length of the spell in which an error lies. Spells vary in
             # length, so allow for twice as many further errors as that one brings.
-            comparison.expect_spells(2 * of_blocks / of_rows - 1)
+            comparison.expect_bursts(2 * of_blocks / of_rows - 1)
     return blocked, by_block
 
 

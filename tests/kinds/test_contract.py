@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from opmetrics import Decision, Policy, Result, evaluate, write_report
-from opmetrics.kinds.base import FittedDecision, Kind, Losses, Words
+from opmetrics.kinds.base import Kind, Words
+from opmetrics.kinds.core import FittedDecision, Losses
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.metrics.unit_losses import Exposure
 from opmetrics.results.catalog import cost_metrics

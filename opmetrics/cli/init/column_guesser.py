@@ -1,4 +1,4 @@
-"""Which of a table's columns look like the ones that a policy names."""
+"""Guesses which columns of a table are the label, the score, the id and so on."""
 
 import re
 from dataclasses import dataclass, replace
@@ -59,7 +59,7 @@ class ColumnGuesser:
     def can_be(self, header: str, key: str) -> bool:
         """Whether an evaluation would accept the column's cells for an optional key.
 
-        A split always counts: one that is refused may mark training rows, which must not pass.
+        A split column is always accepted. It may mark training rows, and those must cause an error.
         """
         cells = Cells(self.raw_table, header)
         match key:

@@ -17,8 +17,8 @@ from opmetrics.cli.output import say
 from opmetrics.errors import InputError
 from opmetrics.names import find_name, fold, label_key
 from opmetrics.policy import Policy
-from opmetrics.policy.actions import MAX_CLASSES
-from opmetrics.tables.io.locating import address_of
+from opmetrics.policy.costs import MAX_CLASSES
+from opmetrics.tables.storage.locator import address_of
 from opmetrics.uris import public_uri
 
 _EXAMPLE_COLUMNS = {"entity": "device", "time": "timestamp"}
@@ -64,7 +64,7 @@ class Draft(ABC):
 
     @classmethod
     def foreign_flags(cls, given: Mapping[str, str | None]) -> list[str]:
-        """Those that were given, and that this kind has no use for."""
+        """The flags that were given, and that this kind has no use for."""
         used = {"label", "score", *_EXAMPLE_COLUMNS, *cls.costs, *cls.own_flags}
         return [key for key, value in given.items() if value and key not in used]
 
@@ -154,7 +154,7 @@ class Draft(ABC):
         return self.guesser.header(name)
 
     def _template(self) -> str:
-        """The table's own place, if a version such as v7 is in its name."""
+        """The value of `predictions`: the table's path as a template, if it has a version in it."""
         version = r"(?<![a-zA-Z0-9])v\d+(?![a-zA-Z0-9])"
         template, versions = re.subn(version, "v{version}", self.from_folder(self.table))
         if versions == 1 and public_uri(template) == template:
@@ -164,7 +164,7 @@ class Draft(ABC):
 
 class ClassificationDraft(Draft):
     costs = {"false_positive": "one false alarm", "false_negative": "one miss"}
-    own_flags = ("positive_label", "by")
+    own_flags: ClassVar[tuple[str, ...]] = ("positive_label", "by")
 
     def meaning(self, columns: Mapping[str, str]) -> dict[str, Any]:
         """The keys `positive_label`, if it is needed, and `score_type`."""
@@ -203,7 +203,7 @@ class EventsDraft(ClassificationDraft):
     optional_columns = ("id", "split")
 
     def required_columns(self) -> list[str]:
-        """A table needs no entity only if each of its rows has a time of its own."""
+        """The columns that must be named. The entity is optional only if no time repeats."""
         is_named = self.given["entity"] or self.guesser.candidates("entity")
         is_one_stream = not is_named and self.guesser.raw_table.frame[self.column("time")].is_unique
         label, entity = (
@@ -235,7 +235,8 @@ class EventsDraft(ClassificationDraft):
         return self.answer("before", "How long before an event does an alarm count for it?")
 
     def _events_table(self, entity: str | None) -> dict[str, Any]:
-        if (table := self.given["events"]) is None:
+        table = self.given["events"]
+        if table is None:
             return {}
         guesser, columns = self.read(table), {}
         if entity is not None:

@@ -1,4 +1,4 @@
-"""A first policy as text, with a comment on each key."""
+"""Writes a drafted policy as YAML, with a comment on each key."""
 
 import json
 import re
@@ -101,7 +101,7 @@ def _inline(value: OnOneLine | list[str] | str) -> str:
 
 
 def _scalar(value: str) -> str:
-    """Quoted unless it is plainly one word, so that a column's name can add no key."""
+    """A YAML scalar, quoted unless it is one plain word, so that a column's name can add no key."""
     is_plain = re.fullmatch(r"[\w./][\w./{}%-]*", value) and value.lower() != "null"
     quoted = json.dumps(value, ensure_ascii=not value.isprintable())
     return value if is_plain or isinstance(value, Null) else quoted

@@ -1,4 +1,4 @@
-"""Keeping each action within its capacity, by the least surcharge at which that holds.
+"""Keeps each action within its capacity, by adding the smallest sufficient surcharge to it.
 
 Taking an action is treated as an alarm, so a capacity is assured and checked as an alert budget is.
 """
@@ -11,11 +11,13 @@ import numpy as np
 
 from opmetrics.decision.decision import Decision
 from opmetrics.decision.rules import ThresholdRule
-from opmetrics.kinds.actions.pricing import PricedDecision
-from opmetrics.kinds.actions.sampling import class_sizes, deployed_weighting
-from opmetrics.kinds.base import FittedDecision
-from opmetrics.kinds.classification.limits import alarm_intervals, with_blocks_for_alarms
-from opmetrics.kinds.classification.search import alarm_exposure
+from opmetrics.kinds.actions.pricing import PricedDecision, class_sizes, deployed_weighting
+from opmetrics.kinds.classification.search import (
+    alarm_exposure,
+    alarm_intervals,
+    with_blocks_for_alarms,
+)
+from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.thresholds.limits import Limit, LimitCheck, ceiling_of, check_limit
 from opmetrics.kinds.thresholds.search import Evidence, LimitSearch, UnitEvidence
 from opmetrics.metrics.arrays import Floats
@@ -57,7 +59,7 @@ def check_capacities(test: Sample, priced: PricedDecision) -> Iterator[LimitChec
 
 
 def _limits(policy: Policy) -> dict[int, Limit]:
-    """By the index of the action."""
+    """The capacity limits, by the index of their action."""
     actions = policy.action_costs.actions
     return {
         actions.index(find_name(name, actions) or name): ceiling_of(
@@ -122,6 +124,6 @@ def _weight_by_class(sample: Sample, policy: Policy) -> Floats | None:
 
 
 def _as_alarms(rows: Rows, score: Floats, scale: Floats | None) -> Rows:
-    """Rows of one class, weighted as in deployment."""
+    """The rows as negatives with this score, weighted as in deployment."""
     weight = rows.weight if scale is None else rows.weighted(scale[rows.label.view(np.int8)])
     return replace(rows, label=np.zeros(len(rows), dtype=bool), score=score, weight=weight)

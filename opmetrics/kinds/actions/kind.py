@@ -1,7 +1,9 @@
-"""Actions, behind the contract of a kind."""
+"""The actions kind, with the layout of its tables and what it measures for the safeguards."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,30 +11,75 @@ from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
 from opmetrics.kinds.actions.capacity import check_capacities, within_capacities
-from opmetrics.kinds.actions.changes import change_between
-from opmetrics.kinds.actions.layout import ActionsLayout
 from opmetrics.kinds.actions.plans import Planner, never_cheapest, score_bands
-from opmetrics.kinds.actions.pricing import PricedDecision
-from opmetrics.kinds.actions.sampling import class_sizes, deployed_weighting
-from opmetrics.kinds.actions.skill import class_skill
-from opmetrics.kinds.alarms.description import describe_calibration
-from opmetrics.kinds.base import FittedDecision, InputChange, Kind, Losses, PricedPart, Words
+from opmetrics.kinds.actions.pricing import (
+    PricedDecision,
+    class_sizes,
+    deployed_weighting,
+    of_each_class,
+)
+from opmetrics.kinds.alarms.kind import describe_calibration
+from opmetrics.kinds.base import InputChange, Kind, PricedPart, Words
+from opmetrics.kinds.core import FittedDecision, Losses
 from opmetrics.kinds.disagreements import Disagreements, row_disagreements
-from opmetrics.kinds.skill import Skill
+from opmetrics.kinds.skill import INVERTED, PROOF_Z, Skill, ranking_skill
 from opmetrics.kinds.thresholds.limits import LimitCheck
 from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.metrics.bound import Weighting
+from opmetrics.metrics.calibrators import are_not_distributions
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.ranked import Ranked
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
-from opmetrics.names import find_name
+from opmetrics.names import find_name, label_key
 from opmetrics.policy import Policy
-from opmetrics.results.phrases import price_text
+from opmetrics.results.phrases import number, price_text
 from opmetrics.results.report_data import Disagreement
 from opmetrics.results.result import ActionTable, Alternative, Metrics, ModelResult
+from opmetrics.tables.columns import CLASS_SCORE, Column, Role
+from opmetrics.tables.layout import Layout
+from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
 
 _MOST_PRICES_SAID = 20
+_SAMPLED_ROWS = 20_000  # shared evenly among the classes
+
+
+class ActionsLayout(Layout):
+    """The tables of actions: a label that is one of several classes, and perhaps a score each."""
+
+    def roles(self) -> dict[str, Role]:
+        roles: dict[str, Role] = super().roles() | {"label": "class"}
+        if self.policy.columns.scores:
+            del roles["score"]
+        return roles
+
+    def own_columns(self) -> list[Column]:
+        return [
+            Column(CLASS_SCORE + name, column, "score", f"columns.scores.{name}")
+            for name, column in (self.policy.columns.scores or {}).items()
+        ]
+
+    def check_cells(self, values: dict[str, Any], cells: Mapping[str, Cells]) -> None:
+        """Refuse probabilities that do not add up, and give each row one score for safeguards."""
+        keys = [column.key for column in self.own_columns()]
+        if not keys or not all(key in values for key in keys):
+            return
+        first, *others = (values[key] for key in keys)
+        if self.policy.score_type == "logit":
+            with np.errstate(over="ignore"):
+                values["score"] = 1 - 1 / (1 + sum(np.exp(each - first) for each in others))
+            return
+        values["score"], total = 1 - first, sum(others, first)
+        bad = are_not_distributions(total, len(keys))
+        if bad.any() and not any(cells[key].problems for key in keys):
+            cells[keys[0]].refuse(
+                bad,
+                f"and the other classes' probabilities add up to {number(total[bad.argmax()], 4)}",
+                "They must add up to 1: list every class in columns.scores. If each class has a "
+                "model of its own, divide the scores by their sum.",
+            )
 
 
 class Actions(Kind):
@@ -47,7 +94,6 @@ class Actions(Kind):
         detail=frozenset({"macro_recall"}),
     )
     layout = ActionsLayout
-    has_base_rate = False
 
     def __init__(self, policy: Policy, statistics: Any = None) -> None:
         super().__init__(policy)
@@ -79,7 +125,7 @@ class Actions(Kind):
         return self._priced(decision).metrics(self._table(test, decision))
 
     def no_model(self, test: Sample) -> tuple[str, Decision]:
-        """The cheapest action for all rows, among those that have no capacity if any has none."""
+        """The cheapest single action for all rows. Actions with no capacity limit are preferred."""
         policy, actions = self.policy, self.policy.action_costs.actions
         sizes = class_sizes(test, len(policy.classes))[1]
         shares = np.nan_to_num(sizes * deployed_weighting(sizes, policy).per_stratum)
@@ -146,7 +192,7 @@ class Actions(Kind):
         return deployed_weighting(totals.size, self.policy)
 
     def skill(self, samples: Sequence[Sample]) -> Skill | None:
-        return class_skill(samples, self.policy)
+        return _class_skill(samples, self.policy)
 
     def ignores_scores(self, metrics: Metrics) -> str | None:
         taken = [a for a in self.policy.action_costs.actions if metrics[f"action_share/{a}"]]
@@ -158,7 +204,7 @@ class Actions(Kind):
 
     def change_since(self, previous: Kind, test: Sample) -> InputChange:
         sizes = class_sizes(test, len(self.class_names))[1]
-        return change_between(previous.policy, self.policy, sizes)
+        return _change_between(previous.policy, self.policy, sizes)
 
     def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
         return [
@@ -214,3 +260,73 @@ class Actions(Kind):
         priced = self._priced(decision)
         key = test.model, priced.actions, priced.rule.actions, decision.calibrator
         return test.remembered(key, lambda: test.sum(priced.table))
+
+
+def _class_skill(samples: Sequence[Sample], policy: Policy) -> Skill | None:
+    """The mean AUROC over the pairs of classes (Hand and Till 2001).
+
+    If the columns of a pair seem swapped, it is that pair's AUROC. Pairs are needed because two
+    kinds of defect both rank well against the other classes, even in each other's column.
+    """
+    classes = policy.classes
+    most = _SAMPLED_ROWS // len(classes)
+    rows = Rows.concatenate([of_each_class(sample, len(classes), most) for sample in samples])
+    units = math.inf if rows.entity is None else len(np.unique(rows.entity.codes))
+    if not rows.class_scores:
+        return ranking_skill([sample.curve() for sample in samples], units)
+    logits = np.array(rows.outputs)
+    logits = logits if policy.score_type == "logit" else np.log(np.maximum(logits, 1e-300))
+    members = [np.flatnonzero(rows.label == k) for k in range(len(classes))]
+    pairs = {}
+    for j, k in combinations(range(len(classes)), 2):
+        ranked = (
+            Ranked.sort(logits[k, at] - logits[j, at], rows.weights[at])
+            for at in (members[j], members[k])
+        )
+        if skill := ranking_skill([Curve.of(*ranked)], units):
+            pairs[classes[j], classes[k]] = skill
+    if not pairs:
+        return None
+    (one, other), worst = min(pairs.items(), key=lambda p: p[1].value + PROOF_Z * p[1].error)
+    if worst.is_proven_under(INVERTED):
+        return replace(worst, wrong_order=f'"{one}" and "{other}" the wrong way round')
+    mean = float(np.mean([skill.value for skill in pairs.values()]))
+    error = float(np.mean([skill.error for skill in pairs.values()]))
+    text = f"its mean AUROC over the pairs of classes is {number(mean, 4 if mean > 0.99 else 3)}"
+    return Skill(mean, error, text, True, 1 - mean, text, wrong_order="the classes wrongly")
+
+
+def _change_between(before: Policy, now: Policy, sizes: Floats) -> InputChange:
+    """How far the costs and the shares of the classes have moved between two policies.
+
+    The factor is the largest change in the ratio of two costs, times that in the ratio of two
+    shares. `sizes` is the weight of each class in the table, and is used if no share is stated.
+    """
+    factor, moves = 1.0, list[str]()
+    if [*map(label_key, before.classes)] == [*map(label_key, now.classes)]:
+        shares = _shares(before, sizes), _shares(now, sizes)
+    else:
+        shares = {}, {}
+    for old, new in ((_costs(before), _costs(now)), shares):
+        # A cost of 0 has no ratio, so it counts as the smallest one that there was.
+        least = min((abs(value) for value in old.values() if value), default=1.0)
+        factors = [1.0]
+        for name in (name for name in new if old.get(name, new[name]) != new[name]):
+            factors.append((abs(new[name]) or least) / (abs(old[name]) or least))
+            moves.append(f"{name} from {number(old[name])} to {number(new[name])}")
+        factor *= max(factors) / min(factors)
+    return InputChange(factor, moves)
+
+
+def _costs(policy: Policy) -> Mapping[str, float]:
+    costs = policy.action_costs
+    return {
+        f'the cost of "{action}" for "{name}"': cost
+        for action, row in zip(costs.actions, costs.table(policy.classes), strict=True)
+        for name, cost in zip(policy.classes, row, strict=True)
+    }
+
+
+def _shares(policy: Policy, sizes: Floats) -> Mapping[str, float]:
+    shares = policy.class_shares or (sizes / sizes.sum()).tolist()
+    return {f'the share of "{name}"': x for name, x in zip(policy.classes, shares, strict=True)}

@@ -1,4 +1,4 @@
-"""What a decision's actions cost at today's prices, and the metrics that follow."""
+"""What the actions of a decision cost at the current prices and class shares."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,13 +9,14 @@ from opmetrics.decision.actions import ActionPlan
 from opmetrics.decision.decision import Decision
 from opmetrics.decision.rules import ActionRule, RuleInputs
 from opmetrics.errors import InputError
-from opmetrics.kinds.actions.sampling import deployed_weighting
 from opmetrics.metrics.arrays import Floats, Ints, ratio
+from opmetrics.metrics.bound import Weighting
 from opmetrics.names import find_name
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import DAY
 from opmetrics.results.catalog import cost_metrics
 from opmetrics.results.result import Metrics
+from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 
 
@@ -29,9 +30,9 @@ class PricedDecision:
     classes: tuple[str, ...]
     """The policy's name for each of the decision's classes."""
     actions: tuple[str, ...]
-    """The policy's, and after them any that only the decision has."""
+    """The policy's actions, followed by any that only the decision has."""
     costs: Floats
-    """By action and by the policy's classes. A retired action keeps the costs that it had."""
+    """The costs by action and by the policy's classes. A retired action keeps its old costs."""
     index: Ints
     """Where each of the decision's actions is among `actions`."""
 
@@ -96,6 +97,39 @@ class PricedDecision:
         metrics["macro_recall"] = float(np.mean(right[sizes > 0] / sizes[sizes > 0]))
         metrics["best_action_share"] = float(right.sum() / sizes.sum())
         return metrics
+
+
+def class_sizes(sample: Sample, classes: int) -> Floats:
+    """The number of rows of each class, and under that their weight."""
+
+    def sizes(rows: Rows) -> Floats:
+        counts = np.bincount(rows.label, minlength=classes)
+        weights = counts if rows.weight is None else np.bincount(rows.label, rows.weight, classes)
+        return np.array([counts, weights], dtype=np.float64)
+
+    return sample.remembered(class_sizes, lambda: sample.sum(sizes))
+
+
+def deployed_weighting(sizes: Floats, policy: Policy) -> Weighting:
+    """The weighting that turns a sample with these class weights into the deployed mix."""
+    if (shares := policy.class_shares) is None:
+        return Weighting.as_sampled(sizes)
+    return Weighting.at_shares(sizes, shares)
+
+
+def of_each_class(sample: Sample, classes: int, most: int) -> Rows:
+    """A sample of up to about `most` rows of each class, weighted to represent all rows."""
+    stands_for = (class_sizes(sample, classes)[0] / most).clip(min=1)
+
+    def sampled(rows: Rows) -> Rows:
+        rows, label = replace(rows, ids=None), rows.label.view(np.int8)
+        if stands_for.max() > 1:
+            chances = (1 / stands_for).astype(np.float32)[label]
+            rows = rows.where(np.random.default_rng(0).random(len(rows), np.float32) < chances)
+        return replace(rows, weight=rows.weighted(stands_for[rows.label.view(np.int8)]))
+
+    key = (of_each_class, sample.model, most)
+    return sample.remembered(key, lambda: Rows.concatenate(list(sample.map(sampled))))
 
 
 def _same_classes(plan: ActionPlan, policy: Policy) -> tuple[str, ...]:

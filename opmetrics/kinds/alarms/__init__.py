@@ -1,1 +1,1 @@
-"""What classification and events share: fitting, counting and describing alarms."""
+"""What classification and events share: how alarms are fitted, counted and described."""

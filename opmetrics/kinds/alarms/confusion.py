@@ -1,4 +1,4 @@
-"""Counting and pricing one decision's alarms, and the metrics that follow."""
+"""The confusion matrix of one decision, with its costs and its metrics."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -99,7 +99,7 @@ def _weight_and_cost(rows: Rows, chosen: Bools, each: Cost) -> tuple[float, floa
 
 
 def paired_metrics(confusion: ConfusionCosts, policy: Policy) -> Metrics:
-    """The task metrics at a threshold, with what that threshold does to the operation."""
+    """The task metrics at a threshold, with its costs and its daily alerts and misses."""
     counts, sizes = confusion.counts, confusion.weight.sum(axis=1)
     weights = class_weights(float(sizes[0]), float(sizes[1]), policy.positive_rate)
     deployed = counts.per_row(policy.positive_rate)
@@ -117,10 +117,3 @@ def paired_metrics(confusion: ConfusionCosts, policy: Policy) -> Metrics:
         metrics["false_alarms_per_day"] = deployed.fp * daily
         metrics["misses_per_day"] = deployed.fn * daily
     return metrics
-
-
-def alarms_on_all_or_none(metrics: Metrics) -> str | None:
-    """A persistence rule keeps each entity's first rows quiet, so all is 99% of the negatives."""
-    if metrics["tp"] == metrics["fp"] == 0:
-        return "alarms on no test row"
-    return "alarms on all test rows, or nearly" if (metrics["fpr"] or 0) >= 0.99 else None

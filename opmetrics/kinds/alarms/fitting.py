@@ -1,4 +1,4 @@
-"""From calibration rows and costs to a calibrator and a threshold."""
+"""Fits a calibrator and a threshold to the calibration rows and the costs."""
 
 import math
 from collections.abc import Mapping
@@ -8,9 +8,8 @@ from typing import Any, Protocol
 from opmetrics.decision.decision import Decision, is_graded, with_rule, with_threshold
 from opmetrics.decision.rules import NeverRule, RowCostRule, StoredCosts
 from opmetrics.errors import InputError
-from opmetrics.kinds.base import FittedDecision
-from opmetrics.kinds.thresholds.cascade import Choice, choose_cascade
-from opmetrics.kinds.thresholds.search import UnreachableError
+from opmetrics.kinds.core import FittedDecision
+from opmetrics.kinds.thresholds.search import Choice, UnreachableError, choose_cascade
 from opmetrics.metrics.calibration import calibrate
 from opmetrics.metrics.calibrators import LOWEST, Calibrator
 from opmetrics.metrics.curve import Curve
@@ -37,7 +36,7 @@ class AlarmFitter:
     """The columns, beyond the scores, that the decisions read."""
 
     def fit(self, calibration: Sample, search: SearchThreshold) -> FittedDecision:
-        """The policy's decision for these rows, which knows whether their scores were graded."""
+        """Fit the policy's decision, and record in it whether the scores were graded."""
         fitted = self._fit(calibration, search)
         if is_graded(fitted.decision) or not any(calibration.map(has_graded_scores)):
             return fitted
@@ -70,7 +69,11 @@ class AlarmFitter:
             return replace(fitted, decision=choose(limited=False), unmet=str(unmet))
 
     def unsearched(self, curve: Curve | None) -> Decision:
-        """The fixed threshold, or the one from which an alarm pays, or else never alarming."""
+        """The decision before any search, which ignores the limits.
+
+        It has the policy's fixed threshold, or the threshold above which an alarm saves money. If
+        the policy gives neither, the decision never alarms.
+        """
         policy, never = self.policy, self.never(curve)
         if policy.threshold.value is not None:
             escalate_at = policy.cascade.escalate_at if policy.cascade else None

@@ -1,63 +1,124 @@
-"""Binary classification, behind the contract of a kind."""
+"""The classification kind, with the layout of its tables and the curves of its report."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
+from opmetrics.errors import InputError
 from opmetrics.kinds.alarms import confusion
 from opmetrics.kinds.alarms.confusion import ConfusionCosts, error_costs, reached
-from opmetrics.kinds.alarms.curves import PricedCuts, alarm_curves
-from opmetrics.kinds.alarms.description import cheapest_of, describe_alarms, name_new_threshold
 from opmetrics.kinds.alarms.fitting import AlarmFitter
-from opmetrics.kinds.alarms.segments.fitting import fit_segments
-from opmetrics.kinds.alarms.segments.judging import (
-    calibrated_curve,
-    check_segments,
-    segment_remedies,
+from opmetrics.kinds.alarms.kind import AlarmKind, PricedCuts, alarm_curves
+from opmetrics.kinds.alarms.segments import calibrated_curve
+from opmetrics.kinds.base import Words
+from opmetrics.kinds.classification.search import (
+    alarmed_error_costs,
+    check_limits,
+    search_threshold,
+    with_blocks_for_alarms,
 )
-from opmetrics.kinds.base import FittedDecision, Kind, Losses, Remedy, Words
-from opmetrics.kinds.classification.curves import costs_at, net_benefit, within_limits
-from opmetrics.kinds.classification.layout import ClassificationLayout
-from opmetrics.kinds.classification.limits import check_limits, with_blocks_for_alarms
-from opmetrics.kinds.classification.search import search_threshold
+from opmetrics.kinds.core import FittedDecision, Losses
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
 from opmetrics.kinds.skill import Skill, ranking_skill
-from opmetrics.kinds.thresholds.cascade import Choice
 from opmetrics.kinds.thresholds.limits import LimitCheck, limits_of
-from opmetrics.metrics.arrays import Floats, ratio
+from opmetrics.kinds.thresholds.search import Choice
+from opmetrics.metrics.arrays import Bools, Floats, ratio
 from opmetrics.metrics.bound import Weighting
-from opmetrics.metrics.costs import RowCosts
+from opmetrics.metrics.calibrators import Calibrator
+from opmetrics.metrics.costs import ERROR_AND_CORRECT, RowCosts, class_weights
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.ranked import Ranked
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import WEEK
 from opmetrics.results.phrases import decision_phrase
-from opmetrics.results.report_data import Curves
+from opmetrics.results.report_data import Curves, NetBenefit
 from opmetrics.results.result import Metrics, ModelResult
+from opmetrics.tables.columns import NUMBER, Column
+from opmetrics.tables.layout import Layout, Splits
+from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
+from opmetrics.tables.table import Table
 from opmetrics.tables.units import units_of
 
 _NEED_NO_LABELS = ("alerts_per_day", "escalated_share")
+_PROBABILITIES = np.array([1, 2, 5, 10, 20, 30, 50, 70, 100, 150, *range(200, 1000, 100)]) / 1000
 
 
-class Classification(Kind):
+class ClassificationLayout(Layout):
+    """The tables of a classifier, whose rows may have costs of their own."""
+
+    def own_columns(self) -> list[Column]:
+        """The cost columns. Unless the decision reads them, a row needs only those of its class."""
+        may_be_empty = not self.policy.cuts_probability
+        return [replace(column, may_be_empty=may_be_empty) for column in super().own_columns()]
+
+    def check_cells(self, values: dict[str, Any], cells: Mapping[str, Cells]) -> None:
+        """Refuse rows on which an error costs less than the right decision. It may be free."""
+        if "label" not in values:
+            return
+        needed = self._fill_costs_that_cannot_apply(values, cells)
+        for error, correct in ERROR_AND_CORRECT:
+            costs = [getattr(self.policy.costs, cell) for cell in (error, correct)]
+            keys = [NUMBER + cost for cost in costs if isinstance(cost, str)]
+            if not keys or not all(key in values for key in keys):
+                continue
+            wrong, right = (values[NUMBER + c] if isinstance(c, str) else c for c in costs)
+            negative = np.broadcast_to(wrong < 0, len(values[keys[0]]))
+            cells[keys[0]].refuse(negative, "is negative", "Give costs as positive amounts.")
+            cells[keys[0]].refuse(
+                (wrong < right) & ~negative & np.all([needed[key] for key in keys], axis=0),
+                f"makes {error} cheaper than {correct}",
+                "An error must cost at least as much as the right decision.",
+            )
+
+    def split(self, table: Table, is_test: Bools) -> Splits:
+        policy, splits = self.policy, super().split(table, is_test)
+        is_shared = policy.entities_are_segments and not policy.leakage.allow_shared_entities
+        if is_shared and policy.columns.time:
+            _require_later_test_rows(table, splits)
+        return splits
+
+    def _fill_costs_that_cannot_apply(
+        self, values: dict[str, Any], cells: Mapping[str, Cells]
+    ) -> dict[str, Any]:
+        """Read an empty cost as 0 on a row of the other class. Return the rows that need each."""
+        label, needed = values["label"], dict[str, Any]()
+        for cell, name in self.policy.costs:
+            if isinstance(name, str) and (key := NUMBER + name) in values:
+                of_class = label if cell in ("false_negative", "true_positive") else ~label
+                needed[key] = needed.get(key, False) | of_class | self.policy.cuts_probability
+        for key, rows in needed.items():
+            if not cells[key].problems and (empty := np.isnan(values[key])).any():
+                cells[key].refuse_empty(empty & rows)
+                values[key] = np.where(empty & ~rows, 0.0, values[key])
+        return needed
+
+
+class Classification(AlarmKind):
     """Each row alarms or not, and a wrong decision has the price of a false alarm or a miss."""
 
     words = Words(strata=("negatives", "positives"), error_metrics=("fp", "fn"))
-    samples_labels = True
+    samples_labels = has_base_rate = True
     layout = ClassificationLayout
 
-    def fit(self, calibration: Sample) -> FittedDecision:
-        return fit_segments(calibration, self.policy, partial(_fit_within_spells, self.policy))
+    def fit_threshold(self, policy: Policy, calibration: Sample) -> FittedDecision:
+        """If the alarms come in bursts, the limits are assured over blocks of time."""
+        fitted = _fit(calibration, policy)
+        if not (policy.searches and policy.threshold.has_limits and policy.threshold.confidence):
+            return fitted
+        if (blocked := with_blocks_for_alarms(calibration, fitted.decision, policy)) is None:
+            return fitted
+        note = "its alarms come in spells, so its limits were assured over blocks of time."
+        return replace(_fit(calibration, blocked), warnings=(note,))
 
     def fixed_decision(self) -> Decision | None:
-        return None if self.policy.fits_anything else AlarmFitter(self.policy).unsearched(None)
+        return None if self.policy.fits_anything else self.fitter.unsearched(None)
 
     def exposure(self, rows: Rows) -> Exposure:
         max_loss = error_costs(rows, self.policy)
@@ -90,15 +151,10 @@ class Classification(Kind):
                 metrics["false_alarms_per_day"] = alerts * (1 - precision) if alerts else 0.0
         return metrics
 
-    def no_model(self, test: Sample) -> tuple[str, Decision]:
-        return cheapest_of(AlarmFitter(self.policy).without_a_model(), partial(self.metrics, test))
-
     def describe(self, test: Sample, fitted: FittedDecision) -> ModelResult:
-        columns, measure = self.policy.columns, partial(self.metrics, test)
+        columns = self.policy.columns
         weeks = test.sum(_entity_weeks) if columns.entity and columns.time else None
-        trivial = AlarmFitter(self.policy).without_a_model()
-        metrics = measure(fitted.decision)
-        return describe_alarms(self, test, fitted, metrics, trivial, weeks)
+        return self.describe_alarms(test, fitted, self.metrics(test, fitted.decision), weeks)
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
         return check_limits(test, decision, self.policy)
@@ -115,12 +171,6 @@ class Classification(Kind):
             units = sum(sample.sum(_entities) for sample in samples)
         return ranking_skill([sample.curve() for sample in samples], units)
 
-    def ignores_scores(self, metrics: Metrics) -> str | None:
-        return confusion.alarms_on_all_or_none(metrics)
-
-    def row_choices(self, rows: Rows, decision: Decision) -> NDArray[Any]:
-        return reached(rows, decision)
-
     def drivers(self, test: Sample) -> dict[str, float]:
         policy, rows = self.policy, test.excerpt() if self.policy.costs.columns else None
         rate = policy.positive_rate or test.curve().base_rate
@@ -135,9 +185,6 @@ class Classification(Kind):
             miss, false_alarm = float(np.mean(costs.miss)), float(np.mean(costs.false_alarm))
             found["the cost of a miss, in false alarms,"] = ratio(miss, false_alarm)
         return {name: value for name, value in found.items() if value > 0}
-
-    def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
-        return list(check_segments(test, model))
 
     def disagreements(
         self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]
@@ -163,13 +210,13 @@ class Classification(Kind):
         [never] = (o.metrics["cost_per_row"] or 0 for o in model.alternatives if o.code == "never")
 
         def priced(cuts: Floats) -> PricedCuts:
-            allowed = within_limits(test.curve(), cuts, policy)
-            return PricedCuts(cuts, costs_at(test, cuts, policy, never), allowed)
+            allowed = _within_limits(test.curve(), cuts, policy)
+            return PricedCuts(cuts, _costs_at(test, cuts, policy, never), allowed)
 
         found = alarm_curves(test.curve(), model, policy, priced)
         if found is None or found.cost is None or calibrator is None:
             return found
-        benefit = net_benefit(
+        benefit = _net_benefit(
             calibrated_curve(test, model.decision), calibrator, policy.positive_rate
         )
         return found.model_copy(update={"net_benefit": benefit})
@@ -190,26 +237,12 @@ class Classification(Kind):
             columns=stated.get("columns", {}) | {"second_score": None},
         )
 
-    def remedies(self, calibration: Sample, test: Sample, model: ModelResult) -> Iterator[Remedy]:
-        return segment_remedies(self, calibration, test, _fit_within_spells)
-
     def name_remedy(self, old: Decision, new: Decision) -> str:
         if self.policy.cascade:
             return f"Dropping the second stage, for {decision_phrase(new)},"
         if old.rule == "fixed":
-            return name_new_threshold(old, new)
+            return super().name_remedy(old, new)
         return f"Recalibration (calibration: auto), which leads to {decision_phrase(new)},"
-
-
-def _fit_within_spells(policy: Policy, calibration: Sample) -> FittedDecision:
-    """One threshold, whose limits are assured over blocks of time if its alarms come in spells."""
-    fitted = _fit(calibration, policy)
-    if not (policy.searches and policy.threshold.has_limits and policy.threshold.confidence):
-        return fitted
-    if (blocked := with_blocks_for_alarms(calibration, fitted.decision, policy)) is None:
-        return fitted
-    note = "its alarms come in spells, so its limits were assured over blocks of time."
-    return replace(_fit(calibration, blocked), warnings=(note,))
 
 
 def _fit(calibration: Sample, policy: Policy) -> FittedDecision:
@@ -231,3 +264,56 @@ def _entity_weeks(rows: Rows) -> float:
     np.minimum.at(first, rows.entity.codes, rows.time)
     np.maximum.at(last, rows.entity.codes, rows.time)
     return float(np.maximum(last - first, 0).sum()) / WEEK if rows.dated else math.nan
+
+
+def _require_later_test_rows(table: Table, splits: Splits) -> None:
+    """Refuse test rows that come before a calibration row of their entity, as they would leak."""
+    fitted, judged = splits.calibration, splits.test
+    assert fitted.entity and judged.entity and fitted.time is not None and judged.time is not None
+    last_fitted = np.full(len(fitted.entity.names), -np.inf)
+    np.maximum.at(last_fitted, fitted.entity.codes, fitted.time)
+    if len(early := np.flatnonzero(judged.time < last_fitted[judged.entity.codes])):
+        raise InputError(
+            f"{table.place(int(np.flatnonzero(splits.is_test)[early[0]]))}: is a test row that "
+            f"comes before a calibration row of its entity ({len(early):,} in all). With "
+            "threshold.by, give each entity's early rows to calibration and its later ones to "
+            "test, or set leakage.allow_shared_entities."
+        )
+
+
+def _costs_at(test: Sample, thresholds: Floats, policy: Policy, never_alarming: float) -> Floats:
+    """The cost per row at each threshold, given the cost per row of never alarming."""
+    curve = test.curve()
+    w0, w1 = class_weights(curve.negatives.total, curve.positives.total, policy.positive_rate)
+    spent, saved = alarmed_error_costs(test, policy, thresholds)
+    return np.asarray(never_alarming + w0 * spent - w1 * saved)
+
+
+def _within_limits(curve: Curve, thresholds: Floats, policy: Policy) -> Bools:
+    """Whether the rows meet every limit at each threshold."""
+    counts, met = curve.alarm_counts(thresholds), np.ones(len(thresholds), dtype=bool)
+    for limit in limits_of(policy):
+        met &= limit.met(counts.interval(limit.quantity, policy.positive_rate, None))
+    return met
+
+
+def _net_benefit(curve: Curve, calibrator: Calibrator, base_rate: float | None) -> NetBenefit:
+    """`tp/n - fp/n * p/(1 - p)` at each probability p (Vickers and Elkin 2006)."""
+    w0, w1 = class_weights(curve.negatives.total, curve.positives.total, base_rate)
+    odds = _PROBABILITIES / (1 - _PROBABILITIES)
+    fp, tp = (_as_likely(ranked, calibrator) for ranked in (curve.negatives, curve.positives))
+    return NetBenefit(
+        probabilities=_PROBABILITIES.tolist(),
+        model=(w1 * tp - w0 * fp * odds).tolist(),
+        always_alarm=(w1 * curve.positives.total - w0 * curve.negatives.total * odds).tolist(),
+    )
+
+
+def _as_likely(ranked: Ranked, calibrator: Calibrator) -> Floats:
+    """The weight of the rows at or above each probability. Bisection calibrates few scores."""
+    below, last = np.zeros(len(_PROBABILITIES), dtype=np.intp), len(ranked.values)
+    for bit in reversed(range(last.bit_length())):
+        further = np.minimum(below + (1 << bit), last)
+        unlikely = calibrator.predict(ranked.values[further - 1]) < _PROBABILITIES
+        below = np.where(unlikely, further, below)
+    return ranked.from_index(below)

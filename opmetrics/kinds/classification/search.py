@@ -1,29 +1,36 @@
-"""Searching the calibration rows for a threshold, within the limits."""
+"""Finds the threshold of a classifier within the limits, and checks them on the test rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from opmetrics.decision.decision import Decision, with_rule, with_threshold
 from opmetrics.decision.rules import RowCostRule
-from opmetrics.kinds.alarms.confusion import error_costs, rule_inputs
-from opmetrics.kinds.thresholds.cascade import NOT_ESCALATED, Choice
-from opmetrics.kinds.thresholds.limits import Limit
-from opmetrics.kinds.thresholds.search import Evidence, LimitSearch, UnitEvidence
+from opmetrics.kinds.alarms.confusion import error_costs, reached, rule_inputs
+from opmetrics.kinds.thresholds.limits import Limit, LimitCheck, check_limit, limits_of
+from opmetrics.kinds.thresholds.search import (
+    NOT_ESCALATED,
+    Choice,
+    Evidence,
+    LimitSearch,
+    UnitEvidence,
+)
 from opmetrics.metrics.arrays import Floats
-from opmetrics.metrics.unit_losses import Exposure
+from opmetrics.metrics.intervals import AlarmCounts, Interval, unit_interval
+from opmetrics.metrics.unit_losses import Exposure, UnitLosses
 from opmetrics.policy import Policy
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
-from opmetrics.tables.units import units_of
+from opmetrics.tables.units import candidate_blocks, persists, units_of
 
 
 def search_threshold(
     sample: Sample, start: Decision, policy: Policy, limits: Sequence[Limit]
 ) -> Choice:
-    """Apply the policy's rule. `start` is where `min_cost` stands without limits."""
+    """Find the threshold by the policy's rule. `start` is the `min_cost` one without limits."""
     if isinstance(rule := start.decision_rule, RowCostRule):
         # A limit is best spent on the rows where an alarm saves most, so it moves that bar.
         rows = sample.excerpt()
@@ -63,8 +70,53 @@ def alarmed_error_costs(sample: Sample, policy: Policy, thresholds: Floats) -> F
 
 
 def alarm_exposure(rows: Rows, policy: Policy) -> Exposure:
-    """The rows as things to count, where each can raise one alarm."""
+    """The rows as an exposure for counting alarms, in which each row can raise one."""
     return Exposure(rows.label, 2, rows.weights, rows.weight, units_of(rows, policy))
+
+
+def check_limits(test: Sample, decision: Decision, policy: Policy) -> list[LimitCheck]:
+    if not (limits := limits_of(policy)):
+        return []
+    labelled = counted = alarm_intervals(test, decision, policy)
+    if policy.positive_rate is None and (everyone := test.with_unlabelled()):
+        counted = alarm_intervals(everyone, decision, policy)  # counting alerts needs no labels
+
+    def check(limit: Limit) -> LimitCheck:
+        interval = counted if limit.quantity == "alert_share" else labelled
+        return check_limit(
+            limit, interval(limit.quantity, policy.positive_rate, policy.gate.confidence)
+        )
+
+    return list(map(check, limits))
+
+
+def alarm_intervals(sample: Sample, decision: Decision, policy: Policy) -> Callable[..., Interval]:
+    """A function from a quantity's name, a base rate and a confidence to its interval."""
+    policy = with_blocks_for_alarms(sample, decision, policy) or policy
+    if policy.unit == "row":
+        return sample.sum(partial(_by_row, decision)).interval
+    return partial(unit_interval, sample.sum(partial(_by_unit, decision, policy)))
+
+
+def with_blocks_for_alarms(sample: Sample, decision: Decision, policy: Policy) -> Policy | None:
+    """The policy with blocks of time as units if the alarms come in bursts, and otherwise None.
+
+    Bursts are looked for among the negatives, among the positives, and over all rows.
+    """
+    if (blocks := candidate_blocks(sample, policy)) is None:
+        return None
+    blocked = policy.with_time_blocks(blocks)
+    by_block = sample.sum(partial(_by_unit, decision, blocked))
+    squares = sample.sum(partial(_by_row, decision)).squares
+    for classes in ([0], [1], [0, 1]):
+        alarms, size = by_block.challenger[classes].sum(axis=0), by_block.size[classes].sum(axis=0)
+        if (filled := int(np.count_nonzero(size))) < 2:
+            continue
+        rate = alarms.sum() / size.sum()
+        variance = ((alarms - rate * size) ** 2 / (1 - size / size.sum())).sum()
+        if persists(variance, rate * (1 - rate) * squares[classes].sum(), filled):
+            return blocked
+    return None
 
 
 def _evidence(sample: Sample, policy: Policy) -> Evidence:
@@ -75,3 +127,14 @@ def _evidence(sample: Sample, policy: Policy) -> Evidence:
     return UnitEvidence(
         curve, policy.positive_rate, confidence, rows.score, alarm_exposure(rows, policy)
     )
+
+
+def _by_row(decision: Decision, rows: Rows) -> AlarmCounts:
+    weights = rows.weights
+    terms = (weights * reached(rows, decision), weights, weights**2)
+    return AlarmCounts(*(np.array([term @ ~rows.label, term @ rows.label]) for term in terms))
+
+
+def _by_unit(decision: Decision, policy: Policy, rows: Rows) -> UnitLosses:
+    exposure = alarm_exposure(rows, policy)
+    return UnitLosses.of_one(exposure, exposure.max_loss * reached(rows, decision))

@@ -1,4 +1,4 @@
-"""Reading and checking a table that has one row for each event."""
+"""Reads and checks a table that has one row for each event."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -128,7 +128,7 @@ def read_events(source: Source, policy: Policy) -> EventTable:
 
 
 def _columns(policy: Policy) -> list[Column]:
-    """With `at`, a table may lack a start or an end that the policy does not name."""
+    """The columns to read. If `at` is named, the default start and end columns are optional."""
     named, usual, columns = policy.events.columns, EventColumns(), []
     if entity := named.entity or policy.columns.entity:
         columns.append(Column("entity", entity, "group", "events.columns.entity"))

@@ -1,49 +1,50 @@
-"""Events, behind the contract of a kind. Its row-level metrics are those of a classifier."""
+"""The events kind, with its warnings and its measure of skill."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.kinds.alarms import confusion
 from opmetrics.kinds.alarms.confusion import ConfusionCosts
-from opmetrics.kinds.alarms.curves import alarm_curves
-from opmetrics.kinds.alarms.description import cheapest_of, describe_alarms, name_new_threshold
 from opmetrics.kinds.alarms.fitting import AlarmFitter
-from opmetrics.kinds.alarms.segments.fitting import fit_segments
-from opmetrics.kinds.alarms.segments.judging import check_segments, segment_remedies
-from opmetrics.kinds.base import FittedDecision, Kind, Losses, PricedPart, Remedy, Words
+from opmetrics.kinds.alarms.kind import AlarmKind, alarm_curves
+from opmetrics.kinds.base import PricedPart, Words
+from opmetrics.kinds.core import FittedDecision, Losses
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, costliest
-from opmetrics.kinds.events import remarks
-from opmetrics.kinds.events.counting import Coverage, EpisodeCounts, event_metrics
-from opmetrics.kinds.events.doubts import doubt_events_table
-from opmetrics.kinds.events.episodes import EpisodeCounter
+from opmetrics.kinds.events.episodes import (
+    Coverage,
+    EpisodeCounter,
+    EpisodeCounts,
+    PartPricer,
+    event_metrics,
+)
 from opmetrics.kinds.events.layout import EventsLayout
-from opmetrics.kinds.events.limits import check_event_limits, event_limits
-from opmetrics.kinds.events.parts import PartPricer
-from opmetrics.kinds.events.search import EpisodeSearch, affordable_costs
-from opmetrics.kinds.events.settings import EventSettings, with_time_blocks
-from opmetrics.kinds.events.skill import event_skill
-from opmetrics.kinds.events.statistics import EntityStatistics
-from opmetrics.kinds.skill import Skill
-from opmetrics.kinds.thresholds.cascade import Choice
+from opmetrics.kinds.events.search import (
+    EpisodeSearch,
+    affordable_costs,
+    check_event_limits,
+    event_limits,
+)
+from opmetrics.kinds.events.series import SeriesRows
+from opmetrics.kinds.events.settings import EntityStatistics, EventSettings, with_time_blocks
+from opmetrics.kinds.skill import Skill, ranking_skill
 from opmetrics.kinds.thresholds.limits import LimitCheck
-from opmetrics.metrics.arrays import Ints, ratio
+from opmetrics.kinds.thresholds.search import Choice
+from opmetrics.metrics.arrays import Floats, Ints, ratio
 from opmetrics.metrics.bound import Weighting
-from opmetrics.metrics.episodes import AT_ONCE
+from opmetrics.metrics.episodes import AT_ONCE, range_maxima
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import WEEK
-from opmetrics.results.phrases import decision_phrase
+from opmetrics.results.phrases import counted, decision_phrase, duration, percent
 from opmetrics.results.report_data import Curves
-from opmetrics.results.result import Metrics, ModelResult
+from opmetrics.results.result import ALTERNATIVE_NAMES, Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 
@@ -52,9 +53,12 @@ _ROW_METRICS = {"tp", "fp", "fn", "alerts_per_day", "false_alarms_per_day", "dep
 _ROW_METRICS |= {"false_alarms_per_event", "false_alarms_per_entity_week", "average_precision"}
 _DETAIL = {"events_detected", "episodes", "observed_time", "listed_event_recall"}
 _DETAIL |= {"false_episodes_per_entity_day"}
+_MANY_REPEATS = 0.25  # of the false episodes
+_STRETCHES = 8  # for each event, spread evenly over its entity's series
+_MOST_EVENTS = 1_000  # in each partition
 
 
-class Events(Kind):
+class Events(AlarmKind):
     """A false episode of alarms has one price, and an event not caught in time another."""
 
     words = Words(
@@ -76,7 +80,6 @@ class Events(Kind):
         rate_of_misses="the rate of events",
     )
     layout = EventsLayout
-    has_base_rate = False
 
     def __init__(self, policy: Policy, statistics: EntityStatistics | None = None) -> None:
         if statistics is not None:
@@ -85,19 +88,17 @@ class Events(Kind):
         self.settings = EventSettings.of(policy, statistics)
         self._entities = 0 if statistics is None else statistics.entities
         self._statistics, self.dated = statistics, self.settings.seconds is not None
+        if statistics is not None and statistics.step:
+            self.rows_per_positive = 1 + (statistics.typical_window or 0) / statistics.step
         stated = policy.events.persistence
-        self._fitter = AlarmFitter(
+        self.fitter = AlarmFitter(
             policy,
             AT_ONCE if stated == "auto" else stated,
             self.settings.paging,
             {key: name for key in ("entity", "time") if (name := getattr(policy.columns, key))},
         )
 
-    def fit(self, calibration: Sample) -> FittedDecision:
-        return fit_segments(calibration, self.policy, self._fit_one, self._rows_per_event)
-
-    def _fit_one(self, calibration: Sample) -> FittedDecision:
-        policy = self.policy
+    def fit_threshold(self, policy: Policy, calibration: Sample) -> FittedDecision:
         if (
             policy.cascade
             and policy.searches
@@ -115,13 +116,13 @@ class Events(Kind):
             limits = event_limits(policy, settings, coverage, self._entities) if limited else []
             return EpisodeSearch(sample, coverage, policy, settings, limits).best(start)
 
-        return self._fitter.fit(calibration, search)
+        return self.fitter.fit(calibration, search)
 
     def fixed_decision(self) -> Decision | None:
         # By default, only the data can say how often a long alarm pages again.
         if self.policy.fits_anything or self.policy.events.realert_after is None:
             return None
-        return self._fitter.unsearched(None)
+        return self.fitter.unsearched(None)
 
     def exposure(self, rows: Rows) -> Exposure:
         counter, cascade = self._counter(rows), self.policy.cascade
@@ -143,10 +144,9 @@ class Events(Kind):
         return self._measure(test, decision)[0]
 
     def no_model(self, test: Sample) -> tuple[str, Decision]:
-        options = self._fitter.without_a_model()
         if self.settings.paging.realert_after is None:  # one endless alarm is no real alternative
-            del options["always"]
-        return cheapest_of(options, partial(self.metrics, test))
+            return ALTERNATIVE_NAMES["never"], self.fitter.without_a_model()["never"]
+        return super().no_model(test)
 
     def describe(self, test: Sample, fitted: FittedDecision) -> ModelResult:
         metrics, counts = self._measure(test, fitted.decision)
@@ -154,8 +154,7 @@ class Events(Kind):
         if (found := self._statistics) and found.listed_events:
             scored = len(found.scored_events) / found.listed_events
             metrics["listed_event_recall"] = (metrics["event_recall"] or 0) * scored
-        trivial = self._fitter.without_a_model()
-        described = describe_alarms(self, test, fitted, metrics, trivial, weeks)
+        described = self.describe_alarms(test, fitted, metrics, weeks)
         if not len(leads := self.settings.reported(counts.leads)):
             return described
         kept = np.quantile(leads, np.linspace(0, 1, min(len(leads), _LEADS_KEPT)))
@@ -181,16 +180,23 @@ class Events(Kind):
         return replace(weighting, worst_case=weighting.per_stratum[1] * unseen if unseen else 0.0)
 
     def skill(self, samples: Sequence[Sample]) -> Skill | None:
-        return event_skill(samples)
+        """How often an event's peak score beats that of a quiet stretch of the same length.
 
-    def ignores_scores(self, metrics: Metrics) -> str | None:
-        return confusion.alarms_on_all_or_none(metrics)
-
-    def doubt_truth(self, samples: Sequence[Sample]) -> str | None:
-        return doubt_events_table(samples) if self.policy.events.table else None
-
-    def row_choices(self, rows: Rows, decision: Decision) -> NDArray[Any]:
-        return confusion.reached(rows, decision)
+        The AUROC of the rows would mislead: a good detector may score only one row of a long window
+        highly. The skill is None if no event has a quiet stretch to be compared with.
+        """
+        by_row = ranking_skill([sample.curve() for sample in samples])
+        won, events = sum(sample.sum(_wins) for sample in samples)  # type: ignore[misc]
+        if by_row is None or not events:
+            return None
+        share = won / events
+        return replace(
+            by_row,
+            value=share,
+            error=math.sqrt((1 + 1 / _STRETCHES) / (12 * events)),
+            text=f"an event's peak score tops a quiet stretch's {percent(share)} of the time",
+            has_direction=False,
+        )
 
     def drivers(self, test: Sample) -> dict[str, float]:
         coverage = self._coverage(test)
@@ -208,10 +214,10 @@ class Events(Kind):
     def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
         assert self._statistics is not None
         return [
-            *check_segments(test, model),
-            *remarks.on_unscored(model, self._statistics),
-            *remarks.on_uncatchable(self._coverage(test), model, self.policy, self._statistics),
-            *remarks.on_repeats(test, model, self.policy, self.settings),
+            *super().check_test_rows(test, model),
+            *_warn_of_unscored(model, self._statistics),
+            *_warn_of_uncatchable(self._coverage(test), model, self.policy, self._statistics),
+            *_warn_of_repeats(test, model, self.policy, self.settings),
         ]
 
     def disagreements(
@@ -266,22 +272,10 @@ class Events(Kind):
         threshold = policy.to_dict().get("threshold", {}) | {"value": None}
         return policy.changed(events=events, threshold=threshold, calibration="none")
 
-    def remedies(self, calibration: Sample, test: Sample, model: ModelResult) -> Iterator[Remedy]:
-        def fit(_: Policy, rows: Sample) -> FittedDecision:
-            return self._fit_one(rows)
-
-        return segment_remedies(self, calibration, test, fit, self._rows_per_event)
-
     def name_remedy(self, old: Decision, new: Decision) -> str:
         if new.persistence != old.persistence:
             return f"A persistence rule, with {decision_phrase(new)},"
-        return name_new_threshold(old, new)
-
-    @property
-    def _rows_per_event(self) -> float:
-        if (found := self._statistics) is None or not found.step:
-            return 1.0
-        return 1 + (found.typical_window or 0) / found.step
+        return super().name_remedy(old, new)
 
     @property
     def _false_episode(self) -> float:
@@ -307,3 +301,86 @@ class Events(Kind):
         escalations = float(by_row.escalation_cost.sum())
         by_event = event_metrics(counts, self._coverage(test), escalations, policy, self.settings)
         return confusion.paired_metrics(by_row, policy) | by_event, counts
+
+
+def _warn_of_uncatchable(
+    coverage: Coverage, model: ModelResult, policy: Policy, statistics: EntityStatistics
+) -> Iterator[str]:
+    """Warn of the events that no model could catch in time.
+
+    Raises:
+        InputError: The windows are such that no event at all could be caught.
+    """
+    if not coverage.uncatchable:
+        return
+    lead, catchable = policy.events.min_lead, coverage.events - coverage.uncatchable
+    ahead = "" if lead is None else f" at least events.min_lead ({lead}) ahead"
+    found = (
+        f"{coverage.uncatchable:,} of {coverage.events:,} test events have no row in their "
+        f"window{ahead}"
+    )
+    if not catchable and (lead is not None or not statistics.typical_window):
+        raise InputError(
+            f"{found}, so no model could catch one, and never alarming would win. Start the "
+            f"windows earlier with events.before{'' if lead is None else ', or shorten min_lead'}."
+        )
+    caught = model.metrics["events_in_time"] or 0
+    shares = f" This one catches {percent(caught / coverage.events)} of all in time"
+    shares += f", and {percent(caught / catchable)} of the others." if catchable else "."
+    yield f"{found}, so every model misses them.{shares}"
+
+
+def _warn_of_unscored(model: ModelResult, statistics: EntityStatistics) -> Iterator[str]:
+    if (left_out := statistics.listed_events - len(statistics.scored_events)) > 0:
+        unscored = counted(left_out, "event that was", "events that were")
+        yield (
+            f"Event recall is {percent(model.metrics['event_recall'])} without the {unscored} not "
+            f"scored, and {percent(model.metrics['listed_event_recall'])} if such events count as "
+            "missed."
+        )
+
+
+def _warn_of_repeats(
+    test: Sample, model: ModelResult, policy: Policy, settings: EventSettings
+) -> Iterator[str]:
+    """Warn if the default of `events.realert_after` causes many of the false episodes."""
+    paging, false = model.decision.paging, model.metrics["false_episodes"] or 0
+    if policy.events.realert_after is not None or not (paging and paging.realert_after and false):
+        return
+
+    def paged_once(rows: Rows) -> int:
+        counter = EpisodeCounter(rows, policy, settings)
+        alarms = np.flatnonzero(counter.alarms(model.decision))
+        return int(counter.episodes(alarms, replace(paging, realert_after=None)).is_false.sum())
+
+    if (repeats := false - test.sum(paged_once)) >= _MANY_REPEATS * false:
+        every = duration(settings.reported(paging.realert_after), settings.seconds is not None)
+        yield (
+            f"{repeats:,.0f} of the {false:,.0f} false episodes are repeats of a long alarm, which "
+            f"by default pages again every {every}. Set events.realert_after to what yours does."
+        )
+
+
+def _wins(rows: Rows) -> Floats:
+    """The sum over events of the share of quiet stretches that each beats, and their number."""
+    assert isinstance(rows, SeriesRows)
+    windows = rows.windows
+    scored = np.flatnonzero(windows.beyond > windows.first)
+    scored = scored[:: len(scored) // _MOST_EVENTS + 1]
+    if not len(scored):
+        return np.zeros(2)
+    first, length = windows.first[scored, None], (windows.beyond - windows.first)[scored, None]
+    start, end = (edges[windows.series[scored], None] for edges in (rows.starts, rows.ends))
+    room = end - start - length + 1
+    steps = np.arange(_STRETCHES + 1) * room // (_STRETCHES + 1)  # the first is the event itself
+    firsts = start + (first - start + steps) % room
+    peaks = range_maxima(rows.score, firsts.ravel(), (firsts + length).ravel()).reshape(
+        firsts.shape
+    )
+    positives = np.flatnonzero(rows.label)
+    inside = np.searchsorted(positives, firsts + length) - np.searchsorted(positives, firsts)
+    quiet = inside[:, 1:] == 0
+    tops = (np.sign(peaks[:, :1] - peaks[:, 1:]) + 1) / 2
+    compared = quiet.any(axis=1)
+    shares = (tops * quiet).sum(axis=1)[compared] / quiet.sum(axis=1)[compared]
+    return np.array([shares.sum(), len(shares)])

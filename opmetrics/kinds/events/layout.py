@@ -10,7 +10,7 @@ import pandas as pd
 from opmetrics.errors import InputError
 from opmetrics.kinds.events.event_table import ONE_STREAM, EventTable, read_events
 from opmetrics.kinds.events.series import Reach, SeriesRows, label_windows, series_bounds
-from opmetrics.kinds.events.statistics import EntityStatistics
+from opmetrics.kinds.events.settings import EntityStatistics
 from opmetrics.metrics.arrays import Bools
 from opmetrics.metrics.episodes import series_order
 from opmetrics.policy import Policy
@@ -28,7 +28,7 @@ _MOST_TIES = 0.1  # of the rows of what is said to be one stream
 
 class EventsLayout(Layout):
     def __init__(self, policy: Policy, events: EventTable | None = None) -> None:
-        """With no table of events, each run of positive labels is one."""
+        """With no table of events, each run of positive labels is an event."""
         super().__init__(policy)
         self._events = events
 
@@ -39,7 +39,7 @@ class EventsLayout(Layout):
         return roles
 
     def own_columns(self) -> list[Column]:
-        """A column of costs is one of the events table, and not of the predictions."""
+        """None, because a cost column belongs to the events table and not to the predictions."""
         return []
 
     def check_cells(self, values: dict[str, Any], cells: Mapping[str, Cells]) -> None:
@@ -111,7 +111,7 @@ class EventsLayout(Layout):
         return {"events": Provenance(events.name, len(events.frame), events.sha256)}, warnings
 
     def _series(self, rows: Rows) -> SeriesRows:
-        """Some rows with their events, and labelled by them."""
+        """The rows as time series with their events. A row in an event's window is positive."""
 
         def length(key: str) -> float | None:
             stated = getattr(self.policy.events, key)

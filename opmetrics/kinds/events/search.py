@@ -1,4 +1,4 @@
-"""Choosing a threshold, and a persistence rule, by what the episodes cost.
+"""Finds a threshold and a persistence rule within the limits, and checks those on the test rows.
 
 Cost is not monotone in the threshold, as a lower one can join two false episodes. So each
 event's peak score is tried: the highest threshold that still catches it in time.
@@ -13,23 +13,24 @@ from typing import Any
 import numpy as np
 
 from opmetrics.decision.decision import Decision, with_threshold
-from opmetrics.kinds.alarms.curves import PricedCuts
-from opmetrics.kinds.events.counting import Coverage, EpisodeCounts
-from opmetrics.kinds.events.episodes import EpisodeCounter
-from opmetrics.kinds.events.limits import event_interval
+from opmetrics.errors import InputError
+from opmetrics.kinds.alarms.kind import PricedCuts
+from opmetrics.kinds.events.episodes import Coverage, EpisodeCounter, EpisodeCounts, UnitCounts
 from opmetrics.kinds.events.settings import EventSettings
-from opmetrics.kinds.thresholds.cascade import NOT_ESCALATED, Choice
-from opmetrics.kinds.thresholds.grid_search import cheapest
-from opmetrics.kinds.thresholds.limits import Limit
-from opmetrics.kinds.thresholds.search import UnreachableError
+from opmetrics.kinds.thresholds.limits import Limit, LimitCheck, check_limit, floors_of
+from opmetrics.kinds.thresholds.search import NOT_ESCALATED, Choice, UnreachableError, cheapest
 from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.bound import estimate_mean
 from opmetrics.metrics.episodes import Persistence, range_maxima
+from opmetrics.metrics.intervals import Interval, bounded, unit_interval
 from opmetrics.policy import Policy
+from opmetrics.policy.quantities import Rate
+from opmetrics.results.phrases import number
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 
 RULES = [Persistence(k, n) for k, n in ((1, 1), (2, 2), (2, 3), (3, 3), (3, 5), (5, 5), (6, 10))]
-"""What `persistence: auto` chooses from. Of equal costs, the first."""
+"""The rules that `persistence: auto` chooses from. The earlier one wins a tie."""
 
 _ROW_VISITS = 1e8  # how much work one round of thresholds may take
 _CURVE_ALARMS = 4e6  # how many alarms may be grouped into episodes for one cost curve
@@ -55,13 +56,6 @@ class EpisodeSearch:
             raise UnreachableError(_nearest(self.limits, np.array(self._assured)))
         return min(choices, key=lambda choice: choice.cost)
 
-    def costs(self, rule: Persistence, thresholds: list[float]) -> list[float]:
-        """The cost per row at each ascending threshold. It is infinite where a limit is broken."""
-        confidence = self.policy.threshold.confidence
-        return [
-            cost if met else math.inf for cost, met in self.priced(rule, thresholds, confidence)
-        ]
-
     def priced(
         self, rule: Persistence, thresholds: list[float], confidence: float | None
     ) -> list[tuple[float, bool]]:
@@ -84,7 +78,8 @@ class EpisodeSearch:
         candidates, costs = self._candidates(rule, spends_budget), dict[float, float]()
 
         def objective(thresholds: list[float]) -> list[float]:
-            tried = self.costs(rule, thresholds)
+            priced = self.priced(rule, thresholds, self.policy.threshold.confidence)
+            tried = [cost if met else math.inf for cost, met in priced]
             costs.update(zip(thresholds, tried, strict=True))
             if not spends_budget:
                 return tried
@@ -121,7 +116,7 @@ class EpisodeSearch:
     ) -> tuple[float, bool]:
         coverage, settings = self.coverage, self.settings
         assured = [
-            float(limit.assured(event_interval(limit, by_unit, coverage, settings, confidence)))
+            float(limit.assured(_event_interval(limit, by_unit, coverage, settings, confidence)))
             for limit in self.limits
         ]
         self._assured.append(assured)
@@ -144,8 +139,89 @@ def affordable_costs(search: EpisodeSearch, decision: Decision, thresholds: Floa
     return PricedCuts(thresholds, priced[:, 0], priced[:, 1] > 0)
 
 
+def event_limits(
+    policy: Policy, settings: EventSettings, coverage: Coverage, entities: int
+) -> list[Limit]:
+    """The policy's floors, and its alert budget as episodes per row.
+
+    The rate of rows is `volume` if that is stated, the time has a known unit and the budget is not
+    per entity. Otherwise it is the observed rate, of one entity or of all of them.
+    """
+    if not isinstance(budget := policy.threshold.alert_budget, Rate):
+        return floors_of(policy)
+    per = f" per {budget.period}" + (" per entity" if budget.per_entity else "")
+    if policy.volume and settings.seconds and not budget.per_entity:
+        frequency = settings.frequency(policy.volume)
+    elif coverage.observed:
+        frequency = coverage.rows / coverage.observed * (1 if budget.per_entity else entities)
+        per += f" for {entities:,} entities" if entities > 1 and not budget.per_entity else ""
+    else:
+        raise InputError("no entity has rows at two times, so there is no rate of episodes.")
+    share = settings.frequency(budget) / frequency
+    rows = budget.frequency * budget.period.length / share
+    return [Limit("alert_budget", "alert_share", share, rows, per), *floors_of(policy)]
+
+
+def check_event_limits(
+    test: Sample,
+    decision: Decision,
+    policy: Policy,
+    settings: EventSettings,
+    coverage: Coverage,
+    entities: int,
+) -> list[LimitCheck]:
+    """Check the limits on the test rows, counted in episodes and events.
+
+    A budget per entity applies to the mean over entities, so its check also names the busiest one.
+    """
+    budget = policy.threshold.alert_budget
+    period = None
+    if isinstance(budget, Rate) and budget.per_entity and entities > 1:
+        period = budget.frequency * budget.period.length / settings.frequency(budget)
+
+    def count(rows: Rows) -> tuple[UnitCounts, list[tuple[float, str]]]:
+        counter = EpisodeCounter(rows, policy, settings)
+        episodes = counter.episodes_of(decision)
+        return counter.by_unit(episodes), [counter.busiest(episodes, period)] if period else []
+
+    counts, busiest = test.sums(count)
+
+    def check(limit: Limit) -> LimitCheck:
+        interval = _event_interval(limit, counts, coverage, settings, policy.gate.confidence)
+        found, finding = limit.say(float(interval.estimate)), None
+        if limit.is_ceiling and period:
+            rate, name = max(busiest)
+            finding = f'the mean is {found} (the worst, "{name}", has {number(rate * period)})'
+        elif limit.quantity == "precision":
+            finding = f"{found} of the episodes are true"
+        elif limit.quantity == "recall":
+            finding = f"{found} of the events are caught in time"
+        return check_limit(limit, interval, finding)
+
+    return list(map(check, event_limits(policy, settings, coverage, entities)))
+
+
+def _event_interval(
+    limit: Limit,
+    counts: UnitCounts,
+    coverage: Coverage,
+    settings: EventSettings,
+    confidence: float | None,
+) -> Interval:
+    """The interval on a limit's quantity: episodes per row, event recall or episode precision."""
+    weighting, level = coverage.weighting(settings), confidence or 0.5
+    if limit.quantity == "alert_share":
+        found = bounded(estimate_mean(counts.episodes, weighting, margin=0.0), level)
+    elif limit.quantity == "recall":
+        found = unit_interval(counts.catches, "recall", None, level)
+    else:
+        episodes = counts.episodes.scaled(np.array([1, coverage.event_factor(settings)]))
+        found = unit_interval(episodes, "precision", None, level)
+    return found if confidence else Interval(found.estimate, found.estimate, found.estimate)
+
+
 def _nearest(limits: Sequence[Limit], reached: Floats) -> str:
-    """For each limit, the best that is assured while the others are met."""
+    """Say that the limits cannot be met, with the best value of each while the others are met."""
     met = np.column_stack([limit.admits(reached[:, i]) for i, limit in enumerate(limits)])
     nearest = []
     for i, limit in enumerate(limits):

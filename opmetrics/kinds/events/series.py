@@ -28,7 +28,7 @@ class Windows:
     """Which entity's series it is on, counting them in order."""
     start: Floats
     end: Floats
-    """These two are the window's, which may reach beyond the event itself."""
+    """The window's start and end, which may reach beyond the event itself."""
     at: Floats
     price: Floats
     """What missing it costs, where the events table says so."""
@@ -114,7 +114,7 @@ class SeriesRows(Rows):
         return stretch_starts(self.timeline.time, self.starts, max_gap)
 
     def persisted(self, rule: Persistence, max_gap: float | None) -> Floats:
-        """The score under a persistence rule. The last is kept, as a search asks for it often."""
+        """The score under a persistence rule. The latest result is cached for the search."""
         if (key := (rule, max_gap)) not in self._persisted:
             self._persisted.clear()
             self._persisted[key] = persist(self.score, self.stretches(max_gap), *rule)
@@ -126,7 +126,10 @@ class SeriesRows(Rows):
 
 
 def label_windows(rows: Rows, reach: Reach, max_gap: float | None) -> Windows:
-    """Each run of positive rows within an entity, which a gap of more than `max_gap` ends."""
+    """The events that the labels mark: each run of positive rows within an entity.
+
+    A gap of more than `max_gap` ends a run.
+    """
     assert rows.time is not None
     starts, ends = series_bounds(rows)
     stretches = stretch_starts(rows.time, starts, max_gap)

@@ -1,4 +1,4 @@
-"""Regression, behind the contract of a kind."""
+"""The regression kind, with the layout of its tables and its measure of skill."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,13 +8,16 @@ import numpy as np
 
 from opmetrics.decision.decision import Decision, with_rule
 from opmetrics.decision.rules import PredictionRule
-from opmetrics.kinds.base import FittedDecision, Kind, Losses, Remedy, Words
+from opmetrics.kinds.base import Kind, Remedy, Words
+from opmetrics.kinds.core import FittedDecision, Losses
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
-from opmetrics.kinds.regression.layout import RegressionLayout
-from opmetrics.kinds.regression.pricing import PricedBands, predictions
-from opmetrics.kinds.regression.regions import overall_errors, regions
-from opmetrics.kinds.regression.shifting import shift_metrics
-from opmetrics.kinds.regression.skill import regression_skill
+from opmetrics.kinds.regression.pricing import (
+    PricedBands,
+    overall_errors,
+    predictions,
+    regions,
+    shift_metrics,
+)
 from opmetrics.kinds.skill import Skill
 from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
@@ -23,6 +26,8 @@ from opmetrics.policy.costs import BandCosts, PerUnit
 from opmetrics.results.catalog import cost_metrics
 from opmetrics.results.phrases import number, percent, price_text
 from opmetrics.results.result import Metrics, ModelResult
+from opmetrics.tables.columns import Column, Role
+from opmetrics.tables.layout import Layout, named_columns
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
@@ -30,6 +35,25 @@ from opmetrics.tables.units import units_of
 _HARDLY_ANY = 0.01  # of the predictions
 _FEW = 0.05
 _FAR_LARGER = 1.5
+_SAMPLED_ROWS = 50_000  # of each partition
+_FAR_SMALLER = 5
+_NOTICEABLE = 0.25  # of the truth's spread; a smaller bias is an ordinary one
+
+
+class RegressionLayout(Layout):
+    """The tables of a regression, whose truth and predictions are numbers."""
+
+    def roles(self) -> dict[str, Role]:
+        return super().roles() | dict.fromkeys(("label", "score", "champion_score"), "number")
+
+    def own_columns(self) -> list[Column]:
+        policy = self.policy
+        columns = named_columns(policy.costs, "costs", "amount")
+        columns += named_columns(policy.tolerance, "tolerance", "amount")
+        if region := policy.regions.column:
+            role: Role = "number" if policy.regions.edges else "group"
+            columns.append(Column(f"{role}:{region}", region, role, "regions.column"))
+        return columns
 
 
 class Regression(Kind):
@@ -47,8 +71,6 @@ class Regression(Kind):
     )
     layout = RegressionLayout
     predicts_numbers = True
-    fits_decisions = False
-    has_base_rate = False
 
     def fit(self, calibration: Sample) -> FittedDecision:
         return FittedDecision(self.fixed_decision())
@@ -108,7 +130,7 @@ class Regression(Kind):
         yield Remedy(f"{change} every prediction", left, in_hindsight=True)
 
     def skill(self, samples: Sequence[Sample]) -> Skill | None:
-        return regression_skill(samples)
+        return _rank_skill(samples)
 
     def ignores_scores(self, metrics: Metrics) -> str | None:
         with_set_price = sum(
@@ -122,7 +144,7 @@ class Regression(Kind):
         return f"has {inside} of its predictions inside the tolerance band"
 
     def hidden_harm(self, test: Sample, metrics: Metrics, rival: Metrics) -> str | None:
-        """At a set price, a prediction far outside the band costs as much as one just outside."""
+        """Detect far larger errors, which a set price hides because it ignores an error's size."""
         policy, rmse, rivals_rmse = self.policy, metrics["rmse"] or 0, rival["rmse"] or 0
         gain = (metrics["within_tolerance"] or 0) - (rival["within_tolerance"] or 0)
         if gain >= _HARDLY_ANY or rmse <= _FAR_LARGER * rivals_rmse:
@@ -185,8 +207,60 @@ class Regression(Kind):
         return self.policy.costs
 
     def _cost_ratio(self) -> float | None:
-        """Of a high prediction to a low one, where both are numbers of the same form."""
+        """The cost of a high prediction over that of a low one, if both have the same form."""
         match self._costs.under, self._costs.over:
             case (PerUnit(under), PerUnit(over)) | (float(under), float(over)):
                 return ratio(over, under) or None
         return None
+
+
+def _rank_skill(samples: Sequence[Sample]) -> Skill | None:
+    """The correlation with the truth, mapped so that none is 0.5. None if the truth is constant."""
+    truth, predicted = np.hstack([part for sample in samples for part in sample.map(_sampled)])
+    spread = float(np.abs(truth - truth.mean()).mean())
+    if not spread:
+        return None
+    error = float(np.abs(predicted - truth).mean())
+    # Ranks, so that a few huge values can neither make a correlation nor hide one.
+    correlation = 0.0
+    if np.ptp(predicted):
+        correlation = float(np.corrcoef(_ranks(truth), _ranks(predicted))[0, 1])
+    return Skill(
+        value=(1 + correlation) / 2,
+        error=0.5 / math.sqrt(len(truth)),
+        text=f"the rank correlation of its predictions with the truth is {number(correlation, 2)}",
+        has_direction=False,
+        shortfall=error / spread / 2,  # so that predicting the mean falls short by 0.5
+        shortfall_text=f"its MAE is {number(error)}",
+        other_scale=_other_scale(truth, predicted) if correlation > 0.5 else None,
+    )
+
+
+def _other_scale(truth: Floats, predicted: Floats) -> str | None:
+    """Explain why the predictions seem to be in other units than the truth, or give None.
+
+    Their errors are compared with those left after rescaling them to the truth's distribution.
+    """
+    rescaled = np.sort(truth)[_ranks(predicted).astype(np.intp)]
+    typical, reachable = np.median(np.abs(predicted - truth)), np.abs(rescaled - truth).mean()
+    if typical <= _FAR_SMALLER * reachable + _NOTICEABLE * np.abs(truth - truth.mean()).mean():
+        return None
+    return (
+        f"ranks the rows well, but its median prediction is {number(float(np.median(predicted)))} "
+        f"where the truth's is {number(float(np.median(truth)))}, and rescaling would cut its "
+        f"typical error from {number(float(typical))} to {number(float(reachable))}"
+    )
+
+
+def _sampled(rows: Rows) -> Floats:
+    assert rows.truth is not None
+    step = len(rows) // _SAMPLED_ROWS + 1
+    return np.array([rows.truth[::step], rows.score[::step]])
+
+
+def _ranks(values: Floats) -> Floats:
+    """The mean rank of each value. Importing scipy.stats for it would take half a second."""
+    ordered = np.sort(values)
+    return (
+        np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
+    ) / 2

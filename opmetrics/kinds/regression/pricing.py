@@ -1,29 +1,38 @@
-"""What a prediction costs: nothing inside its band, and outside it a set price or one per unit."""
+"""What the errors of a regression cost: on each row, in each region, and after a constant shift."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from opmetrics.decision.decision import Decision
 from opmetrics.decision.rules import PredictionRule
-from opmetrics.kinds.base import Losses
-from opmetrics.metrics.arrays import Floats
+from opmetrics.errors import InputError
+from opmetrics.kinds.core import Losses
+from opmetrics.metrics.arrays import Floats, Ints
+from opmetrics.metrics.sketches import Sketch, quantiles
 from opmetrics.policy import Policy
 from opmetrics.policy.costs import BandCosts, PerUnit, Relative
+from opmetrics.results.result import Metrics, Region
+from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
+
+_MAX_REGIONS = 100
+_SAMPLED_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class _Side:
     """The price of erring to one side of the band, on some rows."""
 
     price: Floats
-    """Times the row's weight."""
+    """Each row's price, multiplied by its weight."""
     per_unit: bool
 
     def cost(self, beyond: Floats) -> Floats:
-        """Given how far beyond the band's edge each prediction is, which is negative inside."""
+        """The cost of each prediction, from its distance `beyond` the edge (negative inside)."""
         return self.price * (np.maximum(beyond, 0) if self.per_unit else beyond > 0)
 
     def total_above(self, edges: Floats, values: Floats) -> Floats:
@@ -43,8 +52,8 @@ class PricedBands:
 
     low: Floats
     high: Floats
-    under: Side
-    over: Side
+    under: _Side
+    over: _Side
 
     @classmethod
     def of(cls, rows: Rows, policy: Policy) -> Self:
@@ -56,9 +65,9 @@ class PricedBands:
                 return np.abs(truth) * amount.share
             return rows.numbers[amount] if isinstance(amount, str) else amount
 
-        def side(cost: float | str | PerUnit) -> Side:
+        def side(cost: float | str | PerUnit) -> _Side:
             price = cost.price if isinstance(cost, PerUnit) else resolved(cost)
-            return Side(price * rows.weights, isinstance(cost, PerUnit))
+            return _Side(price * rows.weights, isinstance(cost, PerUnit))
 
         if band is None:
             return cls(truth, truth, side(costs.under), side(costs.over))
@@ -74,7 +83,7 @@ class PricedBands:
         return np.maximum(prices[0], prices[-1]) if prices else np.zeros(len(self.low))
 
     def losses(self, predicted: Floats) -> Losses:
-        """The choices are negative for a prediction below the band, positive above, and 0 inside.
+        """The loss of each prediction. Its choice is negative below the band, and positive above.
 
         Where the size of an error is priced, two predictions are alike only at the same cost.
         """
@@ -104,3 +113,139 @@ class PricedBands:
 def predictions(rows: Rows, decision: Decision) -> Floats:
     assert isinstance(decision.decision_rule, PredictionRule)
     return decision.decision_rule.predictions(rows.score)
+
+
+class ErrorSums(NamedTuple):
+    """Weighted sums over some rows."""
+
+    weight: float
+    error: float
+    absolute_error: float
+    squared_error: float
+    too_low: float
+    too_high: float
+    cost: float
+
+    @property
+    def metrics(self) -> Metrics:
+        return {
+            "within_tolerance": (self.weight - self.too_low - self.too_high) / self.weight,
+            "under_tolerance": self.too_low / self.weight,
+            "over_tolerance": self.too_high / self.weight,
+            "mae": self.absolute_error / self.weight,
+            "rmse": (self.squared_error / self.weight) ** 0.5,
+            "bias": self.error / self.weight,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class _ByRegion:
+    """The fields of `ErrorSums` for each region. Those of two partitions can be added."""
+
+    sums: dict[str, Floats]
+
+    @classmethod
+    def of(
+        cls, rows: Rows, decision: Decision, policy: Policy, codes: Ints, names: Sequence[str]
+    ) -> Self:
+        assert rows.truth is not None
+        predicted, weights = predictions(rows, decision), rows.weights
+        losses, error = PricedBands.of(rows, policy).losses(predicted), predicted - rows.truth
+        terms = (1, error, np.abs(error), error**2, losses.choices < 0, losses.choices > 0)
+        sums = [np.bincount(codes, weights * term, len(names)) for term in terms]
+        sums.append(np.bincount(codes, losses.loss, len(names)))
+        return cls(dict(zip(names, np.column_stack(sums), strict=True)))
+
+    def __add__(self, other: Self) -> "_ByRegion":
+        in_both = {
+            name: self.sums[name] + other.sums[name] for name in self.sums.keys() & other.sums
+        }
+        return _ByRegion(self.sums | other.sums | in_both)
+
+
+def overall_errors(test: Sample, decision: Decision, policy: Policy) -> ErrorSums:
+    def as_one_region(rows: Rows) -> _ByRegion:
+        return _ByRegion.of(rows, decision, policy, np.zeros(len(rows), dtype=np.intp), ["all"])
+
+    return ErrorSums(*test.sum(as_one_region).sums["all"].tolist())
+
+
+def regions(test: Sample, decision: Decision, policy: Policy) -> tuple[Region, ...]:
+    """The errors in each of the policy's regions that has any rows."""
+    by_value = policy.regions.column and not policy.regions.edges
+    found = (_by_value if by_value else _by_range)(test, decision, policy)
+    column = policy.regions.column or policy.columns.label
+    return tuple(
+        Region(
+            name=f"{column} {value}",
+            column=column,
+            value=value,
+            rows=errors.weight,
+            metrics={"cost_total": errors.cost, "cost_per_row": errors.cost / errors.weight}
+            | errors.metrics,
+        )
+        for value, sums in found.items()
+        if (errors := ErrorSums(*sums.tolist())).weight
+    )
+
+
+def shift_metrics(test: Sample, decision: Decision, policy: Policy) -> Metrics:
+    """The best constant to add to every prediction, and the share of the cost that it saves.
+
+    The constant is chosen on a sample of the test rows, and priced on all of them.
+    """
+    share = _SAMPLED_ROWS / test.sum(len)
+
+    def sampled(rows: Rows) -> Rows:
+        chosen = np.random.default_rng(len(rows)).random(len(rows)) < share
+        return replace(rows, ids=None).where(chosen)
+
+    rows = Rows.concatenate(list(test.map(sampled)))
+    shift = PricedBands.of(rows, policy).cheapest_shift(predictions(rows, decision))
+    # The cheapest shift lies on an edge, so rounding it for people may go either way.
+    step = 10.0 ** (np.floor(np.log10(abs(shift) or 1)) - 3)
+    shifts = [0.0, *(float(f"{cut(shift / step) * step:.4g}") for cut in (np.floor, np.ceil))]
+
+    def costs(rows: Rows) -> Floats:
+        bands, predicted = PricedBands.of(rows, policy), predictions(rows, decision)
+        return np.array([bands.losses(predicted + each).loss.sum() for each in shifts])
+
+    totals = test.sum(costs)
+    best = int(np.argmin(totals))
+    saving = 1 - totals[best] / totals[0] if totals[0] else 0.0
+    return {"best_shift": shifts[best], "shift_saving": float(saving)}
+
+
+def _by_value(test: Sample, decision: Decision, policy: Policy) -> dict[str, Floats]:
+    column = policy.regions.column
+    assert column is not None
+
+    def summed(rows: Rows) -> _ByRegion:
+        groups = rows.groups[column]
+        if len(groups.names) > _MAX_REGIONS:
+            raise InputError(
+                f'regions.column: "{column}" has {len(groups.names):,} values, and the limit '
+                f"is {_MAX_REGIONS}. If it holds numbers, cut it with regions.edges."
+            )
+        return _ByRegion.of(rows, decision, policy, groups.codes, list(groups.names))
+
+    return dict(sorted(test.sum(summed).sums.items()))
+
+
+def _by_range(test: Sample, decision: Decision, policy: Policy) -> dict[str, Floats]:
+    column, edges = policy.regions.column, list(policy.regions.edges)
+
+    def values(rows: Rows) -> Floats:
+        assert rows.truth is not None
+        return rows.numbers[column] if column else rows.truth
+
+    if not edges:
+        sketches = test.map(lambda rows: Sketch.of(values(rows), rows.weight))
+        edges = sorted({float(f"{q:.4g}") for q in quantiles(sketches, [0.2, 0.4, 0.6, 0.8])})
+    names = [f"{low:.12g} to {high:.12g}" for low, high in pairwise(edges)]
+    names = [f"up to {edges[0]:.12g}", *names, f"above {edges[-1]:.12g}"]
+
+    def summed(rows: Rows) -> _ByRegion:
+        return _ByRegion.of(rows, decision, policy, np.searchsorted(edges, values(rows)), names)
+
+    return test.sum(summed).sums

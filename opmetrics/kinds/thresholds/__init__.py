@@ -1,1 +1,1 @@
-"""Searching for a threshold within the operator's limits."""
+"""The operator's limits, and the search for a threshold that meets them."""

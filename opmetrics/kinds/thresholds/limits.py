@@ -1,4 +1,4 @@
-"""What the operator can absorb: the alert budget and the floors, and confirming them."""
+"""The operator's limits: the alert budget and the floors, and their checks on the test rows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class Limit:
         return f"{figure}{self.per}"
 
     def __str__(self) -> str:
-        """With its key, for a message that asks for the policy to be changed."""
+        """The limit with its policy key, for a message that asks the user to change the policy."""
         return f"{self.name} ({self._figure})"
 
     @property
@@ -101,7 +101,7 @@ class LimitCheck:
 
 
 def check_limit(limit: Limit, interval: Interval, finding: str | None = None) -> LimitCheck:
-    """Fail only if the test rows prove the limit broken."""
+    """Check one limit. The check fails only if the test rows prove that the limit is broken."""
     what, figure = _SUBJECTS[limit.quantity], limit.say(float(interval.estimate))
     found, bar = f"On the test rows {finding or f'{what} {figure}'}", limit.in_words
     best_case = interval.lower if limit.is_ceiling else interval.upper

@@ -1,27 +1,35 @@
-"""Moving a threshold until the calibration rows show that it meets every limit."""
+"""Searches for a threshold, or for the two of a cascade, that meets every limit."""
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from opmetrics.decision.decision import Decision, with_threshold
 from opmetrics.errors import InputError
 from opmetrics.kinds.thresholds.limits import Limit
 from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.metrics.calibrators import LOWEST
+from opmetrics.metrics.costs import class_weights
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.intervals import Interval, Quantity, rows_needed, unit_interval
 from opmetrics.metrics.unit_losses import Exposure, UnitLosses
+from opmetrics.policy import Policy
 from opmetrics.results.phrases import percent
+from opmetrics.tables.rows import Rows
 
 _UNIT_CANDIDATES = 256  # with entities, each threshold tried for precision costs a pass
+NOT_ESCALATED = LOWEST
+"""The second score of a row that was not escalated. No threshold may be this low."""
+_ROW_VISITS = 2e7  # how much work one round of first thresholds may take
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What the calibration rows prove at any threshold, where the rows are independent."""
+    """Confidence intervals on the limited quantities at any threshold, for independent rows."""
 
     curve: Curve
     base_rate: float | None
@@ -72,7 +80,10 @@ class UnreachableError(Exception):
 
 
 class LimitSearch:
-    """Finds thresholds that meet the limits: a budget bounds them below, a recall floor above."""
+    """Finds thresholds that meet the limits.
+
+    An alert budget sets the lowest allowed threshold, and a recall floor sets the highest.
+    """
 
     def __init__(
         self, evidence: Evidence, limits: Sequence[Limit], floor: float = -math.inf
@@ -169,6 +180,70 @@ class LimitSearch:
             f"{recall.say(float(interval('recall', self.lowest).lower))}; at the floor, alerts "
             f"are {budget.say(float(interval('alert_share', self.highest).upper))}. Relax one."
         )
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A decision that a search found, and its cost per calibration row."""
+
+    decision: Decision
+    cost: float
+
+
+def choose_cascade(rows: Rows, policy: Policy, search: Callable[[Rows], Choice]) -> Decision:
+    """Choose a cascade's two thresholds. For each first one, `search` finds the best second one."""
+    cascade, second = policy.cascade, rows.second
+    assert cascade is not None and second is not None
+    weight = rows.weights
+    w0, w1 = class_weights(
+        float(weight @ ~rows.label), float(weight @ rows.label), policy.positive_rate
+    )
+    escalation_costs = cascade.escalation_cost * weight * np.where(rows.label, w1, w0)
+    found: dict[float, Decision] = {}
+    unmet: list[UnreachableError] = []
+
+    def cost(escalate_at: float) -> float:
+        escalated = rows.score >= escalate_at
+        try:
+            choice = search(replace(rows, score=np.where(escalated, second, NOT_ESCALATED)))
+        except UnreachableError as error:
+            unmet.append(error)
+            return math.inf
+        alarm_at = choice.decision.threshold
+        found[escalate_at] = with_threshold(
+            choice.decision, math.inf if alarm_at is None else alarm_at, escalate_at
+        )
+        return choice.cost + (0.0 if alarm_at is None else float(escalation_costs @ escalated))
+
+    # Only positives' scores are tried: raising the first threshold up to one loses no positive.
+    candidates = np.append(np.unique(rows.score[rows.label]), math.inf)
+    if cascade.escalate_at is not None:
+        candidates = np.array([cascade.escalate_at])
+    best = cheapest(candidates, partial(map, cost), int(np.clip(_ROW_VISITS / len(rows), 12, 256)))
+    if best is None:
+        raise unmet[0]
+    return found[best]
+
+
+def cheapest(
+    candidates: Floats, cost: Callable[[list[float]], Iterable[float]], tries: int
+) -> float | None:
+    """The cheapest of the ascending candidates, the highest on a tie; None if no cost is finite.
+
+    If there are more than `tries`, that many are tried at even steps, then as many again around
+    the best, and so on. `cost` is given the candidates of one round at a time, ascending.
+    """
+    costs: dict[int, float] = {}
+    low, high = 0, len(candidates) - 1
+    while True:
+        tried = np.unique(np.linspace(low, high, tries).round().astype(int)).tolist()
+        if tried := [i for i in tried if i not in costs]:
+            costs.update(zip(tried, cost(candidates[tried].tolist()), strict=True))
+        best = min(costs, key=lambda i: (costs[i], -i))
+        if high - low < tries or costs[best] == math.inf:
+            return None if costs[best] == math.inf else float(candidates[best])
+        step = math.ceil((high - low) / (tries - 1))
+        low, high = max(best - step, 0), min(best + step, len(candidates) - 1)
 
 
 def _too_few_rows(budget: Limit, evidence: Evidence) -> str:

@@ -1,5 +1,5 @@
-"""Safeguards against tables that are not what they claim to be.
+"""Safeguards that stop a promotion when a table looks swapped, inverted or leaked.
 
-The bound guards against noise, and believes its tables. Each module here looks for one family of
-mistakes and says what it saw. `review.py` runs them all, and `codes.py` says what each means.
+The confidence bound guards against noise, but trusts its tables. Each module here looks for one
+family of mistakes and reports what it saw. `review.py` runs them, and `codes.py` explains each.
 """

@@ -36,7 +36,7 @@ def check_inputs(kind: Kind, data: Dataset, previous: Policy) -> Iterator[Observ
 
 
 def check_new_cost(live: Rival) -> Iterator[Observation]:
-    """A limit can force any price on a new threshold, and a slip in it looks like any other."""
+    """Detect a new threshold that costs over twice as much, as a mistyped limit can cause."""
     cost, extra = live.metrics["cost_per_row"], live.comparison.lower
     if cost and extra is not None and extra > cost:
         seen = "The new threshold is proven to cost over twice as much as the live one."
@@ -44,7 +44,7 @@ def check_new_cost(live: Rival) -> Iterator[Observation]:
 
 
 def check_new_alarms(kind: Kind, new: Metrics, live: Metrics) -> Iterator[Observation]:
-    """A new threshold that would ignore the scores, where the live one does not do the same."""
+    """Detect a new threshold that ignores the scores, unless the live one does the same."""
     if (extreme := kind.ignores_scores(new)) and extreme != kind.ignores_scores(live):
         yield Observation("alarms_on_all_or_none", f"The new threshold {extreme}.")
 

@@ -1,4 +1,4 @@
-"""Each safeguard's code, with when it holds, its likely cause and its fix."""
+"""Each safeguard's code, with when it stops a promotion, its likely cause and its fix."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +11,7 @@ from opmetrics.results.result import Finding
 class Safeguard:
     holds: Literal["always", "strict"]
     found_when: str
-    """For the manual."""
+    """When the safeguard fires, as the manual states it."""
     cause_and_fix: str
 
 
@@ -131,13 +131,13 @@ UNATTENDED_ONLY = {"alarms_on_all_or_none", "labels_contradict_scores", "large_c
 
 @dataclass(frozen=True)
 class Observation:
-    """What one safeguard saw, before the policy has had its say."""
+    """What one safeguard saw, before the policy's `safeguards` settings are applied to it."""
 
     code: Code
     seen: str
     """A sentence with this data's numbers."""
     holds: bool | None = None
-    """Set where the evidence settles whether it holds, whatever `safeguards.strict` says."""
+    """Whether it stops a promotion, whatever `safeguards.strict` says. None leaves that open."""
 
 
 def finding_of(observation: Observation, settings: Safeguards) -> Finding:

@@ -1,9 +1,9 @@
-"""Knowing a version's table again, from a few of its rows that the record keeps.
+"""Detects that a version's prediction table was swapped or overwritten.
 
-The rows are chosen by a hash of their ids, and looked up by it. So neither the policy, nor the
-order of the rows, nor a late label, nor how the files are cut changes what is compared. An id may
-come back with a new row, as a customer does each month. So rows are compared only within one
-batch, and only if nearly all of their labels agree.
+Each record keeps a few rows of the version's table. They are chosen and looked up by a hash of
+their ids, so the comparison does not depend on the policy, the order of the rows, late labels or
+how the files are cut. An id may come back with a new row, as a customer does each month. Rows are
+therefore compared only within one batch, and only if nearly all of their labels agree.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,9 +20,8 @@ from opmetrics.tables.ids import value_hash
 from opmetrics.tables.partitions import Paired
 from opmetrics.tables.rows import Rows
 from opmetrics.verdict.safeguards.codes import Observation
-from opmetrics.verdict.safeguards.rounding import agree
 from opmetrics.verdict.safeguards.sampling import positive_share
-from opmetrics.verdict.safeguards.scores import Form, form_of
+from opmetrics.verdict.safeguards.scores import Form, agree, form_of
 
 _KEPT_ROWS = 128  # shared evenly among the classes
 _LEAST_ROWS, _LEAST_RARE_ROWS = 16, 4
@@ -67,7 +66,7 @@ class Match:
 
 
 class KnownRows:
-    """The rows of a dataset that some samples know, which are all found in one pass."""
+    """The rows of a dataset that also occur in the recorded samples. One pass finds them all."""
 
     def __init__(self, data: Dataset, batch: str | None, samples: Sequence[ScoreSample]) -> None:
         self.samples = [sample for sample in samples if sample.batch == batch]
@@ -77,7 +76,7 @@ class KnownRows:
             self._rows = _gather(data, lambda rows, keys: np.flatnonzero(np.isin(keys, wanted)))
 
     def match(self, model: str, sample: ScoreSample) -> Match | None:
-        """None where the model's table has too few of the sample's rows to tell."""
+        """Compare a model's table with a sample. It is None if they share too few rows to tell."""
         rows = self._rows[model]
         _, now, then = np.intersect1d(rows.hashes, sample.hashes, return_indices=True)
         if rows.times is not None and sample.times is not None:
@@ -107,7 +106,10 @@ class KnownRows:
         return next(filter(None, own), None)
 
     def other_owner(self, model: str, version: int) -> int | None:
-        """Another version whose scores a model's table has, unless they are its own too."""
+        """Another version whose recorded scores are in this model's table, if there is one.
+
+        It is None if the table also matches the record of its own version.
+        """
         if (own := self.own_match(model, version)) and own.is_unchanged:
             return None
         for sample in self.samples:
@@ -224,9 +226,9 @@ def row_keys(rows: Rows) -> Ints:
 
 
 def _labels_agree(then: Floats, now: Floats) -> bool:
-    """Whether nearly all agree, among the commonest label and among the rest.
+    """Whether nearly all labels agree, both in the commonest class and in the other classes.
 
-    With rare positives most labels of any two tables agree, so the rare ones must tell.
+    With rare positives, most labels of any two tables agree, so the rare ones are checked apart.
     """
     values, counts = np.unique(then, return_counts=True)
     is_common, same = then == values[np.argmax(counts)], np.isclose(then, now, rtol=1e-4, atol=0)

@@ -1,4 +1,4 @@
-"""Safeguards on whether the labelled rows, as they are weighted, can stand for all rows."""
+"""Safeguards on the labels: whether the labelled rows, or the listed events, represent all rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,13 @@ from scipy.special import gammaincinv
 
 from opmetrics.decision.decision import Decision
 from opmetrics.kinds.base import Kind
+from opmetrics.kinds.events.series import SeriesRows
 from opmetrics.kinds.skill import PROOF
 from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.policy.quantities import DAY
 from opmetrics.results.phrases import counted, percent
 from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.verdict.comparison import RivalDecision
 from opmetrics.verdict.safeguards.codes import Observation
@@ -21,6 +24,9 @@ _OUTNUMBER = 1.5
 _BIAS = 1.25
 _BALANCED, _UNBALANCED = 0.04, 0.15  # how far the share of positives is from an even one
 _SCORE_CUTS = (0.1, 0.5, 0.8, 0.95, 0.99)
+_LEAST_EVENTS = 10
+_LATE_ROWS = 0.25
+_BY_CHANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,15 @@ class LabelledShare:
 
     @classmethod
     def of(cls, data: Dataset) -> "LabelledShare | None":
-        """Where the chance of a label is stated, the test rows alone; their design is their own."""
+        """Gather the rows, once for each dataset. It is None if every row has a label.
+
+        Where the probability of a label is stated, only the test rows are taken, because they
+        were sampled separately.
+        """
+        return data.test_sample(CHALLENGER).remembered(cls.of, lambda: cls._gather(data))
+
+    @classmethod
+    def _gather(cls, data: Dataset) -> "LabelledShare | None":
         is_stated = data.test.unlabelled and data.test.excerpt(CHALLENGER).chance is not None
         splits = [data.test, *([data.calibration] if not is_stated else [])]
         if not (waiting := [split.unlabelled for split in splits if split.unlabelled]):
@@ -58,7 +72,7 @@ class LabelledShare:
         return int(np.count_nonzero(chosen)), int(np.count_nonzero(labelled))
 
     def stood_for(self, chosen: Bools) -> tuple[float, float]:
-        """Poisson limits on how many rows the labelled ones among the chosen stand for."""
+        """A Poisson interval on how many rows the labelled ones among `chosen` represent."""
         weights = self.stands_for[chosen[: len(self.stands_for)]]
         if not weights.any():
             return 0.0, float(gammaincinv(1, PROOF) * self.stands_for.max())
@@ -76,7 +90,10 @@ def check_disagreements(
     rivals: Sequence[RivalDecision],
     names: Mapping[str, str],
 ) -> Iterator[Observation]:
-    """Each direction is counted alone, since labels may cover all of one and none of the other."""
+    """Detect rows on which two decisions differ, and of which too few have a label.
+
+    Each direction is counted separately, as labels may cover all of one and none of the other.
+    """
 
     def choices(model: str, decision: Decision) -> np.typing.NDArray[np.int8] | None:
         each = [kind.row_choices(rows, decision) for rows in share.parts[model]]
@@ -110,7 +127,7 @@ def check_answers(data: Dataset) -> Iterator[Observation]:
 
 
 def check_probabilities(data: Dataset, share: LabelledShare | None) -> Iterator[Observation]:
-    """The labelled test rows must stand for as many rows as there are."""
+    """Check that the labelled test rows, by their stated probabilities, add up to all rows."""
     if share is not None and share.is_stated:
         everyone = np.ones(sum(map(len, share.parts[CHALLENGER])), dtype=bool)
         least, most = share.stood_for(everyone)
@@ -145,7 +162,7 @@ def check_weights(kind: Kind, data: Dataset) -> Iterator[Observation]:
 
 
 def check_selection(share: LabelledShare, names: Mapping[str, str]) -> Iterator[Observation]:
-    """Whether the labelled rows stand for too many, or too few, of those above or below a score."""
+    """Detect that rows with high or low scores are labelled more or less often than the rest."""
     for model in reversed(list(names)):  # the champion's alarms are the likelier cause
         score = np.concatenate([rows.score for rows in share.parts[model]])
         for cut in np.unique(np.quantile(score, _SCORE_CUTS, method="lower")):
@@ -159,3 +176,40 @@ def check_selection(share: LabelledShare, names: Mapping[str, str]) -> Iterator[
                         f"{percent(len(share.stands_for) / len(score))} of all rows.",
                     )
                     return
+
+
+def check_events(kind: Kind, data: Dataset) -> Iterator[Observation]:
+    """Detect a table of events that has only dates, or that ends long before the rows do."""
+    if kind.policy.events.table and (seen := _gap_in_events(data.samples(CHALLENGER))):
+        yield Observation("incomplete_events", seen)
+
+
+def _gap_in_events(samples: Sequence[Sample]) -> str | None:
+    parts = [part for sample in samples for part in sample.map(_times) if part is not None]
+    if not parts:
+        return None
+    (starts, ends), steps = np.hstack([each for each, _ in parts]), [step for _, step in parts]
+    if len(ends) < _LEAST_EVENTS:
+        return None
+    # In any time zone, dates alone give every start and end one time of day.
+    if max(steps) <= DAY / 4 and len(np.unique(np.append(starts, ends) % DAY)) == 1:
+        return f"All {len(ends):,} events begin and end at one time of day, but the rows are finer."
+    last = ends.max()
+
+    def rows_and_late_ones(rows: Rows) -> Floats:
+        assert rows.time is not None
+        return np.array([len(rows), np.count_nonzero(rows.time > last)], dtype=np.float64)
+
+    rows, late = np.sum([sample.sum(rows_and_late_ones) for sample in samples], axis=0)
+    if late / rows > _LATE_ROWS and (1 - late / rows) ** len(ends) < _BY_CHANCE:
+        return f"{percent(late / rows)} of the rows come after the last of {len(ends):,} events."
+    return None
+
+
+def _times(rows: Rows) -> tuple[Floats, float] | None:
+    """The events' starts and ends, and the usual step between rows. None unless time is dates."""
+    assert isinstance(rows, SeriesRows) and rows.time is not None
+    if not rows.dated or len(rows) < 2:
+        return None
+    step = float(np.median(np.abs(np.diff(rows.time[:10_000]))))
+    return np.array([rows.windows.start, rows.windows.end]), step

@@ -1,4 +1,4 @@
-"""The one place from which the safeguards run, for `evaluate`, the flows and `adopt`."""
+"""Runs the safeguards. It is their only entry point for `evaluate`, the gate and `adopt`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -10,7 +10,7 @@ from opmetrics.results.result import Finding, Metrics, Rival
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.verdict.comparison import RivalDecision
 from opmetrics.verdict.context import RegistryContext
-from opmetrics.verdict.safeguards import changes, costs, identity, labels, repeats, scales, scores
+from opmetrics.verdict.safeguards import changes, identity, labels, leakage, scores
 from opmetrics.verdict.safeguards.codes import SAFEGUARDS, Observation, finding_of
 
 
@@ -24,31 +24,29 @@ def review_tables(
     """
     names = _names(data, context)
     forms = {model: scores.form_of(kind, data, model) for model in names}
-    skills = scores.skills_of(kind, data)
     known = identity.KnownRows(data, context.batch, context.recorded)
     twins = scores.twins_of_challenger(data)
     # A challenger with a rival's scores is one finding, and not a wrong table as well.
     to_identify = {model: names[model] for model in names if not (twins and model == CHALLENGER)}
     seen = [
         *context.observed,
-        *costs.check_cost_columns(data, decision),
+        *leakage.check_cost_columns(data, decision),
         *scores.check_twins(twins, names),
         *identity.check_identity(data, known, context.versions, to_identify),
-        *scores.check_skill(kind, data, skills, names),
+        *scores.check_skill(kind, data, names),
         *scores.check_filled(data, names),
-        *scales.check_scales(kind, data, skills, names),
+        *scores.check_scales(kind, data, names),
         *scores.check_forms(forms, names, {m: context.was_graded(m) for m in names}),
         *labels.check_answers(data),
         *labels.check_weights(kind, data),
-        *repeats.check_repeats(data, by_entity=kind.policy.unit == "entity"),
+        *leakage.check_repeats(data, by_entity=kind.policy.unit == "entity"),
     ]
     share = labels.LabelledShare.of(data)
     if kind.policy.labelling.probability:
         seen += labels.check_probabilities(data, share)
     elif share is not None:
         seen += labels.check_selection(share, names)
-    if doubt := kind.doubt_truth(data.samples(CHALLENGER)):
-        seen.append(Observation("incomplete_events", doubt))
+    seen += labels.check_events(kind, data)
     if context.unattended and context.previous is not None:
         seen += changes.check_inputs(kind, data, context.previous)
     return seen
@@ -61,7 +59,7 @@ def review_comparison(
     rivals: Sequence[RivalDecision],
     context: RegistryContext,
 ) -> Iterator[Observation]:
-    """Whether the labelled rows can tell the decision that would go live from its rivals."""
+    """Check that the rows on which the new decision differs from a rival have enough labels."""
     if (share := labels.LabelledShare.of(data)) is not None:
         yield from labels.check_disagreements(kind, share, decision, rivals, _names(data, context))
 
@@ -73,17 +71,20 @@ def review_promotion(
     rivals: Sequence[Rival],
     context: RegistryContext,
 ) -> Iterator[Observation]:
-    """Whether the costs say anything of the models, given the challenger's metrics."""
+    """Check that the compared costs depend on the models' scores, and hide no large errors."""
     test = data.test_sample(CHALLENGER)
     harms = (kind.hidden_harm(test, challenger, rival.metrics) for rival in rivals)
     if why := kind.ignores_scores(challenger) or next(filter(None, harms), None):
         yield Observation("uninformative", f"The challenger {why}.")
     else:
-        yield from scales.check_idle_rivals(kind, data, rivals, _names(data, context))
+        yield from scores.check_idle_rivals(kind, data, rivals, _names(data, context))
 
 
 def findings(observations: Iterable[Observation], policy: Policy) -> tuple[Finding, ...]:
-    """The findings under a policy's settings: those that hold first, and the surest of them."""
+    """Apply the policy's settings to the observations.
+
+    Findings that stop a promotion come first, and among them the most certain.
+    """
     order = list(SAFEGUARDS)
     ranked = sorted(dict.fromkeys(observations), key=lambda each: order.index(each.code))
     found = [finding_of(observation, policy.safeguards) for observation in ranked]

@@ -1,4 +1,4 @@
-"""Safeguards on the scores themselves: their form, and how well they tell the truth."""
+"""Safeguards on the scores: their form, their skill, their scale, and whether they are copies."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,14 +9,14 @@ import numpy as np
 
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.skill import INVERTED, Skill, ranking_skill
-from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.results.phrases import number, percent
+from opmetrics.results.result import Rival
 from opmetrics.tables.dataset import CHALLENGER, Dataset
 from opmetrics.tables.partitions import Paired, Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.verdict.safeguards.codes import Observation
-from opmetrics.verdict.safeguards.rounding import agree
-from opmetrics.verdict.safeguards.sampling import both_splits
+from opmetrics.verdict.safeguards.sampling import ClassScores, both_splits, even_sample
 
 Form = Literal["constant", "classes", "top_class", "graded"]
 """One value; two; probabilities of which none is under 0.5; or any other scores."""
@@ -30,6 +30,12 @@ _LEAP = 100
 _FILLED = 0.1
 _FIRST_LOOK = 1_000
 _LEAST_ROWS = 20  # fewer rows have few distinct scores by chance
+SPLITS_APART = 0.3
+"""A Kolmogorov-Smirnov distance. Normal scores that moved by 0.77 standard deviations have it."""
+_RANKS_WELL = 0.7
+_SINGLE_PRECISION = 1e-6
+_DECIMALS = range(2, 13)
+_LOOKED_AT = 1_000
 
 
 def form_of(kind: Kind, data: Dataset, model: str) -> Form:
@@ -46,7 +52,7 @@ def form_of(kind: Kind, data: Dataset, model: str) -> Form:
         return "classes"
     if kind.policy.score_type != "probability" or kind.policy.columns.scores or values[0] < 0.5:
         return "graded"
-    skill = kind.skill(samples)
+    skill = _skill_of(kind, data, model)
     if skill and not skill.has_direction and skill.is_proven_over(NO_SIGNAL):
         return "graded"  # a detector that works, and whose score is a tail probability from 0.5
     negatives = data.test_sample(model).sum(lambda rows: len(rows) - np.count_nonzero(rows.label))
@@ -67,7 +73,10 @@ def _few_lowest(rows: Rows) -> Floats:
 def check_forms(
     forms: Mapping[str, Form], names: Mapping[str, str], were_graded: Mapping[str, bool]
 ) -> Iterator[Observation]:
-    """`were_graded` says for a model whether its record shows graded scores."""
+    """Detect predicted classes, or the top class's probability, in place of scores.
+
+    `were_graded` says for each model whether its record shows graded scores.
+    """
     for model, form in forms.items():
         changed = were_graded.get(model, False)
         since = " They were graded when it went live." if changed else ""
@@ -83,19 +92,20 @@ def check_forms(
             yield Observation("class_scores", f"{name}'s scores have only {count}.{since}", holds)
 
 
-def skills_of(kind: Kind, data: Dataset) -> dict[str, Skill]:
-    measured = {model: kind.skill(data.samples(model)) for model in data.models}
-    return {model: skill for model, skill in measured.items() if skill is not None}
+def _skill_of(kind: Kind, data: Dataset, model: str) -> Skill | None:
+    """One model's skill on both splits. Several safeguards read it, and it is measured once."""
+    key = (_skill_of, kind, model)
+    return data.test_sample(model).remembered(key, lambda: kind.skill(data.samples(model)))
 
 
-def check_skill(
-    kind: Kind, data: Dataset, skills: Mapping[str, Skill], names: Mapping[str, str]
-) -> Iterator[Observation]:
-    """Scores that are inverted, that tell nothing, or that are too good to be true."""
+def check_skill(kind: Kind, data: Dataset, names: Mapping[str, str]) -> Iterator[Observation]:
+    """Detect scores that are inverted, that have no signal, or that are too good to be true."""
+    skills = {model: skill for model in data.models if (skill := _skill_of(kind, data, model))}
     by_split = {
         model: [kind.skill([sample]) for sample in data.samples(model)]
         for model, skill in skills.items()
-        if skill.has_direction  # the two splits may come from different files
+        if skill.has_direction
+        and data.calibration_rows  # the two splits may come from different files
     }
     yield from _check_ranking(data, skills, by_split, names)
     if seconds := {m: skill for m in names if (skill := _second_stage_skill(data, m))}:
@@ -145,7 +155,7 @@ def _check_ranking(
 
 
 def check_filled(data: Dataset, names: Mapping[str, str]) -> Iterator[Observation]:
-    """One model alone gives one score to many rows of every class, as after a failed join."""
+    """Detect that only one model gives many rows the same score, as after a failed join."""
     filled = {model: _filler(both_splits(data, model)) for model in names}
     for model, found in filled.items():
         if found and None in filled.values() and not data.provenance[model].scored_here:
@@ -153,7 +163,7 @@ def check_filled(data: Dataset, names: Mapping[str, str]) -> Iterator[Observatio
 
 
 def _filler(rows: Rows) -> str | None:
-    """Coarse scores have several common values, and an honest one goes with a usual outcome."""
+    """Describe a score that seems filled in: far commoner than any other, in every class."""
     values, counts = np.unique(rows.score, return_counts=True)
     if len(values) < _LEAST_ROWS or counts.max() < 10 * np.sort(counts)[-2]:
         return None
@@ -168,7 +178,7 @@ def _filler(rows: Rows) -> str | None:
 
 
 def _is_too_good(challenger: float, rival: float) -> bool:
-    """Given how far each falls short of perfect."""
+    """Whether the challenger is implausibly good, given how far each falls short of perfect."""
     is_a_leap = rival > ORDINARY or rival > max(_LEAP * challenger, NEARLY_PERFECT)
     return challenger < NEARLY_PERFECT and is_a_leap
 
@@ -211,3 +221,65 @@ def _have_same_scores(rival: Sample) -> bool:
         return all(agree(a[:n], b[:n]).all() for n in (_FIRST_LOOK, None) for a, b in pairs)
 
     return all(rival.partitions.map(same))
+
+
+def check_scales(kind: Kind, data: Dataset, names: Mapping[str, str]) -> Iterator[Observation]:
+    """Detect scores that rank well, but are on another scale than they should be."""
+    for model, name in names.items():
+        if data.provenance[model].scored_here:
+            continue
+        skill = _skill_of(kind, data, model)
+        if why := (skill and skill.other_scale) or _splits_differ(kind, data, model):
+            yield Observation("wrong_scale", f"{name.capitalize()} {why}.")
+
+
+def _splits_differ(kind: Kind, data: Dataset, model: str) -> str | None:
+    if not data.calibration_rows or kind.predicts_numbers:
+        return None
+    test, calibration = (
+        ClassScores.of_each_class(even_sample(each), kind.class_names)
+        for each in data.samples(model)
+    )
+    for (name, judged), fitted in zip(test.items(), calibration.values(), strict=True):
+        if judged.proven_distance(fitted) > SPLITS_APART:
+            return (
+                f"scores the {name} of its two splits differently: their median is "
+                f"{number(fitted.median)} in calibration, and {number(judged.median)} in test"
+            )
+    return None
+
+
+def check_idle_rivals(
+    kind: Kind, data: Dataset, rivals: Sequence[Rival], names: Mapping[str, str]
+) -> Iterator[Observation]:
+    """Detect an uncalibrated rival that ranks well, yet alarms on all rows or on none."""
+    if kind.predicts_numbers or (kind.policy.fits_anything and kind.policy.threshold.value is None):
+        return
+    for rival in rivals:
+        if rival.name not in names or (idle := kind.ignores_scores(rival.metrics)) is None:
+            continue
+        skill = _skill_of(kind, data, rival.name)
+        if skill and skill.is_proven_over(_RANKS_WELL):
+            seen = f"{names[rival.name].capitalize()} {idle}, although {skill.text}."
+            yield Observation("wrong_scale", seen)
+
+
+def agree(one: Floats, other: Floats, relative: float = _SINGLE_PRECISION) -> Bools:
+    """Whether each pair of scores is equal, apart from a `relative` error and from rounding.
+
+    The rounding is that of the array with fewer decimals, such as one read from a CSV file.
+    """
+    steps = _rounding_step(one), _rounding_step(other)
+    # Scores that were rounded alike would be equal, so neighbouring steps are a real difference.
+    rounding = 0.0 if steps[0] == steps[1] else max(steps) * 0.5001
+    return np.abs(one - other) <= rounding + relative * np.maximum(np.abs(one), np.abs(other))
+
+
+def _rounding_step(values: Floats) -> float:
+    """0.001 for values with three decimals. Fewer than two decimals count as no rounding."""
+    head = values[:_LOOKED_AT]
+    head = head[np.abs(head) < 1e6]
+    for decimals in (1, *_DECIMALS):
+        if np.array_equal(head, head.round(decimals)):
+            return 10.0**-decimals if decimals in _DECIMALS else 0.0
+    return 0.0

@@ -1,23 +1,23 @@
 """No type of cell, and no header, ends in a traceback."""
 
+import io
+import re
 from contextlib import suppress
 from decimal import Decimal
-from hypothesis import given
-from hypothesis import settings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from opmetrics import InputError
-from opmetrics import Policy
+
+from opmetrics import InputError, Policy
 from opmetrics.cli.init.column_guesser import ColumnGuesser
 from opmetrics.kinds.lookup import layout_of
 from opmetrics.tables.parsing.typed import type_table
 from opmetrics.tables.reader import read_raw_tables
 from tests.support.data import fixed
-import io
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
-import re
 
 ROWS = 3
 KEYS = ["id", "label", "score", "split", "entity", "time", "weight"]

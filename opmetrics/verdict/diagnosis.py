@@ -18,15 +18,15 @@ _TASK = ("auroc", "f1", "average_precision", "mae", "rmse", "likeliest_accuracy"
 
 
 def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tuple[str, ...]:
-    """Sentences with this data's numbers; none where task and operation agree."""
+    """Explain where the task metrics and the cost disagree, and what would lower the cost."""
     money, sentences, subject = Money.of(kind.policy), [], CHALLENGER
     by_cost = sorted(models, key=lambda model: _cost(models[model].metrics))
-    cheap, dear = models[by_cost[0]].metrics, models[by_cost[-1]].metrics
-    if flattering := _flattering(dear, cheap):
+    cheap, costly = models[by_cost[0]].metrics, models[by_cost[-1]].metrics
+    if flattering := _flattering(costly, cheap):
         subject = by_cost[-1]
         sentences.append(
-            f"The {subject} has the better {flattering}, yet costs {money(_cost(dear))} "
-            f"against {money.bare(_cost(cheap))}{_why(kind, dear, cheap)}."
+            f"The {subject} has the better {flattering}, yet costs {money(_cost(costly))} "
+            f"against {money.bare(_cost(cheap))}{_why(kind, costly, cheap)}."
         )
     name, model = f"the {subject}" if len(models) > 1 else "the model", models[subject]
     others = list(_other_remedies(kind, data, subject, model, name))
@@ -61,17 +61,17 @@ def _against(key: str, one: Metrics, other: Metrics) -> str:
     return f"{METRICS[key].text(one[key])} against {METRICS[key].text(other[key])}"
 
 
-def _flattering(dear: Metrics, cheap: Metrics) -> str | None:
-    """The task metrics by which the dearer model looks the better one."""
+def _flattering(costly: Metrics, cheap: Metrics) -> str | None:
+    """The task metrics by which the costlier model looks better than the cheaper one."""
     better = [
-        f"{METRICS[key].name} ({_against(key, dear, cheap)})"
+        f"{METRICS[key].name} ({_against(key, costly, cheap)})"
         for key in _TASK
-        if (of_dear := dear.get(key)) is not None
+        if (of_costly := costly.get(key)) is not None
         and (of_cheap := cheap.get(key)) is not None
-        and METRICS[key].text(of_dear) != METRICS[key].text(of_cheap)
-        and (of_dear > of_cheap) == (METRICS[key].better == "higher")
+        and METRICS[key].text(of_costly) != METRICS[key].text(of_cheap)
+        and (of_costly > of_cheap) == (METRICS[key].better == "higher")
     ]
-    return " and ".join(better[:2]) if _clearly_less(_cost(cheap), _cost(dear)) else None
+    return " and ".join(better[:2]) if _clearly_less(_cost(cheap), _cost(costly)) else None
 
 
 def _why(kind: Kind, one: Metrics, other: Metrics) -> str:
@@ -82,7 +82,7 @@ def _why(kind: Kind, one: Metrics, other: Metrics) -> str:
 
 
 def _remedy(kind: Kind, data: Dataset, subject: str, model: ModelResult) -> str | None:
-    """What the same scores cost under a policy that is free to choose, if that is clearly less."""
+    """Say what the same scores would cost under the kind's freer policy, if it is clearly less."""
     if (freer := kind.freer_policy()) is None:
         return None
     test, hindsight = data.test_sample(subject), not data.calibration_rows

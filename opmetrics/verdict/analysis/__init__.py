@@ -1,1 +1,0 @@
-"""What explains a result: disagreements, sensitivity, curves and the diagnosis."""

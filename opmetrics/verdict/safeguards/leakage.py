@@ -1,0 +1,141 @@
+"""Safeguards against leakage: a cost column that reveals the label, and rows that were copied."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opmetrics.decision.decision import Decision
+from opmetrics.errors import InputError
+from opmetrics.kinds.skill import PROOF_Z, auroc_error
+from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.curve import Curve
+from opmetrics.metrics.ranked import Ranked
+from opmetrics.results.phrases import number, percent
+from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.ids import share_by_value
+from opmetrics.tables.partitions import Paired
+from opmetrics.verdict.safeguards.codes import SAFEGUARDS, Observation
+from opmetrics.verdict.safeguards.sampling import both_splits
+
+REFUSED, SUSPECT = 0.99, 0.9
+"""The column's own AUROC, or 1 minus it."""
+
+_LEAST_ROWS = 10
+_SAMPLED_ROWS = 20_000
+_LEAST_GROUPS = 8
+_TIMES_THE_MIXED = 10
+_LEAST_SHARE_WITH_IDS = 0.25
+
+
+@dataclass(frozen=True)
+class _Leak:
+    seen: str
+    is_certain: bool
+
+
+def check_cost_columns(data: Dataset, decision: Decision) -> Iterator[Observation]:
+    """Detect a cost column that the decision reads, and that predicts the label by itself.
+
+    Raises:
+        InputError: The column certainly reveals the label.
+    """
+    for leak in _leaks(data, decision):
+        if leak.is_certain:
+            fix = SAFEGUARDS["costs_reveal_label"].cause_and_fix
+            raise InputError(f"{data.name}: costs_reveal_label. {leak.seen} {fix}")
+        yield Observation("costs_reveal_label", leak.seen)
+
+
+def reads_the_label(data: Dataset, decision: Decision) -> str | None:
+    """Explain how a live decision reads the label from a cost column, or give None."""
+    return next((leak.seen for leak in _leaks(data, decision) if leak.is_certain), None)
+
+
+def _leaks(data: Dataset, decision: Decision) -> Iterator[_Leak]:
+    for name in dict.fromkeys(decision.decision_rule.cost_columns):
+        negatives, positives = _by_class(data, name)
+        if not len(negatives) or not len(positives):
+            continue
+        auroc = Curve.of(Ranked(negatives), Ranked(positives)).auroc
+        apart, column = max(auroc, 1 - auroc), f'The cost column "{name}"'
+        if apart > SUSPECT and apart - 0.5 > PROOF_Z * auroc_error(len(negatives), len(positives)):
+            seen = f"{column} tells positives from negatives by itself (AUROC {number(auroc)})."
+            yield _Leak(seen, apart > REFUSED)
+        for same, varied, label in (
+            (negatives, positives, "negative"),
+            (positives, negatives, "positive"),
+        ):
+            others = np.count_nonzero(varied != same[0])
+            # As large a share of the constant class would surely have been seen to differ too.
+            if same[0] == same[-1] and min(others, others / len(varied) * len(same)) >= _LEAST_ROWS:
+                seen = f"{column} is {number(same[0])} on every {label} row, and not on the others."
+                yield _Leak(seen, is_certain=True)
+
+
+def _by_class(data: Dataset, name: str) -> tuple[Floats, Floats]:
+    """The column's sorted values on an even sample of the negatives, and of the positives."""
+    rows = both_splits(data, CHALLENGER)
+    negatives, positives = (np.sort(rows.numbers[name][at]) for at in (~rows.label, rows.label))
+    return negatives, positives
+
+
+def check_repeats(data: Dataset, *, by_entity: bool) -> Iterator[Observation]:
+    """Detect rows that were copied, and so would count as evidence more than once.
+
+    Equal scores prove nothing, because real models tie too. But tied rows have different labels
+    about as often as neighbouring rows do, while copies share their label. So this counts the
+    groups of tied rows that have one label while the next group has another, and compares that with
+    the number of groups whose labels are mixed.
+
+    `by_entity` says that the bound's units are entities, so that copies within one do no harm.
+    """
+    models, share = data.models, _SAMPLED_ROWS / (data.test_rows + data.calibration_rows)
+    parts = [
+        part
+        for split in (data.calibration, data.test)
+        for part in split.map(lambda paired: _sampled(paired, models, share))
+    ]
+    table = np.concatenate([columns for columns, _ in parts], axis=1)
+    has_ids = any(has_ids for _, has_ids in parts)
+    if not table.size or (has_ids and by_entity):
+        return
+    found = [_groups(table, first) for first in range(len(models))]
+    pure, (_, mixed, copies) = min(each[0] for each in found), found[0]
+    # Ids say that the rows are distinct, so it takes many copies to conclude otherwise.
+    is_plain = not has_ids or copies >= _LEAST_SHARE_WITH_IDS
+    if is_plain and pure >= _LEAST_GROUPS and pure > _TIMES_THE_MIXED * mixed:
+        about = "About " if share < 1 else ""
+        seen = f"{about}{percent(copies)} of the rows repeat another row, with its label."
+        yield Observation("repeated_rows", seen)
+
+
+def _sampled(paired: Paired, models: Sequence[str], share: float) -> tuple[Floats, bool]:
+    """The scores, any time and entity, and last the truth, of a sample that keeps ties together."""
+    rows = paired[CHALLENGER]
+    at = np.flatnonzero(share_by_value(rows.score, share))[: 10 * _SAMPLED_ROWS]
+    columns = [paired[model].score[at] for model in models]
+    if rows.time is not None:
+        columns.append(rows.time[at])
+    if rows.entity is not None:
+        entities = rows.entity.units.keys[rows.entity.codes[at]]
+        columns.append(entities.astype(np.float64))
+    has_ids = rows.ids is not None and not rows.ids.are_positions
+    return np.array([*columns, rows.outcomes(at)]), has_ids
+
+
+def _groups(table: Floats, first: int) -> tuple[int, int, float]:
+    """Count the groups of ties that look copied and those with mixed labels.
+
+    The rows are ranked by the score of the model at index `first`. The third value is the share
+    of the rows that are copies.
+    """
+    table = table[:, np.lexsort([*table[::-1], table[first]])]
+    keys, truth = table[:-1], table[-1]
+    starts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)))
+    sizes = np.diff(starts, append=len(truth))
+    is_mixed = truth[starts] != truth[starts + sizes - 1]  # each group is sorted by its truth
+    is_pure = (sizes > 1) & ~is_mixed
+    differs = np.append(truth[starts[1:]] != truth[starts[:-1]], False)
+    copies = float((sizes[is_pure] - 1).sum()) / len(truth)
+    return int(np.count_nonzero(is_pure & differs)), int(np.count_nonzero(is_mixed)), copies
