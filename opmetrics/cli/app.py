@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
-from opmetrics.cli.init.command import init
 from opmetrics.cli.actuals import actuals
 from opmetrics.cli.demo.command import demo
 from opmetrics.cli.environment import quieten_libraries
 from opmetrics.cli.evaluate import evaluate
 from opmetrics.cli.gate import gate
 from opmetrics.cli.history import adopt, history, rollback
+from opmetrics.cli.init.command import init
 from opmetrics.cli.output import BAD_INPUT, FAILED, complain
 from opmetrics.cli.request_labels import request_labels
 from opmetrics.cli.rethreshold import rethreshold, watch

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from opmetrics.kinds.base import FittedDecision
+from opmetrics.kinds.core import FittedDecision
 from opmetrics.operations.announcements import announce
 from opmetrics.operations.evaluate import judge_models
 from opmetrics.operations.inputs import InForce, resolve_inputs

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from opmetrics.errors import InputError
-from opmetrics.kinds.base import FittedDecision
+from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.lookup import KINDS, kind_of
 from opmetrics.operations.announcements import announce
 from opmetrics.operations.current import Current, attempted

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -43,8 +44,17 @@ def pick_rows(
     _require_request(policy, budget, seed)
     is_taken = "probability" in (str(each).casefold() for _, each in policy.columns)
     name = policy.labelling.probability or ("label_probability" if is_taken else "probability")
-    pulled = _pull(policy, sources, live)
     layout = layout_of(policy)
+    read = partial(
+        pull,
+        layout=layout,
+        locator=Locator(policy),
+        champion=len(sources) == 1,
+        numbers=columns_read_by(live),
+        labels_optional=True,
+        is_request=True,
+    )
+    pulled = for_each(sources, lambda m: read({None: sources[m]}, name=f"the {m}'s table"))
     tables = for_each(pulled, lambda model: validate(pulled[model], layout, expectations=False))
     data = pair(tables, layout, may_lack_labels=True)
     if policy.threshold.value is not None and policy.fits_anything and not data.calibration_rows:
@@ -54,11 +64,12 @@ def pick_rows(
         data = pair(tables, layout_of(policy), may_lack_labels=True)
     if (waiting := data.test.unlabelled) is None:
         raise InputError(f"{data.name}: every test row has a label already. Run the gate on it.")
-    kind, (challenger, *rivals) = kind_of(policy, data), _decisions(policy, data, live)
+    kind = kind_of(policy, data)
+    decisions = _decisions(kind, data, live)
 
-    groups = _groups(kind, waiting, [challenger, *rivals])
+    groups = _groups(kind, waiting, decisions)
     chance = spread_budget(np.bincount(groups, minlength=len(SHARES)), budget)[groups]
-    _require_enough(policy, data, challenger.decision, chance, budget)
+    _require_enough(policy, data, decisions[0].decision, chance, budget)
     ids = waiting[CHALLENGER].ids
     assert ids is not None
     rows = pd.DataFrame({policy.columns.id: ids.series(), name: chance})
@@ -98,26 +109,6 @@ def _require_request(policy: Policy, budget: int, seed: int) -> None:
         raise InputError(f"The seed is {seed}. Give a whole number from 0.")
 
 
-def _pull(
-    policy: Policy, sources: Mapping[str, Source], live: Decision | None
-) -> dict[str, PulledTable]:
-    locator = Locator(policy)
-
-    def pulled(model: str) -> PulledTable:
-        return pull(
-            {None: sources[model]},
-            layout_of(policy),
-            locator,
-            name=f"the {model}'s table",
-            champion=len(sources) == 1,
-            numbers=columns_read_by(live),
-            labels_optional=True,
-            is_request=True,
-        )
-
-    return for_each(sources, pulled)
-
-
 def _without_split(table: Table) -> Table:
     if (waiting := table.unlabelled) is None:
         return table
@@ -125,20 +116,20 @@ def _without_split(table: Table) -> Table:
     return replace(table, unlabelled=replace(waiting, frame=frame))
 
 
-def _decisions(policy: Policy, data: Dataset, live: Decision | None) -> list[RivalDecision]:
+def _decisions(kind: Kind, data: Dataset, live: Decision | None) -> list[RivalDecision]:
     """The challenger's decision and then its rivals', as the gate will derive them."""
     if CHAMPION not in data.models:
         raise InputError(
             f"{data.name}: there is no champion to differ from. Pass its table as the champion, or "
             "set columns.champion_score."
         )
-    if policy.fits_anything and not data.calibration_rows:
+    if kind.policy.fits_anything and not data.calibration_rows:
         raise InputError(
             f"{data.name}: no calibration row has a label, so the thresholds are not known yet. "
             "Label the calibration rows, or fix threshold.value."
         )
     decisions = [
-        RivalDecision(model, model, fit_decision(kind_of(policy, data), data, model).decision)
+        RivalDecision(model, model, fit_decision(kind, data, model).decision)
         for model in (CHALLENGER, CHAMPION)
     ]
     return decisions + ([RivalDecision("live", CHAMPION, live)] if live else [])
