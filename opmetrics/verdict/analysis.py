@@ -105,12 +105,12 @@ def trace_curves(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -
 def _dominant(
     challenger: Curve, champion: Curve
 ) -> Literal["challenger", "champion", "both", "neither"]:
-    if _matches(challenger, champion):
-        return "both" if _matches(champion, challenger) else "challenger"
-    return "champion" if _matches(champion, challenger) else "neither"
+    if _dominates(challenger, champion):
+        return "both" if _dominates(champion, challenger) else "challenger"
+    return "champion" if _dominates(champion, challenger) else "neither"
 
 
-def _matches(one: Curve, other: Curve) -> bool:
+def _dominates(one: Curve, other: Curve) -> bool:
     """Whether `one` reaches each recall of `other` with no more false alarms."""
     tp, fp = one.corners.tp[::-1], one.corners.fp[::-1]
     enough = np.searchsorted(tp, other.corners.tp[::-1] * (1 - 1e-12))
@@ -154,11 +154,11 @@ def break_down(kind: Kind, test: Sample, decision: Decision) -> tuple[GroupCost,
     return tuple(
         group
         for (name, is_entity), frames in zip(columns, zip(*partitions, strict=True), strict=True)
-        for group in _costliest(name, is_entity, pd.concat(frames), np.nan_to_num(scale))
+        for group in _costliest_groups(name, is_entity, pd.concat(frames), np.nan_to_num(scale))
     )
 
 
-def _costliest(
+def _costliest_groups(
     column: str, is_entity: bool, sums: pd.DataFrame, scale: Floats
 ) -> Iterator[GroupCost]:
     sums = sums.groupby(level=0).sum()

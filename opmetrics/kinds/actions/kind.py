@@ -43,7 +43,7 @@ from opmetrics.tables.rows import Rows
 from opmetrics.tables.units import units_of
 
 _MOST_PRICES_SAID = 20
-_SAMPLED_ROWS = 20_000  # shared evenly among the classes
+_SKILL_ROWS = 20_000  # shared evenly among the classes
 
 
 class ActionsLayout(Layout):
@@ -269,7 +269,7 @@ def _class_skill(samples: Sequence[Sample], policy: Policy) -> Skill | None:
     kinds of defect both rank well against the other classes, even in each other's column.
     """
     classes = policy.classes
-    most = _SAMPLED_ROWS // len(classes)
+    most = _SKILL_ROWS // len(classes)
     rows = Rows.concatenate([of_each_class(sample, len(classes), most) for sample in samples])
     units = math.inf if rows.entity is None else len(np.unique(rows.entity.codes))
     if not rows.class_scores:

@@ -90,7 +90,7 @@ class AlarmKind(Kind):
             metrics=metrics,
             alternatives=tuple(
                 Alternative(
-                    name=_name(code, decision),
+                    name=_alternative_name(code, decision),
                     code=code,
                     threshold=other.threshold,
                     metrics=self.metrics(test, other),
@@ -123,7 +123,7 @@ class AlarmKind(Kind):
         return segment_remedies(self, calibration, test, self.fit_threshold, self.rows_per_positive)
 
 
-def _name(code: str, decision: Decision) -> str:
+def _alternative_name(code: str, decision: Decision) -> str:
     is_raw = decision.score_type != "probability"
     return "even odds" if code == "half" and is_raw else ALTERNATIVE_NAMES[code]
 
@@ -184,7 +184,7 @@ def alarm_curves(
         return None
     marked = [model.threshold, *(other.threshold for other in model.alternatives)]
     marks = np.array([cut for cut in marked if cut is not None and cut > LOWEST / 2])
-    thresholds = np.union1d(_spread(curve), marks)
+    thresholds = np.union1d(_curve_thresholds(curve), marks)
     ranking = _ranking(curve, thresholds)
     if policy.cascade:  # what it costs depends on two thresholds, and on another score
         return Curves(ranking=ranking)
@@ -198,7 +198,7 @@ def alarm_curves(
     return Curves(ranking=ranking, cost=cost)
 
 
-def _spread(curve: Curve) -> Floats:
+def _curve_thresholds(curve: Curve) -> Floats:
     """Scores in even steps of recall, and in even factors of the false positive rate."""
     positives, negatives = curve.positives.values, curve.negatives.values
     even = np.linspace(0, len(positives) - 1, _POINTS_OF_EACH_CLASS).round().astype(int)

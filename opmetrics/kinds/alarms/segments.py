@@ -31,6 +31,7 @@ from opmetrics.tables.rows import Rows
 _LEAST_TESTED = 0.1  # of the segments that have a threshold of their own
 _WORTH_TRYING = 0.1  # the spread of the shifts, in standard deviations of the negatives
 _MOST_NAMES = 1_000
+
 FitThreshold = Callable[[Policy, Sample], FittedDecision]
 """Fits one threshold to some rows, under a policy."""
 

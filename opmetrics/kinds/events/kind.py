@@ -54,8 +54,8 @@ _ROW_METRICS |= {"false_alarms_per_event", "false_alarms_per_entity_week", "aver
 _DETAIL = {"events_detected", "episodes", "observed_time", "listed_event_recall"}
 _DETAIL |= {"false_episodes_per_entity_day"}
 _MANY_REPEATS = 0.25  # of the false episodes
-_STRETCHES = 8  # for each event, spread evenly over its entity's series
-_MOST_EVENTS = 1_000  # in each partition
+_QUIET_STRETCHES = 8  # for each event, spread evenly over its entity's series
+_SKILL_EVENTS = 1_000  # in each partition
 
 
 class Events(AlarmKind):
@@ -193,7 +193,7 @@ class Events(AlarmKind):
         return replace(
             by_row,
             value=share,
-            error=math.sqrt((1 + 1 / _STRETCHES) / (12 * events)),
+            error=math.sqrt((1 + 1 / _QUIET_STRETCHES) / (12 * events)),
             text=f"an event's peak score tops a quiet stretch's {percent(share)} of the time",
             has_direction=False,
         )
@@ -366,13 +366,15 @@ def _wins(rows: Rows) -> Floats:
     assert isinstance(rows, SeriesRows)
     windows = rows.windows
     scored = np.flatnonzero(windows.beyond > windows.first)
-    scored = scored[:: len(scored) // _MOST_EVENTS + 1]
+    scored = scored[:: len(scored) // _SKILL_EVENTS + 1]
     if not len(scored):
         return np.zeros(2)
     first, length = windows.first[scored, None], (windows.beyond - windows.first)[scored, None]
     start, end = (edges[windows.series[scored], None] for edges in (rows.starts, rows.ends))
     room = end - start - length + 1
-    steps = np.arange(_STRETCHES + 1) * room // (_STRETCHES + 1)  # the first is the event itself
+    steps = (
+        np.arange(_QUIET_STRETCHES + 1) * room // (_QUIET_STRETCHES + 1)
+    )  # the first is the event itself
     firsts = start + (first - start + steps) % room
     peaks = range_maxima(rows.score, firsts.ravel(), (firsts + length).ravel()).reshape(
         firsts.shape

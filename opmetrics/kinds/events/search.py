@@ -53,7 +53,7 @@ class EpisodeSearch:
         stated = self.policy.events.persistence
         found = [self._best_with(rule, start) for rule in (RULES if stated == "auto" else [stated])]
         if not (choices := [choice for choice in found if choice is not None]):
-            raise UnreachableError(_nearest(self.limits, np.array(self._assured)))
+            raise UnreachableError(_explain_unmet(self.limits, np.array(self._assured)))
         return min(choices, key=lambda choice: choice.cost)
 
     def priced(
@@ -220,7 +220,7 @@ def _event_interval(
     return found if confidence else Interval(found.estimate, found.estimate, found.estimate)
 
 
-def _nearest(limits: Sequence[Limit], reached: Floats) -> str:
+def _explain_unmet(limits: Sequence[Limit], reached: Floats) -> str:
     """Say that the limits cannot be met, with the best value of each while the others are met."""
     met = np.column_stack([limit.admits(reached[:, i]) for i, limit in enumerate(limits)])
     nearest = []

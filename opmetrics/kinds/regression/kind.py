@@ -35,7 +35,7 @@ from opmetrics.tables.units import units_of
 _HARDLY_ANY = 0.01  # of the predictions
 _FEW = 0.05
 _FAR_LARGER = 1.5
-_SAMPLED_ROWS = 50_000  # of each partition
+_SKILL_ROWS = 50_000  # of each partition
 _FAR_SMALLER = 5
 _NOTICEABLE = 0.25  # of the truth's spread; a smaller bias is an ordinary one
 
@@ -216,7 +216,9 @@ class Regression(Kind):
 
 def _rank_skill(samples: Sequence[Sample]) -> Skill | None:
     """The correlation with the truth, mapped so that none is 0.5. None if the truth is constant."""
-    truth, predicted = np.hstack([part for sample in samples for part in sample.map(_sampled)])
+    truth, predicted = np.hstack(
+        [part for sample in samples for part in sample.map(_truth_and_predictions)]
+    )
     spread = float(np.abs(truth - truth.mean()).mean())
     if not spread:
         return None
@@ -252,9 +254,9 @@ def _other_scale(truth: Floats, predicted: Floats) -> str | None:
     )
 
 
-def _sampled(rows: Rows) -> Floats:
+def _truth_and_predictions(rows: Rows) -> Floats:
     assert rows.truth is not None
-    step = len(rows) // _SAMPLED_ROWS + 1
+    step = len(rows) // _SKILL_ROWS + 1
     return np.array([rows.truth[::step], rows.score[::step]])
 
 

@@ -20,7 +20,7 @@ from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 
 _MAX_REGIONS = 100
-_SAMPLED_ROWS = 200_000
+_SHIFT_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +194,7 @@ def shift_metrics(test: Sample, decision: Decision, policy: Policy) -> Metrics:
 
     The constant is chosen on a sample of the test rows, and priced on all of them.
     """
-    share = _SAMPLED_ROWS / test.sum(len)
+    share = _SHIFT_ROWS / test.sum(len)
 
     def sampled(rows: Rows) -> Rows:
         chosen = np.random.default_rng(len(rows)).random(len(rows)) < share

@@ -21,10 +21,11 @@ from opmetrics.policy import Policy
 from opmetrics.results.phrases import percent
 from opmetrics.tables.rows import Rows
 
-_UNIT_CANDIDATES = 256  # with entities, each threshold tried for precision costs a pass
 NOT_ESCALATED = LOWEST
 """The second score of a row that was not escalated. No threshold may be this low."""
-_ROW_VISITS = 2e7  # how much work one round of first thresholds may take
+
+_UNIT_CANDIDATES = 256  # with entities, each threshold tried for precision costs a pass
+_ROW_VISITS = 2e7  # how much work one round of a cascade's first thresholds may take
 
 
 @dataclass(frozen=True, eq=False)

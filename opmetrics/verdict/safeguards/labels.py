@@ -185,7 +185,7 @@ def check_events(kind: Kind, data: Dataset) -> Iterator[Observation]:
 
 
 def _gap_in_events(samples: Sequence[Sample]) -> str | None:
-    parts = [part for sample in samples for part in sample.map(_times) if part is not None]
+    parts = [part for sample in samples for part in sample.map(_event_times) if part is not None]
     if not parts:
         return None
     (starts, ends), steps = np.hstack([each for each, _ in parts]), [step for _, step in parts]
@@ -206,7 +206,7 @@ def _gap_in_events(samples: Sequence[Sample]) -> str | None:
     return None
 
 
-def _times(rows: Rows) -> tuple[Floats, float] | None:
+def _event_times(rows: Rows) -> tuple[Floats, float] | None:
     """The events' starts and ends, and the usual step between rows. None unless time is dates."""
     assert isinstance(rows, SeriesRows) and rows.time is not None
     if not rows.dated or len(rows) < 2:

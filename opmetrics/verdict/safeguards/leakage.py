@@ -18,11 +18,12 @@ from opmetrics.tables.partitions import Paired
 from opmetrics.verdict.safeguards.codes import SAFEGUARDS, Observation
 from opmetrics.verdict.safeguards.sampling import both_splits
 
-REFUSED, SUSPECT = 0.99, 0.9
-"""The column's own AUROC, or 1 minus it."""
+_REFUSED_AUROC, _SUSPECT_AUROC = 0.99, 0.9
+"""Limits on a cost column's own AUROC, or on 1 minus it."""
 
-_LEAST_ROWS = 10
-_SAMPLED_ROWS = 20_000
+_LEAST_VARIED_ROWS = 10
+
+_SAMPLED_ROWS = 20_000  # in which copies are looked for
 _LEAST_GROUPS = 8
 _TIMES_THE_MIXED = 10
 _LEAST_SHARE_WITH_IDS = 0.25
@@ -59,16 +60,21 @@ def _leaks(data: Dataset, decision: Decision) -> Iterator[_Leak]:
             continue
         auroc = Curve.of(Ranked(negatives), Ranked(positives)).auroc
         apart, column = max(auroc, 1 - auroc), f'The cost column "{name}"'
-        if apart > SUSPECT and apart - 0.5 > PROOF_Z * auroc_error(len(negatives), len(positives)):
+        if apart > _SUSPECT_AUROC and apart - 0.5 > PROOF_Z * auroc_error(
+            len(negatives), len(positives)
+        ):
             seen = f"{column} tells positives from negatives by itself (AUROC {number(auroc)})."
-            yield _Leak(seen, apart > REFUSED)
+            yield _Leak(seen, apart > _REFUSED_AUROC)
         for same, varied, label in (
             (negatives, positives, "negative"),
             (positives, negatives, "positive"),
         ):
             others = np.count_nonzero(varied != same[0])
             # As large a share of the constant class would surely have been seen to differ too.
-            if same[0] == same[-1] and min(others, others / len(varied) * len(same)) >= _LEAST_ROWS:
+            if (
+                same[0] == same[-1]
+                and min(others, others / len(varied) * len(same)) >= _LEAST_VARIED_ROWS
+            ):
                 seen = f"{column} is {number(same[0])} on every {label} row, and not on the others."
                 yield _Leak(seen, is_certain=True)
 
@@ -94,13 +100,13 @@ def check_repeats(data: Dataset, *, by_entity: bool) -> Iterator[Observation]:
     parts = [
         part
         for split in (data.calibration, data.test)
-        for part in split.map(lambda paired: _sampled(paired, models, share))
+        for part in split.map(lambda paired: _sample_with_ties(paired, models, share))
     ]
     table = np.concatenate([columns for columns, _ in parts], axis=1)
     has_ids = any(has_ids for _, has_ids in parts)
     if not table.size or (has_ids and by_entity):
         return
-    found = [_groups(table, first) for first in range(len(models))]
+    found = [_count_ties(table, first) for first in range(len(models))]
     pure, (_, mixed, copies) = min(each[0] for each in found), found[0]
     # Ids say that the rows are distinct, so it takes many copies to conclude otherwise.
     is_plain = not has_ids or copies >= _LEAST_SHARE_WITH_IDS
@@ -110,7 +116,7 @@ def check_repeats(data: Dataset, *, by_entity: bool) -> Iterator[Observation]:
         yield Observation("repeated_rows", seen)
 
 
-def _sampled(paired: Paired, models: Sequence[str], share: float) -> tuple[Floats, bool]:
+def _sample_with_ties(paired: Paired, models: Sequence[str], share: float) -> tuple[Floats, bool]:
     """The scores, any time and entity, and last the truth, of a sample that keeps ties together."""
     rows = paired[CHALLENGER]
     at = np.flatnonzero(share_by_value(rows.score, share))[: 10 * _SAMPLED_ROWS]
@@ -124,7 +130,7 @@ def _sampled(paired: Paired, models: Sequence[str], share: float) -> tuple[Float
     return np.array([*columns, rows.outcomes(at)]), has_ids
 
 
-def _groups(table: Floats, first: int) -> tuple[int, int, float]:
+def _count_ties(table: Floats, first: int) -> tuple[int, int, float]:
     """Count the groups of ties that look copied and those with mixed labels.
 
     The rows are ranked by the score of the model at index `first`. The third value is the share

@@ -35,7 +35,6 @@ SPLITS_APART = 0.3
 _RANKS_WELL = 0.7
 _SINGLE_PRECISION = 1e-6
 _DECIMALS = range(2, 13)
-_LOOKED_AT = 1_000
 
 
 def form_of(kind: Kind, data: Dataset, model: str) -> Form:
@@ -277,7 +276,7 @@ def agree(one: Floats, other: Floats, relative: float = _SINGLE_PRECISION) -> Bo
 
 def _rounding_step(values: Floats) -> float:
     """0.001 for values with three decimals. Fewer than two decimals count as no rounding."""
-    head = values[:_LOOKED_AT]
+    head = values[:_FIRST_LOOK]
     head = head[np.abs(head) < 1e6]
     for decimals in (1, *_DECIMALS):
         if np.array_equal(head, head.round(decimals)):
