@@ -5,22 +5,11 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import TypeVar
 
-from opmetrics.uris import redact_text
+from opmetrics.uris import redact
 
 T = TypeVar("T")
 
 _LONGEST_PROBLEM = 4_000
-
-
-def redact(text: str) -> str:
-    """Replace the passwords and tokens of every URI in a sentence with `***`.
-
-    For a value that is one URI, `public_uri` is surer, since it knows where the URI ends.
-
-    >>> redact("postgresql://app:hunter2@db/preds?sslpassword=abc did not answer.")
-    'postgresql://app:***@db/preds?sslpassword=*** did not answer.'
-    """
-    return redact_text(text)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

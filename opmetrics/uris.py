@@ -44,7 +44,7 @@ def public_uri(value: str) -> str:
     'postgresql://me@corp:***@db/preds?sslpassword=***'
     """
     if not _START.match(value):
-        return redact_text(value)
+        return redact(value)
     return _hidden(value, _secrets(value))
 
 
@@ -57,8 +57,12 @@ def public_values(value: Any) -> Any:
     return public_uri(value) if isinstance(value, str) else value
 
 
-def redact_text(text: str) -> str:
-    """Text with `***` for the secrets of the URIs in it, as far as their ends can be told."""
+def redact(text: str) -> str:
+    """Text with `***` for the secrets of the URIs in it, as far as their ends can be told.
+
+    >>> redact("postgresql://app:hunter2@db/preds?sslpassword=abc did not answer.")
+    'postgresql://app:***@db/preds?sslpassword=*** did not answer.'
+    """
     found = [extent for uri in _IN_TEXT.finditer(text) for extent in _secrets_in_text(text, uri)]
     found += [match.span(1) for match in re.finditer(rf"{_SECRET_KEY}([^\s&;\"']+)", text)]
     return _hidden(text, found)
@@ -74,7 +78,7 @@ def without_secrets_of(uri: str, message: str) -> str:
     for secret in sorted((secrets | pieces) - {""}, key=len, reverse=True):
         alone = rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"
         message = re.sub(alone, HIDDEN, message, flags=re.IGNORECASE)  # a host is in lower case
-    return redact_text(message)
+    return redact(message)
 
 
 def escaped_uri(uri: str) -> str:

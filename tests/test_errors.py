@@ -8,8 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from opmetrics import InputError, Policy, ServiceError
-from opmetrics.errors import redact
-from opmetrics.uris import escaped_uri, public_uri, without_secrets_of
+from opmetrics.uris import escaped_uri, public_uri, redact, without_secrets_of
 from tests.support.data import fixed
 from tests.support.logins import MARK, passwords, users
 from tests.support.reading import located

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from opmetrics.errors import InputError, ServiceError, redact
+from opmetrics.errors import InputError, ServiceError
+from opmetrics.uris import redact
 
 if TYPE_CHECKING:
     from opmetrics.results.result import Result

@@ -1,7 +1,7 @@
 """Rolling back to an earlier entry of the history."""
 
 from opmetrics.clients.mlflow_search import find_version
-from opmetrics.errors import InputError, redact
+from opmetrics.errors import InputError
 from opmetrics.operations.announcements import announce
 from opmetrics.operations.current import Current, attempted
 from opmetrics.operations.proposals import Proposal, publish
@@ -10,6 +10,7 @@ from opmetrics.registry import runs
 from opmetrics.registry.history import CHOOSE_ANOTHER, History, read_history
 from opmetrics.registry.live import Live
 from opmetrics.registry.records import Record
+from opmetrics.uris import redact
 
 
 def rollback(policy: PolicyLike, to: int | str | None = None, reason: str | None = None) -> Record:

@@ -11,7 +11,7 @@ from opmetrics.clients.mlflow_connection import Connection
 from opmetrics.clients.mlflow_search import find_version
 from opmetrics.registry.records import Record
 from opmetrics.report.markdown import escape, first_paragraphs
-from opmetrics.report.summary import headline, money_of, outcome
+from opmetrics.report.summary import money_of, outcome, status
 from opmetrics.results.phrases import decision_phrase, percent
 from opmetrics.results.result import Result, Run
 from opmetrics.tables.dataset import CHALLENGER
@@ -148,7 +148,7 @@ _HOW = {
 
 def describe_refused(connection: Connection, result: Result) -> None:
     assert result.model and result.alias and result.run and result.challenger.version
-    lead = f"{headline(result).partition(':')[0].capitalize()}: {outcome(result)}"
+    lead = f"{status(result).capitalize()}: {outcome(result)}"
     paragraphs = [f"**{escape(lead)}**", _link(connection, result.run), _brief(result.reason)]
     _write(connection, result.model, result.challenger.version, result.alias, paragraphs)
 

@@ -1,18 +1,15 @@
 """A chart as plain values, and its drawing as SVG or PNG."""
 
 import io
-import math
 import re
 import threading
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logit
 
 from opmetrics.metrics.arrays import Floats
 from opmetrics.report.text import printable
@@ -26,7 +23,6 @@ BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
 
 _MOST_TICKS = 7
 _LONGEST_NAME = 20
-_LOGIT_TICKS = (1e-12, 1e-9, 1e-6, 1e-4, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999)
 _STYLE = {
     "font.size": 9.5,
     "legend.columnspacing": 1.2,
@@ -49,29 +45,24 @@ class Axis:
     names: tuple[str, ...] = ()
     """The labels of the positions 1, 2 and so on, for an upright axis of categories."""
 
-    def place(self, values: ArrayLike) -> Floats:
-        """Positions on a linear axis, which draws several times faster than matplotlib's log.
-
-        What a log or logit axis cannot hold, such as 0, is put on its edge.
-        """
-        if self.scale == "linear":
-            return np.asarray(values, dtype=np.float64)
-        inside = np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
-        return np.asarray(np.log10(inside) if self.scale == "log" else logit(inside))
+    def clip(self, values: ArrayLike) -> Floats:
+        """The values to draw. A value outside a log or logit axis, such as 0, goes on its edge."""
+        array = np.asarray(values, dtype=np.float64)
+        return array if self.scale == "linear" else np.clip(array, self.low, self.high)
 
     def ticks(self) -> list[float]:
-        from matplotlib.ticker import MaxNLocator
+        from matplotlib import ticker
 
         if self.names:
             return list(range(1, len(self.names) + 1))
-        ticks: Iterable[float] = _LOGIT_TICKS
-        if self.scale == "linear":
-            ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(self.low, self.high)
+        locator: ticker.Locator = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
+        if self.scale == "logit":
+            locator = ticker.LogitLocator(nbins=_MOST_TICKS)
         elif self.scale == "log":
-            powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-            ticks = [10.0**p * m for p in powers for m in ((1, 3) if len(powers) < 5 else (1,))]
-        inside = [tick for tick in ticks if self.low <= tick <= self.high]
-        return inside[:: 1 + len(inside) // (_MOST_TICKS + 1)]
+            is_short = self.high <= 1000 * self.low
+            locator = ticker.LogLocator(subs=(1, 3) if is_short else (1,), numticks=_MOST_TICKS)
+        ticks = locator.tick_values(self.low, self.high)
+        return [float(tick) for tick in ticks if self.low <= tick <= self.high]
 
     def text(self, tick: float) -> str:
         if self.names:
@@ -80,6 +71,8 @@ class Axis:
             return f"{100 * tick:.6g}%"
         if max(-self.low, self.high) >= 1e5 and abs(tick) >= 1e3:
             return f"{tick / 1e6:,.6g}M" if abs(tick) >= 1e6 else f"{tick / 1e3:.4g}k"
+        if self.scale == "logit" and tick > 0.9999:
+            return f"1-{1 - tick:.0e}"
         return number(round(tick, 12), 4)
 
 
@@ -147,7 +140,7 @@ def _draw(chart: Chart, form: Literal["svg", "png"]) -> bytes:
             _plot(axes, chart, series)
         for place, stretch in enumerate(chart.shaded):
             label = None if place else chart.shaded_label
-            axes.axvspan(*chart.x.place(stretch), color=GREY, alpha=0.13, lw=0, label=label)
+            axes.axvspan(*chart.x.clip(stretch), color=GREY, alpha=0.13, lw=0, label=label)
         columns = 2 if len(chart.series) + bool(chart.shaded) == 4 else 3
         axes.legend(loc="lower center", bbox_to_anchor=(0.44, 1), ncols=columns)
         image = io.BytesIO()
@@ -158,15 +151,19 @@ def _draw(chart: Chart, form: Literal["svg", "png"]) -> bytes:
 
 
 def _frame(axes: "Axes", chart: Chart) -> None:
-    for axis, side, limit in (
-        (chart.x, axes.xaxis, axes.set_xlim),
-        (chart.y, axes.yaxis, axes.set_ylim),
-    ):
+    if chart.x.scale != "linear":
+        axes.set_xscale(chart.x.scale)
+    if chart.y.scale != "linear":
+        axes.set_yscale(chart.y.scale)
+    axes.minorticks_off()  # they would take longer to draw than all the rest
+    axes.update_datalim([(chart.x.low, chart.y.low), (chart.x.high, chart.y.high)])
+    axes.margins(1 / 40)
+    axes.autoscale_view()
+    axes.autoscale(False)
+    for axis, side in ((chart.x, axes.xaxis), (chart.y, axes.yaxis)):
         ticks = axis.ticks()
-        side.set_ticks(axis.place(ticks), [axis.text(tick) for tick in ticks])
+        side.set_ticks(ticks, [axis.text(tick) for tick in ticks])
         side.set_label_text(printable(axis.label))
-        low, high = axis.place([axis.low, axis.high])
-        limit(low - (high - low) / 40, high + (high - low) / 40)
     if chart.y.names:
         axes.invert_yaxis()
     axes.xaxis.set_label_coords(0.5, -0.11)  # automatic placing takes as long as drawing
@@ -178,9 +175,9 @@ def _frame(axes: "Axes", chart: Chart) -> None:
 
 
 def _plot(axes: "Axes", chart: Chart, series: Series) -> None:
-    x, y, label = chart.x.place(series.x), chart.y.place(series.y), series.label or None
+    x, y, label = chart.x.clip(series.x), chart.y.clip(series.y), series.label or None
     if series.fill_to is not None:
-        level = chart.y.place(series.fill_to)
+        level = chart.y.clip(series.fill_to)
         axes.fill_between(x, y, level, color=series.colour, alpha=0.22, lw=0, label=label)
         return
     axes.plot(

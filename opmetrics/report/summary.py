@@ -16,6 +16,7 @@ from opmetrics.results.report_data import Sensitivity
 from opmetrics.results.result import Finding, Result, Rival
 
 _MOST_CAUSES = 4
+_ACTIONS = {"overridden": "promoted by override", "rethresholded": "re-thresholded"}
 _SHORT_TITLES = {"baseline": "pinned baseline"}
 
 
@@ -48,21 +49,25 @@ def opening(result: Result) -> Opening:
 
 
 def headline(result: Result) -> str:
-    """`BLOCK: inspection v3`, with what was done if that is not plain from the verdict."""
-    version = result.challenger.version
+    """The status and the model, such as `BLOCK: inspection v3`."""
+    version, word = result.challenger.version, status(result).upper()
     subject = " ".join(filter(None, [result.model, f"v{version}" if version else ""]))
-    word = {"overridden": "promoted by override", "rethresholded": "re-thresholded"}.get(
-        result.action, result.verdict or "evaluation"
-    )
+    return f"{word}: {subject}" if subject else word
+
+
+def status(result: Result) -> str:
+    """The verdict in a few words, or what was done if the verdict does not make that plain."""
+    word = _ACTIONS.get(result.action, result.verdict or "evaluation")
     if result.action == "none" and result.is_rethreshold:
         word = "new threshold refused" if result.verdict == "block" else "new threshold proposed"
     elif result.action == "none" and result.verdict == "inconclusive" and result.is_held:
         word = "inconclusive, held by a safeguard"
     elif result.basis == "estimate":
         word = "promote on the estimate"
-    if result.dry_run:
-        word = f"dry run, {'would ' * word.startswith(('promote', 'block'))}{word}"
-    return f"{word.upper()}: {subject}" if subject else word.upper()
+    if not result.dry_run:
+        return word
+    is_verb = result.verdict in ("promote", "block") and not result.is_rethreshold
+    return f"dry run, would {word}" if is_verb else f"dry run, {word}"
 
 
 def outcome(result: Result) -> str | None:
@@ -168,8 +173,8 @@ def _after_block(result: Result, failed: set[str]) -> str:
     if "cost" not in failed:
         return "find why it does worse in that slice, and retrain"
     parts = _parts(result)
-    dearest = max(parts, key=parts.__getitem__, default="errors")
-    return f"retrain so that its {dearest} cost less, or correct the prices if they are wrong"
+    costliest = max(parts, key=parts.__getitem__, default="errors")
+    return f"retrain so that its {costliest} cost less, or correct the prices if they are wrong"
 
 
 def _terms(result: Result) -> str | None:
@@ -186,13 +191,13 @@ def break_even(result: Result) -> str | None:
     """How far the price of a miss, or the base rate, must move to reverse the order."""
     if (found := sensitivity_of(result)) is None or (rival := result.deciding_rival) is None:
         return None
-    words, is_dearer = words_of(result), (rival.comparison.difference or 0) > 0
+    words, costs_more = words_of(result), (rival.comparison.difference or 0) > 0
     subject = "the new threshold" if result.is_rethreshold else "the challenger"
     other, miss = against(result, rival), words.one_miss
     if (factor := found.flips_at_factor) is None:
-        stays = "dearer" if is_dearer else "no dearer"
+        stays = "dearer" if costs_more else "no dearer"
         return f"Whatever {miss} costs, {subject} is {stays} than {other}."
-    side, flipped = "over" if factor > 1 else "under", "cheaper" if is_dearer else "dearer"
+    side, flipped = "over" if factor > 1 else "under", "cheaper" if costs_more else "dearer"
     price = f"{number(factor)} times what it does"
     if (needed := found.price_at(factor)) is not None:
         price = f"{number(needed)}{price_unit(result, found)}, and not {number(found.price, 6)},"

@@ -66,7 +66,7 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
 
     keys = in_catalogue_order(result.challenger.metrics)
     detail = _DETAIL | words_of(result).detail
-    keys = [key for key in keys if not brief or key not in detail or key == cost_key(result)]
+    keys = [key for key in keys if not brief or key not in detail or key == _cost_key(result)]
     if not any(model.has_band for model in (result.challenger, result.champion) if model):
         keys = [key for key in keys if key != "within_tolerance"]
     if brief and result.rows_per_week:  # each action's volume says what its share does
@@ -77,7 +77,7 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
 
     def side(name: str) -> list[list[str]]:
         return [
-            [label(key, result), *(cell(key, metrics, result) for *_, metrics in columns)]
+            [label(key, result), *(_cell(key, metrics, result) for *_, metrics in columns)]
             + ([_change(key, columns[0][2], columns[1][2], result)] if extra else [])
             for key in keys
             if metric_of(key).side == name
@@ -89,13 +89,13 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
     if not words_of(result).has_threshold:
         return Grid("Operation and task", header, groups, f"{note}.")
     if "observed_time" in result.challenger.metrics:
-        observed = cell("observed_time", result.challenger.metrics, result)
+        observed = _cell("observed_time", result.challenger.metrics, result)
         note += f", observed for {observed} (each entity's first row to its last)"
     groups.insert(0, [["Threshold", *(cut for _, cut, _ in columns), *("" for _ in extra)]])
     return Grid("Operation and task, at each one's threshold", header, groups, f"{note}.")
 
 
-def cost_key(result: Result) -> str:
+def _cost_key(result: Result) -> str:
     """The cost that a view leads with."""
     return "cost_per_week" if result.rows_per_week else "cost_per_row"
 
@@ -106,14 +106,18 @@ def label(key: str, result: Result) -> str:
     return f"{metric.label} ({result.cost_unit})" if has_cost_unit else metric.label
 
 
-def cell(key: str, metrics: Metrics, result: Result) -> str:
+def _cell(key: str, metrics: Metrics, result: Result) -> str:
     return metric_of(key).text(metrics[key], dated=result.data.dated) if key in metrics else ""
 
 
 def _change(key: str, challenger: Metrics, champion: Metrics, result: Result) -> str:
     if (new := challenger.get(key)) is None or (old := champion.get(key)) is None or new == old:
         return ""
-    text = metric_of(key).text(new - old, dated=result.data.dated).replace("%", " pt")
+    metric = metric_of(key)
+    if metric.unit == "share":
+        text = f"{number(100 * (new - old))} pt"
+    else:
+        text = metric.text(new - old, dated=result.data.dated)
     return f"+{text}" if new > old else text
 
 
@@ -147,14 +151,14 @@ def alternatives(result: Result) -> Grid | None:
         return None
     words = words_of(result)
     task = "f1" if words.has_threshold else words.task_metrics[0]
-    keys = [cost_key(result), task, *words.error_metrics]
+    keys = [_cost_key(result), task, *words.error_metrics]
     options = [("chosen", threshold_text(model.decision), model.metrics)]
     options += [
         (other.name + "*" * other.breaks_limits, cut_text(other.threshold), other.metrics)
         for other in model.alternatives
     ]
     rows = [
-        [name, *[cut] * words.has_threshold, *(cell(key, metrics, result) for key in keys)]
+        [name, *[cut] * words.has_threshold, *(_cell(key, metrics, result) for key in keys)]
         for name, cut, metrics in options
     ]
     return Grid(
@@ -224,7 +228,7 @@ def regions(result: Result) -> Grid | None:
         [
             same[0].name,
             number(same[0].rows),
-            *(" / ".join(cell(key, region.metrics, result) for region in same) for key in keys),
+            *(" / ".join(_cell(key, region.metrics, result) for region in same) for key in keys),
             " / ".join(map(share_of_cost, models, same)),
         ]
         for same in zip(*(model.regions for model in models), strict=True)

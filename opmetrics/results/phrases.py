@@ -92,7 +92,7 @@ def threshold_text(decision: Decision) -> str:
 def decision_phrase(decision: Decision) -> str:
     """What a sentence calls a decision, such as `a threshold of 0.26`."""
     match decision.decision_rule:
-        case ThresholdRule(threshold=threshold) if threshold <= LOWEST / 2:
+        case ThresholdRule(threshold=threshold) if _is_always(threshold):
             return "an alarm on every row"
         case ThresholdRule(threshold=threshold):
             text = f"a threshold of {cut_text(threshold)}"
@@ -110,25 +110,33 @@ def decision_phrase(decision: Decision) -> str:
             return "no alarms at all"
         case _:
             return "its predictions as they are"
-    k, n = decision.persistence
-    return text if n == 1 else f"{text} on {k} of {n} rows"
+    return text + _on_rows(decision)
 
 
 def threshold_move(old: Decision, new: Decision) -> str:
-    """The object of `changes`, such as `its threshold from 0.1 to 0.05`."""
+    """The words that follow "changes", such as `its threshold from 0.1 to 0.05`."""
     before, after = decision_phrase(old), decision_phrase(new)
-    plain = "a threshold of "
-    if before == after:
+    if before == after:  # "from X to X" would say nothing
         return "its actions" if new.actions else "its alarms"
-    if before.startswith(plain) and after.startswith(plain):
-        return f"its threshold from {before.removeprefix(plain)} to {after.removeprefix(plain)}"
+    if all(each.threshold is not None and not _is_always(each.threshold) for each in (old, new)):
+        before, after = (cut_text(each.threshold) + _on_rows(each) for each in (old, new))
+        return f"its threshold from {before} to {after}"
     return f"from {before} to {after}"
+
+
+def _on_rows(decision: Decision) -> str:
+    k, n = decision.persistence
+    return "" if n == 1 else f" on {k} of {n} rows"
+
+
+def _is_always(threshold: float) -> bool:
+    return threshold <= LOWEST / 2
 
 
 def cut_text(threshold: float | None) -> str:
     if threshold is None:
         return "never"
-    return "always" if threshold <= LOWEST / 2 else number(threshold, 4)
+    return "always" if _is_always(threshold) else number(threshold, 4)
 
 
 def rival_title(rival: Rival) -> str:
