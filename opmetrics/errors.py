@@ -1,4 +1,4 @@
-"""The two ways a run can fail: the input is wrong, or a service is. A refusal is neither."""
+"""The package's errors: `InputError` for wrong input, and `ServiceError` for a failed service."""
 
 import difflib
 from collections.abc import Callable, Iterable
@@ -20,7 +20,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def _shortened(problem: str) -> str:
-    """A problem that quotes a very long value keeps its place and its fix."""
+    """Cut the middle out of a very long message, so that its place and its fix remain."""
     half = _LONGEST_PROBLEM // 2
     return problem if len(problem) <= _LONGEST_PROBLEM else f"{problem[:half]}...{problem[-half:]}"
 
@@ -58,7 +58,7 @@ class MissingFileError(InputError):
 
 
 class NoLabelsYetError(InputError):
-    """No row has a final label yet. A schedule takes that for having nothing to do."""
+    """No row has a final label yet. A scheduled run then skips its work, and does not fail."""
 
 
 class ServiceError(RuntimeError):

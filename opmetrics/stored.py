@@ -43,7 +43,7 @@ class Data(BaseModel):
 
 
 class Stored(Data):
-    """A document that later versions must be able to open."""
+    """A document with a format number, which later releases must still be able to read."""
 
     format: int = FORMAT
 
@@ -101,6 +101,6 @@ class Stored(Data):
 
 
 class Strict(Data):
-    """A part of a decision. An unknown key could change what is decided, so it is refused."""
+    """A part of a stored decision. Unknown keys are refused, as they could change the decision."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)

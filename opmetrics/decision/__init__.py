@@ -1,1 +1,1 @@
-"""What production applies to a model's scores. It needs only numpy, scipy and pydantic."""
+"""The decision that turns scores into alarms or actions. It needs only numpy, scipy, pydantic."""

@@ -1,4 +1,4 @@
-"""Taking, for each row, the action with the least expected cost."""
+"""Chooses the action with the least expected cost for each row."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -22,10 +22,10 @@ class ActionPlan(Strict):
 
     Attributes:
         names: The actions. Of two that are equally cheap, the first is taken.
-        classes: The true classes. With one score, it is the second one's.
+        classes: The true classes. A single score is the score of the second class.
         costs: For each action, its cost for each class.
         surcharges: What is added to each action's cost so that it stays within its capacity.
-        calibrator: For one score for each class. With one score in all, the decision has it.
+        calibrator: Set if each class has a score. A single score uses the decision's calibrator.
         usual: Each class's mean probability on the calibration rows, before calibration.
     """
 
@@ -41,7 +41,7 @@ class ActionPlan(Strict):
         return float(np.abs(self.costs).max())
 
     def expected_costs(self, probabilities: Floats) -> Floats:
-        """A row for each action, from a row for each class. Surcharges are included."""
+        """The expected cost of each action (first axis) on each row, including the surcharges."""
         # Not a matrix product, whose rounding may depend on the number of rows.
         return np.array(
             [
@@ -59,7 +59,7 @@ class ActionPlan(Strict):
         return chosen
 
     def read(self, given: Any, columns: Mapping[str, str]) -> Floats:
-        """A caller's scores with a row for each class. `columns` has each class's column."""
+        """Read a caller's scores from `columns`, into an array whose first axis is the class."""
         assert self.calibrator is not None
         if has_columns(given):
             try:
@@ -88,7 +88,7 @@ class ActionPlan(Strict):
             raise absent from None
 
     def _refuse_sorted_order(self, scores: Floats) -> None:
-        """Libraries give `predict_proba` in the order of the sorted classes, whatever ours is."""
+        """Refuse an array that seems to have its classes in sorted order, like `predict_proba`."""
         if self.usual is None or self.calibrator is None or scores.shape[1] < _LEAST_ROWS_TO_TELL:
             return
         means = ClassCalibrator(self.calibrator.score_type).predict(scores).mean(axis=1)

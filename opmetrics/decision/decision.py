@@ -1,4 +1,4 @@
-"""What production applies to a model's scores. The evaluation counts with the same rules."""
+"""`Decision`, which turns a model's scores into alarms, in production and in the evaluation."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -89,7 +89,7 @@ class Decision(Stored, Strict):
     rule: str
     """How the threshold was chosen, such as `min_cost` or `fixed`."""
     decision_rule: InstanceOf[DecisionRule]
-    """Its fields are stored, and may be given to the constructor, as the decision's own."""
+    """The rule. Its fields are stored as keys of the decision, and the constructor takes them."""
     score_type: ScoreType = "probability"
     calibrator: Calibrator | None = None
     persistence: Annotated[Persistence, PlainValidator(parse_persistence), PlainSerializer(str)] = (
@@ -97,11 +97,11 @@ class Decision(Stored, Strict):
     )
     paging: Paging | None = None
     columns: dict[str, str] = {"score": "score"}
-    """What a frame's columns are called."""
+    """The name of each column that the decision reads from a frame."""
     graded: bool = False
-    """True if it was fitted on graded scores, and its calibrator's knots do not show that."""
+    """True if the decision was fitted on fractional scores, and its calibrator does not show so."""
     features: tuple[str, ...] | None = None
-    """The columns that the gate scored the model on, where serving has to know."""
+    """The feature columns that the gate gave the model, if serving needs to know them."""
 
     @property
     def model_uri(self) -> str | None:
@@ -231,7 +231,7 @@ class Decision(Stored, Strict):
         return OnlineDecider(self._step, episodes if self.kind == "events" else None)
 
     def _step(self, row: Any, entity: object) -> Step:
-        """What one row would do by itself."""
+        """Decide one row without regard to earlier rows."""
         if (plan := self.actions) is not None:
             action = str(self.decide(row).item())
             return Step(action != plan.names[0], action != plan.names[0], action)
@@ -329,12 +329,12 @@ def is_graded(decision: Decision) -> bool:
 
 
 def with_rule(decision: Decision, rule: DecisionRule) -> Decision:
-    """The same calibrator, persistence and names, with another decision rule."""
+    """A copy of the decision with another rule."""
     return decision.model_copy(update={"decision_rule": rule})
 
 
 def with_threshold(
     decision: Decision, threshold: float, escalate_at: float | None = None
 ) -> Decision:
-    """The same with a threshold (`inf`: never alarm), after a first stage if one is given."""
+    """A copy with another threshold (`inf`: never alarm). `escalate_at` makes it a cascade."""
     return with_rule(decision, rule_at(threshold, escalate_at))

@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 1 << 14  # keeps the working arrays in the processor's cache
 
 @dataclass(frozen=True, eq=False)
 class RuleInputs:
-    """All that a rule may read of some rows. Every array has one entry for each row."""
+    """The values that a rule may read. Every array has one entry for each row."""
 
     score: Floats
     calibrator: Calibrator | None = None
@@ -30,9 +30,9 @@ class RuleInputs:
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     """The rule's cost columns, by name."""
     segments: tuple[Ints, Iterable[object]] | None = None
-    """For each row an index into the distinct values of the rule's segment column, and those."""
+    """Each row's segment as an index, and the distinct segments that the indices refer to."""
     class_scores: Sequence[Floats] = ()
-    """Where there is a score for each class, those, in the order of the rule's classes."""
+    """The scores of each class, in the order of the rule's classes. Empty with a single score."""
 
 
 class DecisionRule(Strict):
@@ -105,7 +105,7 @@ class StoredCosts(Strict):
 
 
 class RowCostRule(DecisionRule):
-    """A row alarms when, at its own costs, that is expected to save `min_saving` or more."""
+    """A row alarms when the expected saving, at the row's own costs, is at least `min_saving`."""
 
     code = "by_row_costs"
     costs: StoredCosts
@@ -138,7 +138,7 @@ class CascadeThresholds:
 
 
 class CascadeRule(DecisionRule):
-    """A cheap first score picks the rows that a dear second score decides."""
+    """A cheap first score picks the rows that an expensive second score decides."""
 
     code = "by_cascade"
     cascade: CascadeThresholds
@@ -193,13 +193,13 @@ class ActionRule(DecisionRule):
         return np.concatenate([*map(self.actions.cheapest, self.by_class(inputs))])
 
     def probabilities(self, inputs: RuleInputs) -> Floats:
-        """With a score for each class, a column for each."""
+        """The calibrated probabilities. With a score for each class, each class has a column."""
         if self.actions.calibrator is None:
             return super().probabilities(inputs)
         return np.hstack([*self.by_class(inputs)]).T
 
     def by_class(self, inputs: RuleInputs) -> Iterator[Floats]:
-        """The probabilities with a row for each class, for some thousands of rows at a time."""
+        """Yield the probabilities for one block of rows at a time. The first axis is the class."""
         for start in range(0, inputs.score.size or 1, _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             if (calibrator := self.actions.calibrator) is not None:
@@ -215,7 +215,7 @@ class PredictionRule(DecisionRule):
 
     code = "never"
     constant: float | None = None
-    """A prediction that replaces the model's, and so stands for having no model."""
+    """A constant that replaces the model's predictions, as a baseline with no model."""
 
     def reaches(self, inputs: RuleInputs) -> Bools:
         raise InputError("A regression has no alarms to decide. Use the model's predictions.")
@@ -225,7 +225,7 @@ class PredictionRule(DecisionRule):
 
 
 def rule_at(threshold: float, escalate_at: float | None = None) -> DecisionRule:
-    """The rule with a threshold (`inf`: never alarm), after a first stage if one is given."""
+    """The rule for a threshold (`inf`: never alarm). `escalate_at` makes it a cascade."""
     if math.inf in (threshold, escalate_at):
         return NeverRule()
     if escalate_at is None:
@@ -236,7 +236,7 @@ def rule_at(threshold: float, escalate_at: float | None = None) -> DecisionRule:
 _RULES = (ThresholdRule, NeverRule, RowCostRule, CascadeRule, SegmentRule, ActionRule)
 _ALARM_RULES = {rule.code: rule for rule in _RULES}
 _UNUSED = {"threshold": None, "costs": None, "min_saving": 0.0, "cascade": None, "constant": None}
-"""Every stored decision has these keys, with these values where its rule has no use for them."""
+"""Every stored decision has these keys. A key has this value if the rule does not use it."""
 
 
 def split_off_rule(stored: Mapping[str, Any]) -> tuple[DecisionRule, dict[str, Any]]:

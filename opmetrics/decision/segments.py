@@ -18,7 +18,7 @@ _LARGEST_SHIFT = 200.0  # of a logit, so that its exponential stays far from ove
 
 
 def shifted(score: Floats, shift: Floats, score_type: ScoreType) -> Floats:
-    """Scores less a shift: on the logit of a probability, and on any other score as it is."""
+    """Subtract a shift from the scores. Probabilities are shifted on the logit scale."""
     if score_type != "probability":
         return score - shift
     with np.errstate(divide="ignore", over="ignore"):
@@ -33,9 +33,9 @@ class Segments(Strict):
     Attributes:
         column: The column that names each row's segment.
         common: The threshold of any segment that is not listed. None for never alarming.
-        thresholds: That of each segment that had calibration rows, or None likewise.
-        thin: Those of them that had too few rows, and so have the common one.
-        shifts: What is taken from each one's score, or its logit, before it is calibrated.
+        thresholds: The threshold of each segment that had calibration rows. None for never.
+        thin: The segments that had too few rows, and so have the common threshold.
+        shifts: For each segment, what is subtracted from a score or its logit before calibration.
     """
 
     column: str
@@ -45,7 +45,7 @@ class Segments(Strict):
     shifts: dict[str, float]
 
     def known_as(self, value: object) -> str | None:
-        """The listed segment that a cell names. `7` finds "007", unless that is ambiguous."""
+        """The listed segment that a value refers to. `7` matches "007", if that is unambiguous."""
         if (name := spelling(value)) in self.thresholds:
             return name
         return self._loose_names.get(_loosely(name))
@@ -75,5 +75,5 @@ class Segments(Strict):
 
 
 def _loosely(name: str) -> str:
-    """Readers of a CSV file drop leading zeros, and spell true and false in their own ways."""
+    """A key that ignores leading zeros and the spelling of booleans, which CSV readers change."""
     return name.lstrip("0") or "0" if name.isdigit() else label_key(name)

@@ -1,4 +1,4 @@
-"""Deciding live rows one at a time, with the same alarms and pages as the evaluation."""
+"""Decides live rows one at a time, with the same alarms and pages as the evaluation."""
 
 import math
 from collections import deque
@@ -14,13 +14,13 @@ from opmetrics.metrics.episodes import Paging, Persistence
 
 @dataclass(frozen=True)
 class Step:
-    """What one row did. It is true if the row alarms."""
+    """The outcome for one row. As a boolean, it is true if the row alarms."""
 
     alarm: bool
     page: bool
     """Whether the row begins an episode, which is when to notify someone."""
     action: str | None = None
-    """For `kind: actions`, the one to take. Any but the first that is listed counts as an alarm."""
+    """For `kind: actions`, the action to take. Every action but the first counts as an alarm."""
 
     def __bool__(self) -> bool:
         return self.alarm
@@ -33,7 +33,7 @@ class EpisodeRules:
     persistence: Persistence
     paging: Paging
     columns: Mapping[str, str]
-    """What a row calls its `entity` and its `time`."""
+    """The names of a row's `entity` and `time` columns."""
 
 
 @dataclass
@@ -47,7 +47,7 @@ class _EntityState:
 
 
 class OnlineDecider:
-    """A decision with the recent rows of each entity. `Decision.stream` makes one.
+    """Applies a decision row by row, and remembers recent rows. `Decision.stream` makes one.
 
     It is not for use by several threads at once.
     """
@@ -55,7 +55,7 @@ class OnlineDecider:
     def __init__(
         self, alone: Callable[[Any, Hashable], Step], episodes: EpisodeRules | None
     ) -> None:
-        """`alone` decides a row, given its entity. With no `episodes`, that is all."""
+        """`alone` decides one row of an entity. `episodes` adds persistence and paging to it."""
         self._alone, self._episodes = alone, episodes
         self._entities: dict[Hashable, _EntityState] = {}
 

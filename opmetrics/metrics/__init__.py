@@ -1,1 +1,1 @@
-"""Arrays in, numbers out. Depends on numpy and scipy alone."""
+"""Metrics, confidence bounds and calibration on arrays. They need only numpy and scipy."""

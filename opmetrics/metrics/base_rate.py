@@ -1,4 +1,4 @@
-"""Measuring the base rate of recent rows, with labels or without, and telling it from drift."""
+"""Estimates the base rate of recent rows, with or without labels, and tests for score drift."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from opmetrics.metrics.ranked import Ranked
 LEVEL = 0.99
 """The confidence of the two-sided interval, and of the test for drift."""
 FOLD = 1.5
-"""By what factor a rate must differ to count as moved."""
+"""A rate counts as moved only if it differs from the old rate by at least this factor."""
 
 _PERCENTILES = np.array([0.25, 0.5, 0.75, 0.9, 0.97, 0.99])
 _LEAST_DRIFT = 0.02  # the least share of rows that the best mixture must fail to explain
@@ -40,10 +40,10 @@ def labelled_rate(recent: Curve) -> RateEstimate:
 
 
 def unlabelled_rate(calibration: Curve, recent: Ranked) -> RateEstimate | None:
-    """The rate that explains how many scores reach the calibration positives' median.
+    """Estimate the base rate from the share of scores that reach the positives' median score.
 
-    With q that share, and t and f the recall and FPR there, it is `(q - f)/(t - f)`. The interval
-    is Fieller's. None where the scores do not tell the classes apart.
+    With q that share, and t and f the recall and FPR there on the calibration rows, the estimate is
+    `(q - f)/(t - f)`, with Fieller's interval. None if the scores do not separate the classes.
     """
     cut = _quantiles(calibration.positives, np.array([0.5]))
     classes = (recent, calibration.negatives, calibration.positives)

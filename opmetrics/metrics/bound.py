@@ -24,14 +24,14 @@ from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
-    """How the sums of each stratum become a mean per deployed row."""
+    """The weights that turn the sum of each stratum into a mean per deployed row."""
 
     per_stratum: Floats
-    """What a weight of 1 in each stratum counts for in the mean."""
+    """For each stratum, the factor by which its sum enters the mean."""
     stratified: bool
     """Whether each stratum's share is stated, so that only the spread within one is noise."""
     worst_case: float = 0.0
-    """The least that the assumed further unit may add to the mean."""
+    """A floor on W, which is what the assumed extra unit adds to the mean."""
 
     @classmethod
     def as_sampled(cls, size: Floats) -> Self:
@@ -67,7 +67,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Mean:
-    """A mean per row, with what its bounds need. The bounds are NaN where it is undefined."""
+    """A mean per row and its spread. The bounds are NaN where the mean is undefined."""
 
     value: float
     spread: Spread
@@ -79,7 +79,7 @@ class Mean:
         return self._bound(-1, confidence)
 
     def with_more_data(self, factor: float) -> "Mean":
-        """The same mean, had `factor` times as many units like these been seen."""
+        """The same mean, with the spread that `factor` times as many similar units would give."""
         s = self.spread
         return Mean(self.value, Spread(s.squares / factor, s.cubes / factor**2, s.largest / factor))
 

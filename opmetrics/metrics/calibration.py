@@ -25,6 +25,7 @@ from opmetrics.metrics.ranked import Ranked
 
 _EXACT_ROWS = 20_000  # a class with more is pooled into narrow bins for the smooth fits
 _BINS = 8_192
+_MAX_STEPS = 200
 
 
 def fit_calibrator(
@@ -171,9 +172,6 @@ def isotonic_steps(curve: Curve) -> Steps:
     fit = isotonic_regression(hits / weight, weights=weight)
     blocks = fit.blocks
     return Steps(first[blocks[:-1]], last[blocks[1:] - 1], fit.x[blocks[:-1]], fit.weights)
-
-
-_MAX_STEPS = 200
 
 
 def _fit_logistic(

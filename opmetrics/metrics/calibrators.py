@@ -12,6 +12,7 @@ from opmetrics.metrics.arrays import Bools, Floats, as_finite, refuse_where
 
 ScoreType = Literal["probability", "logit", "score"]
 Method = Literal["auto", "none", "platt", "beta", "isotonic", "temperature"]
+
 NEED_ODDS: tuple[Method, ...] = ("beta", "temperature", "none")
 """The methods that read a score as a probability or a logit."""
 
@@ -35,7 +36,7 @@ def as_scores(y_score: ArrayLike, score_type: ScoreType) -> Floats:
 
 
 def features(score: Floats, score_type: ScoreType, count: int) -> Floats:
-    """What a sigmoid is fitted on: the log-odds, or (for beta) `ln p` and `-ln(1 - p)`."""
+    """The inputs of a sigmoid: the log-odds, or for beta calibration `ln p` and `-ln(1 - p)`."""
     if score_type == "probability":
         p = np.clip(score, _CLIP, 1 - _CLIP)
         return np.stack([logit(p)] if count == 1 else [np.log(p), -np.log1p(-p)])
@@ -106,7 +107,7 @@ class Calibrator:
         return self._predict(score.ravel()).reshape(score.shape)
 
     def at_base_rate(self, base_rate: float, fitted_at: float) -> Self:
-        """The calibrator for rows of which `base_rate`, not `fitted_at`, are positive."""
+        """This calibrator, with its odds shifted from the base rate `fitted_at` to `base_rate`."""
         factor = base_rate / (1 - base_rate) / (fitted_at / (1 - fitted_at))
         return replace(self, odds_factor=factor)
 
@@ -148,7 +149,7 @@ class ClassCalibrator:
     slope: float = 1.0
     biases: tuple[float, ...] | None = None
     floor: float = 1e-12
-    """A probability under this is raised to it, so that a 0 does not rule its class out."""
+    """Smaller probabilities are raised to this floor, so that a 0 does not rule out a class."""
 
     def logits(self, scores: Floats) -> Floats:
         return scores if self.score_type == "logit" else np.log(np.maximum(scores, self.floor))
@@ -162,14 +163,14 @@ class ClassCalibrator:
 
 
 def are_not_distributions(total: Floats, classes: int) -> Bools:
-    """Given the sum of each row's probabilities. Each may have been rounded to two decimals."""
+    """Whether each row's `total` probability is too far from 1 to come from rounding."""
     return np.abs(total - 1) > min(0.005 * classes, 0.05) + 1e-9
 
 
 def lowest_float(holds: Callable[[Floats], Bools], low: ArrayLike, high: ArrayLike) -> Floats:
-    """For each pair of ends, the lowest float that passes `holds`; `inf` if even `high` fails.
+    """Find by bisection the lowest float from `low` to `high` that passes `holds`, or `inf`.
 
-    Every float between that one and `high` must pass too.
+    If a float passes, every higher one up to `high` must pass too. The ends may be arrays.
 
     >>> lowest_float(lambda x: x >= [0.3, -1, 9], [0, 0, 0], [1, 1, 1]).tolist()
     [0.3, 0.0, inf]

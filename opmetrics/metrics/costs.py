@@ -11,6 +11,8 @@ import numpy as np
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats, ratio
 
+ERROR_AND_CORRECT = (("false_positive", "true_negative"), ("false_negative", "true_positive"))
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -100,7 +102,7 @@ class Counts:
 def class_weights(
     negatives: float, positives: float, base_rate: float | None
 ) -> tuple[float, float]:
-    """What one negative and one positive row of a sample count for in a per-row mean."""
+    """The weights of one negative and one positive row in a mean per deployed row."""
     if base_rate is None:
         each = ratio(1, negatives + positives)
         return each, each
@@ -184,9 +186,6 @@ class Costs:
         )
 
 
-ERROR_AND_CORRECT = (("false_positive", "true_negative"), ("false_negative", "true_positive"))
-
-
 def senseless_costs(costs: Mapping[str, float | str]) -> list[str]:
     """A message for each error whose cost is negative or too low. Column names are skipped."""
     cells = {name: cost for name, cost in costs.items() if not isinstance(cost, str)}
@@ -208,7 +207,7 @@ Cost = float | Floats
 
 @dataclass(frozen=True, eq=False)
 class RowCosts:
-    """What each of the four outcomes costs on some rows."""
+    """The costs of the four outcomes, which may differ from row to row."""
 
     false_positive: Cost
     false_negative: Cost
@@ -237,11 +236,11 @@ class RowCosts:
         return self.false_positive if alarm else self.true_negative
 
     def of_error(self, label: Bools) -> Floats:
-        """What deciding each row wrongly costs beyond deciding it rightly."""
+        """For each row, the cost of the wrong decision minus the cost of the right one."""
         return np.where(label, self.miss, self.false_alarm)
 
     def expected_saving(self, probability: Floats) -> Floats:
-        """What an alarm is expected to save. It is negative exactly below Elkan's cut."""
+        """The expected saving of an alarm. It is negative exactly below `Costs.probability_cut`."""
         both = self.false_alarm + self.miss
         with np.errstate(invalid="ignore", divide="ignore"):
             saving = (probability - np.divide(self.false_alarm, both)) * both

@@ -1,4 +1,4 @@
-"""Every threshold of a scored sample at once."""
+"""The confusion matrix at every threshold, with the ranking metrics and best thresholds."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -92,7 +92,7 @@ class Curve:
 
     @cached_property
     def corners(self) -> "Corners":
-        """The positives' distinct scores, between which only false alarms change."""
+        """The counts at each distinct score of a positive. Recall changes only at these scores."""
         starts = self.positives.distinct_starts
         thresholds = self.positives.values[starts]
         below = count_below(self.negatives.values, thresholds)

@@ -1,4 +1,4 @@
-"""Alarms on each entity's series: persistence, episodes and the events that they catch.
+"""Alarms in time series: the k-of-n persistence rule, alarm episodes and event detection.
 
 Rows are in order of entity and then time, and `starts` holds each entity's first row.
 """
@@ -15,6 +15,7 @@ from scipy.ndimage import rank_filter
 from opmetrics.metrics.arrays import Bools, Floats, Ints
 
 Time = TypeVar("Time", float, Floats)
+_MAX_PERSISTENCE = 1_000
 
 
 def series_order(entity: Ints, time: Floats) -> Ints | None:
@@ -39,7 +40,7 @@ def stretch_starts(time: Floats, starts: Ints, max_gap: float | None) -> Ints:
 
 
 def persist(score: Floats, starts: Ints, k: int, n: int) -> Floats:
-    """The k-th largest of each entity's last n scores. It reaches a threshold if k of them do."""
+    """The k-th largest of an entity's last n scores, which reaches a threshold if k scores do."""
     if n == 1 or not len(score):
         return score
     if len(starts) * (n - 1) <= 4 * len(score):
@@ -62,7 +63,7 @@ def _persist_padded(score: Floats, starts: Ints, k: int, n: int) -> Floats:
 
 
 def elapsed(since: Time, until: Time) -> tuple[Time, Time]:
-    """The least and the most time that may have passed, given that both were rounded."""
+    """Lower and upper limits on `until - since`, which allow for floating-point rounding."""
     rounding = abs(until) * 1e-15
     return until - since - rounding, until - since + rounding
 
@@ -73,7 +74,7 @@ class Paging:
 
     merge_within: float = 0.0
     realert_after: float | None = None
-    """How often a run pages again. None means never, and 0 at each new time."""
+    """How often a run of alarms pages again. None means never, and 0 means at each new time."""
     max_gap: float | None = None
     """Rows further apart than this are not neighbours: no run or persistence rule spans them."""
 
@@ -91,7 +92,7 @@ class Paging:
         return np.asarray(elapsed(last_row, time)[0] > longest)
 
     def repeat(self, run_began: Time, time: Time) -> Floats:
-        """A number that changes each time that a run pages again."""
+        """The index of a run's current page. It changes each time that the run pages again."""
         if self.realert_after == 0:
             return np.asarray(time)
         return np.asarray(np.floor(elapsed(run_began, time)[1] / (self.realert_after or math.inf)))
@@ -171,9 +172,6 @@ def range_maxima(values: Floats, first: Ints, beyond: Ints) -> Floats:
     return np.where(first < beyond, maxima, -np.inf)
 
 
-MAX_PERSISTENCE = 1_000
-
-
 class Persistence(NamedTuple):
     """A row alarms when `k` of its entity's last `n` rows reach the threshold."""
 
@@ -184,7 +182,7 @@ class Persistence(NamedTuple):
         return f"{self.k}/{self.n}"
 
     def alarms(self, reached: Bools, starts: Ints) -> Bools:
-        """Which rows alarm, of those in order of entity and time. `starts` begins each entity."""
+        """Which rows alarm, given which rows reached the threshold."""
         if self.n == 1:
             return reached
         return persist(reached.astype(np.float64), starts, self.k, self.n) > 0
@@ -196,8 +194,8 @@ AT_ONCE = Persistence(1, 1)
 def parse_persistence(value: object) -> Persistence:
     """Read `2/3` or `2 of 3`."""
     match = re.fullmatch(r"(\d+)\s*(?:/|of)\s*(\d+)", str(value).strip())
-    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_PERSISTENCE:
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= _MAX_PERSISTENCE:
         raise ValueError(
-            f'"{value}" is not k of the last n rows. Write 2/3, with n up to {MAX_PERSISTENCE:,}'
+            f'"{value}" is not k of the last n rows. Write 2/3, with n up to {_MAX_PERSISTENCE:,}'
         )
     return Persistence(int(match[1]), int(match[2]))

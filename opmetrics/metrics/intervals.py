@@ -42,7 +42,7 @@ def proportion(hits: ArrayLike, trials: ArrayLike, confidence: float | None) -> 
 
 
 def rows_needed(share: float, confidence: float) -> float:
-    """The fewest rows on which seeing no case at all proves that fewer than `share` occur."""
+    """The number of rows needed to prove a rate below `share`, if none of them is a case."""
     if not 0 < share < 1:
         return math.inf if share <= 0 else 1
     return math.ceil(math.log1p(-confidence) / math.log1p(-share))
@@ -66,7 +66,7 @@ class AlarmCounts:
     def interval(
         self, quantity: Quantity, base_rate: float | None, confidence: float | None
     ) -> Interval:
-        """Limits on `quantity` where `base_rate` of the rows are positive."""
+        """Confidence limits on `quantity`, if the share of positives is `base_rate`."""
         with np.errstate(invalid="ignore", divide="ignore"):
             if quantity == "recall":
                 return self._rate(1, confidence)

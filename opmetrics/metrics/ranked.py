@@ -1,7 +1,7 @@
 """The sorted scores of one class, and the fast sort and search behind them.
 
-numpy sorts plain integers with vector instructions. So a row's position is packed into the low bits
-of its key, and only the few rows whose keys then tie need more work.
+numpy sorts plain integers with vector instructions, several times faster than `np.argsort`. So a
+row's position is packed into the low bits of its key, and only rows whose keys tie need more work.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from opmetrics.metrics.arrays import Bools, Floats, Ints
+
+Keys = NDArray[np.uint64]
+
+_FEW = 1 << 12
+_KEYS_AT_ONCE = 1 << 10
+_SIGN = np.uint64(1 << 63)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +32,7 @@ class Ranked:
 
     @classmethod
     def sort(cls, values: Floats, weights: Floats | None) -> Self:
-        """Rank `values`, which may be sorted in place. Rows of no weight count for nothing."""
+        """Sort `values`, possibly in place. Rows of weight 0 are left out."""
         if weights is None:
             values.sort()
             return cls(values)
@@ -86,23 +92,16 @@ class Ranked:
 
 
 def class_of(chosen: Bools, score: Floats, weight: Floats | None) -> Ranked:
-    """The chosen rows, ranked."""
+    """Sort the scores of the `chosen` rows, with their weights."""
     # A mask is quick where it has long runs, and positions are quicker where the classes mix.
     at = chosen if np.count_nonzero(chosen) > 0.9 * len(chosen) else np.flatnonzero(chosen)
     return Ranked.sort(score[at], None if weight is None else weight[at])
 
 
-Keys = NDArray[np.uint64]
-
-_FEW = 1 << 12
-_KEYS_AT_ONCE = 1 << 10
-_SIGN = np.uint64(1 << 63)
-
-
 def sort_by_leading_bits(keys: Keys, dropped: int) -> tuple[Keys, Ints]:
     """The keys without their lowest `dropped` bits, ascending, and the position of each.
 
-    `keys` is used up, and may have at most `2 ** dropped` entries. Ties keep their order.
+    `keys` is overwritten, and may have at most `2 ** dropped` entries. Ties keep their order.
     """
     low = np.uint64((1 << dropped) - 1)
     keys &= ~low

@@ -1,4 +1,4 @@
-"""How well probabilities match what happened."""
+"""Measures of calibration: the Brier score, log loss, ECE and the reliability diagram's bins."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from opmetrics.metrics.calibration import isotonic_steps
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
 
-EDGES = np.array([0, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
+_EDGES = np.array([0, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
 """Bins that are narrow near 0, where nearly all rows lie when events are rare."""
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # keeps log loss finite
@@ -41,7 +41,7 @@ class Reliability:
 
 
 def reliability(curve: Curve) -> Reliability:
-    """Assess a curve whose scores are probabilities."""
+    """Measure the calibration of a curve whose scores are probabilities."""
     negatives, positives = curve.negatives, curve.positives
     total = negatives.total + positives.total
     brier = (
@@ -68,13 +68,13 @@ def _surprise(ranked: Ranked, probability_of_label: Floats) -> float:
 
 
 def _bins(curve: Curve) -> tuple[Bin, ...]:
-    weight, mass = np.zeros((2, 2, len(EDGES) - 1))
+    weight, mass = np.zeros((2, 2, len(_EDGES) - 1))
     for k, ranked in enumerate((curve.negatives, curve.positives)):
-        starts = np.searchsorted(ranked.values, EDGES[:-1])
+        starts = np.searchsorted(ranked.values, _EDGES[:-1])
         occupied = np.diff(starts, append=len(ranked.values)) > 0
         weight[k, occupied] = ranked.run_weights(starts[occupied])
         mass[k, occupied] = ranked.run_sums(ranked.values, starts[occupied])
-    table = np.column_stack([EDGES[:-1], EDGES[1:], weight.sum(0), weight[1], mass.sum(0)])
+    table = np.column_stack([_EDGES[:-1], _EDGES[1:], weight.sum(0), weight[1], mass.sum(0)])
     return tuple(
         Bin(low, high, rows, hits, expected / rows, hits / rows)
         for low, high, rows, hits, expected in table.tolist()

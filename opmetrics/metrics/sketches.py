@@ -1,8 +1,8 @@
 """Small summaries of partitions, which merge into the quantiles or the curve of a whole table.
 
-Every positive is kept. The negatives between two neighbouring cuts become one weighted score,
-their mean. Each positive's score is a cut, so AUROC, average precision and the cheapest
-threshold are exact; further cuts, finest among the top negatives, keep the rest close.
+For a curve, every positive is kept, and the negatives between two neighbouring cuts are pooled
+into their weighted mean. Each positive's score is a cut, so AUROC, average precision and the
+cheapest threshold are exact. Further cuts, finest among the top negatives, keep the rest close.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,11 +15,12 @@ from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.ranked import Ranked, class_of
 
 _LEVELS = np.arange(10_001) / 10_000
+_CUTS = 1_000  # from each partition: this many evenly in rank, and as many by ratio from the top
 
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
-    """A partition's values at every hundredth of a percent, and its weight."""
+    """A partition's quantiles in steps of 0.01%, and its total weight."""
 
     values: Floats
     weight: float
@@ -36,7 +37,7 @@ class Sketch:
 
 
 def quantiles(sketches: Iterable[Sketch], levels: Sequence[float]) -> list[float]:
-    """Exact for one partition, and within a hundredth of a percent in rank for several."""
+    """The quantiles at `levels`: exact for one partition, and within 0.01% in rank for several."""
     parts = [sketch for sketch in sketches if sketch.weight]
     if len(parts) == 1:
         return [float(parts[0].values[round(level * (len(_LEVELS) - 1))]) for level in levels]
@@ -46,7 +47,7 @@ def quantiles(sketches: Iterable[Sketch], levels: Sequence[float]) -> list[float
 
 
 def _weighted(values: Floats, weights: Floats, levels: Floats) -> Floats:
-    """The least value with each share of the weight at or below it. numpy 1.26 takes no weights.
+    """Weighted quantiles. `np.quantile` takes no weights in numpy 1.26.
 
     >>> _weighted(np.array([3.0, 1, 2, 0]), np.array([2.0, 1, 1, 0]), np.array([0, 0.5, 0.6, 1]))
     array([1., 2., 3., 3.])
@@ -55,9 +56,6 @@ def _weighted(values: Floats, weights: Floats, levels: Floats) -> Floats:
     order = counted[np.argsort(values[counted])]
     below = np.cumsum(weights[order], dtype=np.float64)
     return values[order[np.searchsorted(below / below[-1], levels)]]
-
-
-_CUTS = 1_000  # from each partition: this many evenly in rank, and as many by ratio from the top
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +76,7 @@ class PartitionScores:
 
 
 def merge_scores(parts: list[PartitionScores]) -> tuple[Ranked, Floats]:
-    """All the positives, and all the cuts."""
+    """Merge the positives and the cuts of all partitions."""
     weights = [s.positives.weights for s in parts if s.positives.weights is not None]
     values = np.concatenate([part.positives.values for part in parts])
     positives = Ranked.sort(values, np.concatenate(weights) if weights else None)

@@ -1,4 +1,4 @@
-"""What two models lost on the same rows, summed by unit and stratum.
+"""The losses of two models on the same rows, summed by unit and stratum.
 
 Every kind of problem reduces to these sums, and the gate reads nothing else. A *unit* is what the
 bounds take as independent: a row, an entity or a block of time. A *stratum* is a group of rows
@@ -41,14 +41,14 @@ class Exposure:
     strata: int
     """How many strata there are, including any that these items lack."""
     max_loss: Floats
-    """The most that any decision on the item can lose, times its weight."""
+    """The largest loss that any decision can cause on each item, times the item's weight."""
     weight: Floats | None = None
     units: Units | None = None
     """None where each item is a unit of its own."""
     rows: Ints | None = None
     """The table's row that each item belongs to. None where the items are the rows."""
     unbounded: bool = False
-    """Whether a loss may exceed `max_loss`. The largest that is seen then stands for one error."""
+    """Whether a loss may exceed `max_loss`. If so, the largest loss seen counts as one error."""
 
     def take(self, items: Ints | Bools) -> "Exposure":
         return Exposure(
@@ -84,7 +84,7 @@ class LossTotals:
     max_loss: Floats
     max_loss_squared: Floats
     largest: Floats
-    """Where losses are unbounded, the largest of either model on one item. Otherwise 0."""
+    """If losses are unbounded, the largest loss of either model on one item. Otherwise 0."""
 
     def __add__(self, other: Self) -> "LossTotals":
         sums = {name: mine + vars(other)[name] for name, mine in vars(self).items()}
@@ -120,7 +120,7 @@ class UnitLosses:
     repeats: Floats
     """How many identical units each column stands for."""
     keys: Ints | None
-    """Which unit each column is. None where the units are rows."""
+    """The key of each column's unit. None if the units are rows."""
     rows: Floats
     max_loss: Floats
     max_loss_squared: Floats
@@ -165,7 +165,7 @@ class UnitLosses:
 
     @classmethod
     def of_one(cls, exposure: Exposure, values: Floats | None = None) -> Self:
-        """One model's values (by default, zeros) against a rival that loses nothing."""
+        """Sum one model's values, which default to zeros. The rival's losses are all 0."""
         nothing = np.zeros(len(exposure.max_loss))
         return cls.of(exposure, nothing if values is None else values, nothing)
 

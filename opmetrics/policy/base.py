@@ -1,4 +1,4 @@
-"""What every part of a policy has in common."""
+"""The base class of a policy's sections, and the field types that they share."""
 
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
@@ -20,7 +20,7 @@ class Section(BaseModel):
     )
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
-        """Without secrets, since Prefect logs the parameters that it refuses."""
+        """Hide secrets in the repr, because Prefect logs the parameters that it refuses."""
         return ((name, public_values(value)) for name, value in super().__repr_args__())
 
 

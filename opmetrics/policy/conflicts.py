@@ -1,4 +1,4 @@
-"""Keys that are each valid, but make no sense together. None is ever silently ignored."""
+"""Finds the keys of a policy that contradict each other, so that no key is silently ignored."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -33,6 +33,8 @@ from opmetrics.policy.quantities import (
     parse_share,
 )
 
+MAX_CLASSES = MAX_ACTIONS = 50
+
 
 class CellCosts(Section):
     """What each outcome costs: a number, or the name of a column."""
@@ -143,18 +145,16 @@ class BandCosts(Section):
 
     @property
     def by_size(self) -> bool:
-        """Whether a larger error costs more, on one side at least."""
+        """Whether the cost grows with the size of the error, on at least one side of the band."""
         return any(isinstance(cost, PerUnit) for _, cost in self)
 
-
-MAX_CLASSES = MAX_ACTIONS = 50
 
 Key = Annotated[Name, BeforeValidator(str)]
 """The name of a class or an action, which in Python may be a number."""
 
 
 def _distinct(mapping: Any) -> Any:
-    """Labels are compared in any case, so `OK` and `ok` would be one class."""
+    """Refuse names that differ only in case, such as `OK` and `ok`. Labels ignore case."""
     seen: dict[str, object] = {}
     for name in mapping if isinstance(mapping, Mapping) else ():
         if (other := seen.setdefault(label_key(name), name)) is not name:
@@ -178,18 +178,18 @@ def one_or_each(value: Any) -> str:
     return "<each>" if isinstance(value, Mapping) else "<one>"
 
 
-DISTINCT = BeforeValidator(_distinct)
+_DISTINCT = BeforeValidator(_distinct)
 _Cost = Annotated[float, PlainValidator(_parse_cost), NUMBER_OR_TEXT, WRITTEN]
 _CostOfAction = Annotated[
-    Annotated[_Cost, Tag("<one>")] | Annotated[dict[Key, _Cost], DISTINCT, Tag("<each>")],
+    Annotated[_Cost, Tag("<one>")] | Annotated[dict[Key, _Cost], _DISTINCT, Tag("<each>")],
     Discriminator(one_or_each),
 ]
-ClassColumns = Annotated[dict[Key, Name], Field(min_length=2, max_length=MAX_CLASSES), DISTINCT]
-ClassShares = Annotated[dict[Key, Fraction], DISTINCT, AfterValidator(_add_up_to_one)]
-Capacities = Annotated[dict[Key, Budget], DISTINCT]
+ClassColumns = Annotated[dict[Key, Name], Field(min_length=2, max_length=MAX_CLASSES), _DISTINCT]
+ClassShares = Annotated[dict[Key, Fraction], _DISTINCT, AfterValidator(_add_up_to_one)]
+Capacities = Annotated[dict[Key, Budget], _DISTINCT]
 
 
-class ActionCosts(RootModel[Annotated[dict[Key, _CostOfAction], DISTINCT]]):
+class ActionCosts(RootModel[Annotated[dict[Key, _CostOfAction], _DISTINCT]]):
     """What each [action](actions.md) costs: one number, or one for each true class."""
 
     model_config = ConfigDict(frozen=True)
@@ -213,7 +213,7 @@ class ActionCosts(RootModel[Annotated[dict[Key, _CostOfAction], DISTINCT]]):
 
     @property
     def named_classes(self) -> list[str]:
-        """Those for which some action has a cost of its own, as they are first spelt."""
+        """The classes that the costs name, each in the spelling of its first mention."""
         names = [name for _, cost in self if isinstance(cost, dict) for name in cost]
         return [name for name in dict.fromkeys(names) if find_name(name, names) == name]
 
@@ -228,7 +228,7 @@ class ActionCosts(RootModel[Annotated[dict[Key, _CostOfAction], DISTINCT]]):
         """These costs, with another value in each cell that `changes` gives.
 
         Raises:
-            ValueError: It names another action, which is more likely a slip than a new one.
+            ValueError: `changes` names an unknown action, which is probably a typing error.
         """
         costs: dict[str, Any] = dict(self.root)
         for name, change in changes.items():

@@ -60,7 +60,7 @@ def _alias(alias: str) -> str:
 
 
 class _KeyedByAction(dict[Any, Any]):
-    """Costs whose keys are the user's own names."""
+    """Marks a mapping of costs whose keys are the names of actions."""
 
 
 def _form_of_costs(costs: Any) -> str:
@@ -97,7 +97,7 @@ class TimeBlocks:
 
 
 class PolicyKeys(Section):
-    """Keys that are each valid. `Policy` also checks that they make sense together."""
+    """The top-level keys, each validated alone. `Policy` also checks that they agree."""
 
     model: ModelName | None = None
     """The registered model in MLflow."""
@@ -161,14 +161,14 @@ class PolicyKeys(Section):
         return _KeyedByAction(costs) if is_table or info.data.get("kind") == "actions" else costs
 
     def with_time_blocks(self, blocks: TimeBlocks) -> Self:
-        """This policy with blocks as its units. They are no key, and so are never stored."""
+        """A copy whose units are blocks of time. The blocks are not a key, and are never stored."""
         policy = self.model_copy()
         policy._time_blocks = blocks
         return policy
 
     @property
     def unit(self) -> Literal["row", "entity"] | Duration | TimeBlocks:
-        """What the bounds treat as independent."""
+        """The unit that the confidence bounds treat as independent."""
         has_entities = self.columns.entity or self.kind == "events"  # one stream is one entity
         return self._time_blocks or self.gate.unit or ("entity" if has_entities else "row")
 
@@ -179,7 +179,7 @@ class PolicyKeys(Section):
 
     @property
     def cell_costs(self) -> CellCosts:
-        """The costs of a kind that alarms."""
+        """The costs of the four outcomes, for classification and events."""
         assert isinstance(self.costs, CellCosts)
         return self.costs
 
@@ -190,7 +190,7 @@ class PolicyKeys(Section):
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The true classes of `kind: actions`. With one score, the class that it is for is last."""
+        """The true classes of `kind: actions`. With a single score, the positive class is last."""
         if self.columns.scores is not None:
             return tuple(self.columns.scores)
         names = self.action_costs.named_classes
@@ -221,7 +221,7 @@ class PolicyKeys(Section):
 
     @property
     def cuts_probability(self) -> bool:
-        """Whether the threshold comes from the costs' cut on the calibrated probability."""
+        """Whether the threshold is the score whose probability is `Costs.probability_cut`."""
         by_cost = self.threshold.value is None and self.threshold.rule == "min_cost"
         # A shifted score is no probability until it has been calibrated.
         by_cost &= self.threshold.by is None or self.calibration != "none"

@@ -86,7 +86,7 @@ class Policy(PolicyKeys):
             raise InputError(*_explain(error, cls, document)) from None
 
     def changed(self, **keys: Any) -> Self:
-        """This policy with other values for some top-level keys, checked again."""
+        """A validated copy of this policy, with other values for some top-level keys."""
         return self.changed_by(self.name, keys)
 
     def changed_by(self, place: str, keys: Mapping[str, Any]) -> Self:
@@ -96,7 +96,7 @@ class Policy(PolicyKeys):
         return policy
 
     def with_costs(self, place: str, costs: Mapping[str, Any]) -> Self:
-        """This policy with some of its costs replaced by those from a `place`."""
+        """A copy with some costs replaced. Errors name the `place` that the costs came from."""
         if not isinstance(self.costs, ActionCosts):
             return self.changed_by(place, {"costs": self.to_dict()["costs"] | dict(costs)})
         try:
@@ -120,7 +120,7 @@ class Policy(PolicyKeys):
 
     @property
     def name(self) -> str:
-        """What messages call this policy."""
+        """The name of this policy in messages."""
         return "policy" if self._path is None else self._path.name
 
     @property
@@ -139,14 +139,14 @@ PolicyLike = Policy | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def as_policy(policy: PolicyLike) -> Policy:
-    """A policy as it is, built from a mapping, or read from a file."""
+    """Make a `Policy` from a mapping or a file. A `Policy` is returned as it is."""
     if isinstance(policy, Policy):
         return policy
     return Policy.model_validate(policy) if isinstance(policy, Mapping) else Policy.load(policy)
 
 
 def _explain(error: ValidationError, root: type[BaseModel], document: Document) -> Iterator[str]:
-    """One sentence for each problem."""
+    """Reword each of pydantic's errors as a sentence that names the place and the fix."""
     known = list(_key_paths(root))
     for detail in error.errors():
         # Parts in angle brackets name the member of a union, not a key.

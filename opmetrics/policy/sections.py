@@ -39,7 +39,7 @@ class Columns(Section):
     """What the table's columns are called."""
 
     id: Name | None = "id"
-    """Pairs the two models' rows. Without it they pair by position."""
+    """The row's id, which pairs the two models' rows. Without ids, rows pair by position."""
     label: Name = "label"
     """What really happened: the class or, for regression, the true value."""
     score: Name = "score"
@@ -66,11 +66,12 @@ class Threshold(Section):
     """How the threshold is chosen, and the limits that it must meet."""
 
     rule: Annotated[Literal["min_cost", "sweep", "use_budget"], ANY_CASE] = "min_cost"
-    """From calibrated probabilities, by trying every cut, or as low as the budget allows."""
+    """`min_cost` uses calibrated probabilities, `sweep` tries every threshold, and `use_budget`
+    takes the lowest threshold that the alert budget allows."""
     value: Number | None = None
     """Instead of a rule: a fixed threshold on the raw score."""
     by: Name | None = None
-    """A column, such as the site, for each of whose values there is [a threshold](segments.md)."""
+    """A column, such as the site. Each of its values gets [its own threshold](segments.md)."""
     alert_budget: Budget | None = None
     """The most alerts, true and false together: a rate, or a share of the rows."""
     min_recall: Floor | None = None
@@ -78,7 +79,7 @@ class Threshold(Section):
     min_precision: Floor | None = None
     """The least share of alerts that are true, at the deployed base rate."""
     confidence: Confidence | None = 0.95
-    """How sure each limit is to hold on fresh rows. `null` meets it on the sample only."""
+    """The confidence that each limit holds on new rows. `null` checks the sample only."""
 
     @model_validator(mode="after")
     def _one_way_to_choose(self) -> Self:
@@ -115,7 +116,7 @@ class Gate(Section):
     """What a challenger must prove."""
 
     margin: Margin = 0.05
-    """How much more the challenger's errors may cost than its rival's, at worst."""
+    """The non-inferiority margin: how much more the challenger's errors may cost, at worst."""
     confidence: Confidence = 0.95
     """The confidence of each one-sided bound."""
     when_unproven: Annotated[Literal["keep", "ship"], ANY_CASE] = "keep"
@@ -125,9 +126,9 @@ class Gate(Section):
     slices: Names = ()
     """Columns to group by. A challenger proven worse beyond the margin in any group is blocked."""
     baseline: PositiveInt | None = None
-    """A pinned version that must be matched too, because margins compound."""
+    """A pinned version that the challenger must match too, because margins compound."""
     worst_miss: Positive | None = None
-    """Where errors differ in cost, the dearest that could occur but is not in the sample."""
+    """If errors differ in cost, the cost of the costliest error that the sample may lack."""
 
 
 class Leakage(Section):
@@ -142,7 +143,7 @@ class Leakage(Section):
 
 
 class WatchOptions(Section):
-    """Production's own rows, for the watch and the actuals."""
+    """The rows that production scored, which `watch` and `actuals` read."""
 
     recent: Location | None = None
     """The scores that production gave, optionally with `{version}`, and any labels."""
@@ -166,12 +167,12 @@ class Regions(Section):
 
 
 class Labelling(Section):
-    """How rows come to [have a label](labels.md)."""
+    """How rows are chosen for [labelling](labels.md), and when a label is final."""
 
     probability: Name | None = None
     """A column, in `labels` or the predictions: the chance that the row was picked for a label."""
     mature_after: Span | None = None
-    """Younger rows have no final label yet, and are left out. Needs dates in `columns.time`."""
+    """The age at which a label is final. Newer rows are left out. Needs dates in `columns.time`."""
 
 
 def _timed(duration: Duration) -> Duration:
@@ -199,7 +200,7 @@ class Latency(Section):
     max_late: Fraction | None = None
     """A ceiling on the share of late answers."""
     workers: PositiveInt | None = None
-    """How many rows are scored at once. Stating it makes keeping up with `volume` a ceiling."""
+    """How many rows are scored at once. If this is set, the model must keep up with `volume`."""
 
     @model_validator(mode="after")
     def _late_is_defined(self) -> Self:
@@ -260,7 +261,7 @@ class EventOptions(Section):
     before: Span | None = None
     """An alarm counts for an event from this long before its start. Default: 0."""
     after: Span | None = None
-    """And until this long after its end. Default: 0."""
+    """An alarm counts for an event until this long after its end. Default: 0."""
     time_unit: Timed | None = None
     """What a numeric time counts, such as `day` or `s`. Durations may then have units."""
     persistence: RuleOrAuto = Field(default="1/1", validate_default=True)
@@ -274,7 +275,7 @@ class EventOptions(Section):
     rate: Frequency | None = None
     """Events for each entity in deployment, such as `1 per 30d`. Default: the sample's."""
     max_gap: Span | None = None
-    """A longer gap between two rows ends any run, and adds only this to the observed time."""
+    """A longer gap between rows ends a run of alarms, and adds only this much to observed time."""
 
 
 Code = Literal[
@@ -306,7 +307,7 @@ class Safeguards(Section):
     """What to do when a table may not be what it claims to be."""
 
     strict: bool = False
-    """Whether a mere suspicion holds a promotion or a new threshold too."""
+    """Whether a finding that is only a suspicion also stops a promotion or a new threshold."""
     accept: Annotated[
         tuple[Annotated[Code, ANY_CASE], ...],
         BeforeValidator(listed, json_schema_input_type=list[Code] | Code),
@@ -315,7 +316,7 @@ class Safeguards(Section):
 
 
 class Scale(Section):
-    """Read Parquet one partition at a time. A table too large for memory is always read so."""
+    """Read Parquet one partition at a time. This is automatic for a table too large for memory."""
 
     partition_rows: PositiveInt = 2_000_000
     """About how many rows are in memory at once, in each process."""

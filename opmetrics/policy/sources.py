@@ -32,7 +32,7 @@ Uri = Annotated[Name, BeforeValidator(_as_text)]
 
 
 class StoredTable(Section):
-    """A table that takes more than a path or URI to find."""
+    """The location of a table that needs more than a path or URI, such as a query."""
 
     uri: Uri | None = None
     """A file, folder, glob or SQLAlchemy URI. A database's may come from the block instead."""
@@ -80,7 +80,7 @@ Predictions = Annotated[
 
 
 def varies_by(location: Location, key: Literal["version", "batch"]) -> bool:
-    """Whether each version, or each batch, has rows of its own there."""
+    """Whether the location has a placeholder for the version, or for the batch."""
     stored = StoredTable(uri=location) if isinstance(location, str) else location
     text = f"{stored.uri} {stored.table} {stored.query}"
     if key == "version" and "{run_id}" in text:
@@ -89,11 +89,11 @@ def varies_by(location: Location, key: Literal["version", "batch"]) -> bool:
 
 
 class Reading(Section):
-    """How to read text that could mean two things. Each is needed only when a message asks."""
+    """How to read ambiguous text. Set a key only when an error message asks for it."""
 
     decimal: Annotated[Literal["point", "comma"], ANY_CASE] | None = None
     """The decimal mark: `1,234` is 1234 with `point`, and 1.234 with `comma`."""
     dates: Annotated[Literal["day_first", "month_first", "spreadsheet"], ANY_CASE] | None = None
     """What 03/04/2026 means; or `spreadsheet`, where times are serial numbers such as 46085.5."""
     encoding: Annotated[Name, AfterValidator(_encoding)] | None = None
-    """Of text files that are not UTF-8 or UTF-16. Default: Western European Windows, cp1252."""
+    """The encoding of text files that are not UTF-8 or UTF-16. Default: cp1252 (Western)."""

@@ -86,7 +86,7 @@ def headline(actuals: Actuals) -> str:
 
 
 def _overview(actuals: Actuals) -> str:
-    """The totals of the periods that have both a promise and a price."""
+    """A sentence on the total actual and expected cost, over the periods that have both."""
     if not actuals.entries:
         return "Nothing is on record yet, so no decision was live. Promote or adopt a model first."
     if not actuals.periods:
@@ -124,7 +124,7 @@ def _title(actuals: Actuals, entry: LiveEntry) -> str:
 
 
 def _by_entry(actuals: Actuals, *, brief: bool) -> Iterator[tuple[Grid, list[Period]]]:
-    """For each entry, a table of its periods, and those of them whose message is worth reading.
+    """For each history entry, a table of its periods, and the periods that need a remark.
 
     A brief table fits in 80 columns.
     """
@@ -170,7 +170,7 @@ def _metrics(metrics: Metrics, keys: Sequence[str]) -> list[str]:
 
 
 class _Timeline:
-    """Where everything is drawn: a bar for each period, and a mark for each change."""
+    """The coordinates of the timeline: a bar for each period, and a mark for each change."""
 
     width, left, right = _WIDTH, _LEFT, _RIGHT
 
@@ -190,7 +190,7 @@ class _Timeline:
         return [(self._y(tick / self._scale), self._axis.text(tick)) for tick in self._axis.ticks()]
 
     def names(self) -> list[tuple[float, str]]:
-        """Some periods' names, each under the middle of its period, and none on top of another."""
+        """The position and the name of each period whose label fits on the axis."""
         spans: dict[str, list[float]] = {}
         for period in self._actuals.periods:
             spans.setdefault(period.name, []).extend(map(self._x, (period.start, period.end)))

@@ -1,4 +1,4 @@
-"""The charts of the models' curves. Each is None where the result has nothing for it."""
+"""The charts of a result. Each function returns None if the result has no data for its chart."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -104,7 +104,7 @@ def cost_curve(result: Result, only: str | None = None) -> Chart | None:
 
 
 def _ruled_out(curve: CostCurve | None, x: Axis) -> tuple[tuple[float, float], ...]:
-    """The stretches of thresholds, to halfway between two that were priced, that miss a limit."""
+    """The ranges of thresholds that break a limit. Each ends halfway between two priced points."""
     if curve is None or not curve.within_limits:
         return ()
     middles = np.convolve(curve.thresholds, [0.5, 0.5], "valid").tolist()[
@@ -282,7 +282,7 @@ def by_region(result: Result, key: str, only: str | None = None) -> Chart | None
 
 
 def break_even(result: Result) -> Chart | None:
-    """A map over costs and base rates where the order can turn on both, and otherwise a line."""
+    """Which model costs less as the cost of a miss varies, and the base rate if that matters."""
     if (found := summary.sensitivity_of(result)) is None or (
         rival := result.deciding_rival
     ) is None:
@@ -331,7 +331,7 @@ def _extra_cost(
 
 
 def own_chart(result: Result, role: str) -> Chart | None:
-    """The one chart of a model that MLflow shows beside the other model's."""
+    """The main chart of one model, which MLflow shows beside the other model's."""
     return (
         cost_curve(result, role)
         or by_region(result, tables.region_key(result), role)

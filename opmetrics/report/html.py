@@ -1,4 +1,4 @@
-"""A result as one HTML page, with no script, that asks for nothing from the network."""
+"""A result as one HTML page, which has no script and needs no network."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -97,7 +97,7 @@ def template(name: str) -> jinja2.Template:
 
 
 def _difference(result: Result) -> dict[str, object] | None:
-    """The headline figure, and where each value falls on its bar, in percent of the width."""
+    """The cost difference and its bounds, as text and as positions on a bar, in percent."""
     if (rival := result.deciding_rival) is None or (c := rival.comparison).difference is None:
         return None
     money, allowance = summary.money_of(result), rival.allowance or 0.0

@@ -43,7 +43,7 @@ class Axis:
     scale: Literal["linear", "log", "logit"] = "linear"
     percent: bool = False
     names: tuple[str, ...] = ()
-    """The labels of the positions 1, 2 and so on, for an upright axis of categories."""
+    """For a y axis of categories, the labels of the positions 1, 2 and so on."""
 
     def clip(self, values: ArrayLike) -> Floats:
         """The values to draw. A value outside a log or logit axis, such as 0, goes on its edge."""
@@ -114,7 +114,7 @@ class Chart:
 
 @lru_cache(maxsize=32)  # a promotion's report is written again once the alias has moved
 def to_svg(chart: Chart) -> str:
-    """An element for an HTML page, which supplies the title."""
+    """The chart as an inline SVG element. It has no title, because the page gives one."""
     svg = _draw(chart, "svg").decode()
     svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], count=1, flags=re.S)
     svg = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg, count=2)

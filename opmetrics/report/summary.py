@@ -22,11 +22,13 @@ _SHORT_TITLES = {"baseline": "pinned baseline"}
 
 @dataclass(frozen=True)
 class Opening:
+    """The first lines of every view: what ships, why, and what to do next."""
+
     headline: str
     outcome: str | None
     """What ships, and what stays."""
     findings: list[tuple[str, str]]
-    """A label and the message of each."""
+    """The label and the message of each finding of the safeguards."""
     reason: str
     causes: str | None
     """The cost difference, by the kind of error."""
@@ -115,7 +117,7 @@ def _label(finding: Finding) -> str:
 
 
 def _reason(result: Result) -> str:
-    """The reason, without the findings that come before it."""
+    """The result's reason without the findings' messages, which the opening shows above it."""
     text = result.reason
     for finding in result.findings:
         text = text.replace(f"{finding.message} ", "", 1)
@@ -147,7 +149,7 @@ def _causes(result: Result) -> str | None:
 
 
 def _next_step(result: Result) -> str | None:
-    """None where the reason has already said it, as an inconclusive verdict's usually has."""
+    """What the reader should do next. None if the reason says so, as it does when inconclusive."""
     if result.verdict is None:
         return None if result.alias else "Next: for a verdict, give the champion's table too."
     if result.action != "none":
@@ -188,7 +190,7 @@ def _terms(result: Result) -> str | None:
 
 
 def break_even(result: Result) -> str | None:
-    """How far the price of a miss, or the base rate, must move to reverse the order."""
+    """How far the cost of a miss, or the base rate, must move for the other model to cost less."""
     if (found := sensitivity_of(result)) is None or (rival := result.deciding_rival) is None:
         return None
     words, costs_more = words_of(result), (rival.comparison.difference or 0) > 0
@@ -215,6 +217,7 @@ def break_even(result: Result) -> str | None:
 
 
 def price_unit(result: Result, found: Sensitivity) -> str:
+    """The words that follow a price, such as ` USD per unit`."""
     return f" {result.cost_unit}" * bool(result.cost_unit) + " per unit" * found.is_per_unit
 
 
@@ -233,7 +236,7 @@ def words_of(result: Result) -> Words:
 
 
 def roles(result: Result) -> tuple[str, str]:
-    """What to call the challenger and the champion."""
+    """The names of the challenger and the champion, without their versions."""
     if result.is_rethreshold:
         return "New", "Previous" if result.action == "rethresholded" else "Live"
     return "Challenger" if result.rivals else "Model", "Champion"
@@ -249,14 +252,14 @@ def names(result: Result) -> tuple[str, str]:
 
 
 def rival_name(result: Result, rival: Rival) -> str:
-    """What a table or a chart calls a rival."""
+    """The short name of a rival, for a table or a chart."""
     if result.is_rethreshold:
         return roles(result)[1].lower()
     return _SHORT_TITLES.get(rival.name, rival.name)
 
 
 def against(result: Result, rival: Rival) -> str:
-    """What a sentence calls a rival."""
+    """The name of a rival in a sentence."""
     return (
         f"the {rival_name(result, rival)} threshold"
         if result.is_rethreshold
@@ -265,6 +268,7 @@ def against(result: Result, rival: Rival) -> str:
 
 
 def with_version(name: str, version: object) -> str:
+    """A heading such as `Champion v6`."""
     return f"{name} v{version}" if version else name
 
 

@@ -30,7 +30,7 @@ from opmetrics.results.result import Metrics, ModelResult, Region, Result
 
 _SHOWN = 10
 _DETAIL = {"cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day"}
-"""These are left out of a brief table, where their neighbours say the same."""
+"""A brief table leaves out these metrics, because others in it say much the same."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Gri
 
 
 def _cost_key(result: Result) -> str:
-    """The cost that a view leads with."""
+    """The key of the main cost metric: per week if the volume is known, and otherwise per row."""
     return "cost_per_week" if result.rows_per_week else "cost_per_row"
 
 

@@ -1,4 +1,4 @@
-"""A result in 80 columns."""
+"""A result for the terminal, in 80 columns."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Users' text, made safe to print."""
+"""Escapes control codes and markup in users' text, so that it is safe to print."""
 
 import re
 

@@ -61,7 +61,7 @@ METRICS = {
         "`false_episodes` over `observed_time` in days. Null for numbers with no `time_unit`."),
     "false_episodes_per_entity_week": Metric(
         "False episodes per entity-week", "operation", "lower", "number",
-        "The same, by the week."),
+        "`false_episodes` over `observed_time` in weeks."),
     "episodes_per_day": Metric("Episodes per day", "operation", "neither", "number",
         "True and false episodes, at `volume` and `events.rate`."),
     "median_delay": Metric("Median delay", "operation", "lower", "time",
@@ -138,7 +138,8 @@ METRICS = {
     "tp": Metric("True alarms", "task", "higher", "count", "Positive test rows that alarm."),
     "fp": Metric("False alarms", "task", "lower", "count", "Negative test rows that alarm."),
     "fn": Metric("Misses", "task", "lower", "count", "Positive test rows that do not alarm."),
-    "tn": Metric("Rightly quiet", "task", "higher", "count", "Negative test rows that do not."),
+    "tn": Metric("Rightly quiet", "task", "higher", "count",
+        "Negative test rows that do not alarm."),
 }
 # fmt: on
 
@@ -153,7 +154,7 @@ def metric_of(key: str) -> Metric:
 
 
 def in_catalogue_order(metrics: Metrics) -> list[str]:
-    """The keys that the catalogue knows. A family's members keep their own order."""
+    """The known keys in the catalogue's order. The members of a family keep their own order."""
     places = {key.removesuffix("/*"): place for place, key in enumerate(METRICS)}
     known = (key for key in metrics if key.partition("/")[0] in places)
     return sorted(known, key=lambda key: places[key.partition("/")[0]])

@@ -1,4 +1,4 @@
-"""Formatting numbers, durations, thresholds and costs for sentences."""
+"""Formats numbers, durations, thresholds and costs for sentences and tables."""
 
 import math
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ def duration(length: float | None, dated: bool = True, digits: int = 3) -> str:
 
 
 def threshold_text(decision: Decision) -> str:
-    """For a table's cell: the threshold, or the words that stand in for one."""
+    """The threshold for a table's cell, or a few words if the decision has no single threshold."""
     match decision.decision_rule:
         case ThresholdRule(threshold=threshold):
             text = cut_text(threshold)
@@ -90,7 +90,7 @@ def threshold_text(decision: Decision) -> str:
 
 
 def decision_phrase(decision: Decision) -> str:
-    """What a sentence calls a decision, such as `a threshold of 0.26`."""
+    """A decision in words, such as `a threshold of 0.26`."""
     match decision.decision_rule:
         case ThresholdRule(threshold=threshold) if _is_always(threshold):
             return "an alarm on every row"
@@ -140,7 +140,7 @@ def cut_text(threshold: float | None) -> str:
 
 
 def rival_title(rival: Rival) -> str:
-    """What a sentence calls a rival."""
+    """The name of a rival in a sentence, such as `the champion (v6)`."""
     titles = {
         "champion": "the champion",
         "live": "the champion as it runs today",

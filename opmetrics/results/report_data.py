@@ -64,11 +64,11 @@ class Sensitivity(Data):
     price: Figure = None
     """What a miss costs today, as the policy states it. None where each row has its own."""
     price_of_a_catch: float = 0.0
-    """The part of that price which is paid for a catch too, and so makes no difference."""
+    """The cost of a true alarm. The cost of a miss matters only as far as it exceeds this."""
     is_per_unit: bool = False
 
     def price_at(self, factor: float) -> float | None:
-        """The price at which a miss would lose `factor` times what it does today."""
+        """The price of a miss at which its cost beyond a true alarm is `factor` times today's."""
         if self.price is None:
             return None
         return self.price_of_a_catch + factor * (self.price - self.price_of_a_catch)
@@ -82,21 +82,21 @@ class Disagreement(Data):
     """The label or the true value. None for an event."""
     challenger: Figure
     rival: Figure
-    """Their scores or, for an event, their lead times."""
+    """The two models' scores or, for an event, their lead times."""
     extra_cost: float
-    """The challenger's minus the rival's, times the row's weight."""
+    """The challenger's cost minus the rival's, times the row's weight."""
     words: tuple[str, str, str] | None = None
-    """Where those three numbers stand for a class and two actions, their names."""
+    """For `kind: actions`, the names of the true class and of the two models' actions."""
 
 
 class ReportData(Data):
     sensitivity: Sensitivity | None = None
     extra_by_stratum: dict[str, float] = {}
-    """Where there are not just two errors, the cost difference per row on each class's rows."""
+    """Without a `sensitivity`, the cost difference per row that arises in each stratum."""
     disagreements: int | None = None
-    """How many rows, or events, cost one of the two more than the other."""
+    """The number of rows, or events, on which the two models' costs differ."""
     disputes: tuple[Disagreement, ...] = ()
-    """The costliest of those in each direction."""
+    """The costliest disagreements, both for and against the challenger."""
     dominant: Literal["challenger", "champion", "both", "neither"] | None = None
-    """Which model reaches every recall of the other with no more false alarms."""
+    """The model whose ROC curve is nowhere below the other's."""
     curves: dict[str, Curves] = {}

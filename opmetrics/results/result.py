@@ -23,24 +23,24 @@ class Check(Data):
 
 
 class Finding(Data):
-    """Something that a safeguard saw in the tables."""
+    """A problem that a safeguard found in the tables."""
 
     code: str
     holds: bool
-    """Whether it stops a promotion or a new threshold."""
+    """Whether the finding stops a promotion or a new threshold."""
     accepted: bool = False
     """Whether the policy lists its code in `safeguards.accept`."""
     message: str
 
 
 class Comparison(Data):
-    """Challenger minus rival, in cost per row."""
+    """The challenger's cost per row minus the rival's, with its confidence bounds."""
 
     difference: Figure
     lower: Figure
     upper: Figure
     upper_beyond_margin: Figure
-    """The upper bound after granting the margin. It must be at most 0 to promote."""
+    """The upper bound of the difference minus the margin. It must be at most 0 to promote."""
 
 
 class Slice(Data):
@@ -62,13 +62,13 @@ class Advice(Data):
 
     margin_that_passes: Figure = None
     more_events: Figure = None
-    """About how many more positives would decide it, if the difference stays as it is."""
+    """About how many more positives would give a verdict, if the difference stays the same."""
     more_labels: Figure = None
-    """Or about what budget of requested labels, where unlabelled rows are at hand."""
+    """About how many requested labels would give a verdict, if there are unlabelled rows."""
 
 
 class Rival(Data):
-    """One decision that the challenger was held against."""
+    """A decision that the challenger was compared with, such as the champion's, and the outcome."""
 
     name: str
     version: int | None = None
@@ -113,12 +113,12 @@ class Alternative(Data):
     threshold: Figure
     metrics: Metrics
     breaks_limits: bool = False
-    """Whether the test rows prove that it would break one of the policy's limits."""
+    """Whether the test rows prove that this threshold would break one of the policy's limits."""
 
     @model_validator(mode="before")
     @classmethod
     def _code_of_first_release(cls, keys: Any) -> Any:
-        """The first release stored only the name."""
+        """Derive the code from the name, because release 0.1 stored only the name."""
         if not isinstance(keys, dict) or "code" in keys:
             return keys
         return keys | {"code": _FIRST_RELEASE_CODES.get(keys.get("name", ""), "")}
@@ -157,7 +157,7 @@ class ActionTable(Data):
     classes: tuple[str, ...]
     rows: tuple[tuple[float, ...], ...]
     costs: tuple[tuple[float, ...], ...]
-    """Of all the rows in each cell."""
+    """The total cost of the rows in each cell."""
     bands: tuple[ScoreBand, ...] = ()
     """With two classes, the actions in order of the second class's score."""
 
@@ -172,11 +172,11 @@ class GroupCost(Data):
     positives: int
     loss_per_row: Figure
     share: Figure
-    """Of the cost of all the model's errors."""
+    """The group's share of the cost of all the model's errors."""
 
 
 class ModelResult(Data):
-    """One model at the one threshold of its decision."""
+    """One model's decision, and its metrics under that decision."""
 
     version: int | None = None
     threshold: Figure
@@ -189,13 +189,13 @@ class ModelResult(Data):
     """The lead time of each detected event, ascending; of more than 101, their percentiles."""
     actions: ActionTable | None = None
     unseen_segments: tuple[str, ...] = ()
-    """Those that have test rows and had no calibration rows, up to 1,000."""
+    """The segments that have test rows but no calibration rows, up to 1,000 of them."""
     breakdown: tuple[GroupCost, ...] = ()
     """For a model with no champion: each slice, and the costliest entities."""
 
     @property
     def has_band(self) -> bool:
-        """Whether a regression has enough predictions in tolerance for their share to tell."""
+        """Whether at least 1% of a regression's predictions are within tolerance."""
         return (self.metrics.get("within_tolerance") or 0) >= 0.01
 
 
@@ -211,18 +211,18 @@ class DataSummary(Data):
     calibration_rows: int
     test_rows: int
     unit: str
-    """What the bounds treat as independent."""
+    """The unit that the confidence bounds treat as independent, in words."""
     dated: bool = True
-    """Whether delays and leads are in seconds, and not in steps of a time of no known unit."""
+    """Whether delays and lead times are in seconds. Otherwise they are in steps of unknown size."""
     batch: str | None = None
     tables: dict[str, TableSummary]
 
 
 class Terms(Data):
-    """What the models were judged under, for a reader."""
+    """The prices and the date of the evaluation, in words."""
 
     prices: tuple[str, ...]
-    """Each such as `a miss 450`."""
+    """One phrase for each price, such as `a miss 450`."""
     date: str
     """The day of the evaluation, in UTC."""
 
@@ -251,12 +251,13 @@ class Result(Stored):
     Attributes:
         format: The number of the stored format, which is 1.
         verdict: `promote`, `block` or `inconclusive`. None where nothing was compared.
-        basis: What a verdict to promote a model rests on: `proof` or `estimate`. Otherwise None.
+        basis: Why a model is promoted: `proof` if it passed the non-inferiority test, and
+            `estimate` if only its estimated cost passed. None for any other verdict.
         action: What was done: `promoted`, `overridden`, `rethresholded` or `none`.
-        dry_run: Whether it was only to be logged, whatever the verdict.
+        dry_run: Whether this was a dry run, which changes nothing whatever the verdict.
         reason: Why, in sentences for people. The wording may change, as may that of all sentences.
         findings: What the safeguards saw in the tables, each with `code`, `holds`, `accepted` and
-            `message`. One that holds turns a promote into inconclusive.
+            `message`. A finding that `holds` turns `promote` into `inconclusive`.
         diagnosis: Where the task metric and the cost disagree, and what was measured to help.
         warnings: What the reader should know of the inputs.
         checks: Each with `name`, `outcome` (`pass`, `fail` or `inconclusive`) and `message`.
@@ -320,7 +321,7 @@ class Result(Stored):
 
     @property
     def is_rethreshold(self) -> bool:
-        """Whether it compares a version's new decision with the same version's live one."""
+        """Whether the result compares a version's new decision with the same version's live one."""
         version = self.challenger.version
         return (
             version is not None and self.champion is not None and self.champion.version == version
