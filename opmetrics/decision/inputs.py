@@ -1,7 +1,7 @@
-"""Reading the columns of what a caller hands to a decision, without importing pandas."""
+"""Reads the columns that a caller passes to a decision. No frame library is imported for a list."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,20 +17,38 @@ def is_pandas(value: object, class_name: str) -> bool:
     return pandas is not None and isinstance(value, getattr(pandas, class_name))
 
 
-def has_columns(value: object) -> bool:
-    return isinstance(value, Mapping) or is_pandas(value, "DataFrame")
+def has_columns(value: Any) -> bool:
+    """Whether `value` is a mapping, or a frame of a library that narwhals knows."""
+    if isinstance(value, Mapping):
+        return True
+    if not hasattr(type(value), "columns"):  # so lists and arrays never import narwhals
+        return False
+    from narwhals.dependencies import is_into_dataframe
+
+    return is_into_dataframe(value)
 
 
 def column(frame: Any, name: str) -> Any:
-    """A column of a DataFrame or mapping, whose header may differ in case."""
-    if has_columns(frame):
-        if name in frame:
-            return frame[name]
-        if len(alike := [key for key in frame if fold(key) == fold(name)]) == 1:
-            return frame[alike[0]]
-    if is_pandas(frame, "DataFrame") and name in frame.index.names:
-        return frame.index.get_level_values(name)
+    """A column of a frame or a mapping, whose header may differ in case."""
+    if isinstance(frame, Mapping) or is_pandas(frame, "DataFrame"):
+        if (header := _header(name, frame)) is not None:
+            return frame[header]
+        if not isinstance(frame, Mapping) and name in frame.index.names:
+            return frame.index.get_level_values(name)
+    elif has_columns(frame):
+        import narwhals as nw
+
+        frame = nw.from_native(frame, eager_only=True)
+        if (header := _header(name, frame.columns)) is not None:
+            return frame.get_column(header).to_numpy()
     raise InputError(f'This decision reads a column "{name}". Pass a frame that has it.')
+
+
+def _header(name: str, headers: Collection[Any]) -> Any:
+    if name in headers:
+        return name
+    alike = [header for header in headers if fold(header) == fold(name)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def are_class_labels(values: Any) -> bool:

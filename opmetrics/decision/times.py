@@ -1,4 +1,4 @@
-"""The times of live rows, on the clock that the evaluation used."""
+"""Reads the times of live rows, in the same units as the evaluation's time column."""
 
 import re
 from collections.abc import Sequence
@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from opmetrics.date_spellings import IN_FIGURES, as_iso
 from opmetrics.decision.inputs import distinct_codes, is_missing
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Floats, as_finite, refuse_where
+from opmetrics.notation import as_iso, date_order, read_number
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _USUAL = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|\d+,(?!\d{3}$)\d+)([eE][+-]?\d+)?")
 
 
 def read_times(values: Any) -> Floats:
@@ -34,7 +33,7 @@ def read_times(values: Any) -> Floats:
 
 
 def read_time(value: Any) -> float:
-    """The same for one row."""
+    """The time of one row, read as `read_times` reads it."""
     if isinstance(value, str) and _USUAL.fullmatch(value):
         with suppress(ValueError):
             return _seconds(datetime.fromisoformat(value))
@@ -56,17 +55,14 @@ def _on_one_clock(values: Sequence[Any]) -> list[float]:
 
 def _is_day_first(texts: Sequence[str]) -> bool:
     """The order that dates such as 13/04/2026 prove. With dots the day is first."""
-    matches = [match for text in texts if (match := re.match(IN_FIGURES, text))]
-    if any(int(match[1]) > 12 for match in matches):
-        return True
-    if any(int(match[2]) > 12 for match in matches):
-        return False
-    for match in matches:
-        if int(match[1]) != int(match[2]) and match.string[match.end(1)] != ".":
-            raise InputError(
-                f'The time "{match.string}" could have the day or the month first. '
-                "Write it as 2026-03-04 14:30."
-            )
+    example = {date_order(text): text for text in reversed(texts)}
+    if "day_first" in example or "month_first" in example:
+        return "day_first" in example
+    if "ambiguous" in example:
+        raise InputError(
+            f'The time "{example["ambiguous"]}" could have the day or the month first. '
+            "Write it as 2026-03-04 14:30."
+        )
     return True
 
 
@@ -78,15 +74,15 @@ def _parsed(value: Any, day_first: bool) -> datetime | float:
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day)
     text = str(value).strip()
-    if _NUMBER.fullmatch(text):
-        return float(as_finite(text.replace(",", "."), "time"))
     try:
-        whole = f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text
-        return datetime.fromisoformat(as_iso(whole, day_first) or whole)
+        if ":" in text or (number := read_number(text)) is None:
+            whole = f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text
+            return datetime.fromisoformat(as_iso(whole, day_first) or whole)
     except ValueError:
         raise InputError(
             f'The time "{text[:60]}" is neither a number nor a date. Write 2026-03-04 14:30.'
         ) from None
+    return float(as_finite(number, "time"))
 
 
 def _seconds(time: datetime) -> float:

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from opmetrics.errors import InputError
+from opmetrics.notation import ambiguity
 from opmetrics.operations.steps import step
 from opmetrics.policy import Policy
-from opmetrics.policy.quantities import ambiguity
 from opmetrics.registry.inputs import MeasuredRate
 from opmetrics.registry.live import State
 from opmetrics.results.phrases import percent

@@ -4,7 +4,6 @@ Every scalar but `null` stays text until its key's type reads it. YAML's own gue
 the label `no` into false, `007` into 7 and `1e-6` into text.
 """
 
-import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from opmetrics.decoding import decode
 from opmetrics.errors import InputError
 from opmetrics.uris import public_uri
 
@@ -93,11 +93,7 @@ def _read_text(path: Path) -> str:
         raise InputError(f"{place}: cannot read the policy ({error.strerror}).") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path.name}: a policy has at most {MAX_BYTES:,} bytes. Is this a table?")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+    return str(decode(raw, "cp1252", "latin_1"))  # Latin-1 fits any bytes, such as a comment's
 
 
 def _as_typed(text: str) -> str:

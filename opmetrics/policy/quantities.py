@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
+from opmetrics.notation import ambiguity, read_number
+
 DAY = 86_400.0
 WEEK = 7 * DAY
 
@@ -28,10 +30,6 @@ _SECONDS = {
     ]
     for name in names.split()
 }
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,_ '\u00a0\u202f])\d{3}(\1\d{3})*(\.\d+)?")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _DURATION = re.compile(r"(?P<amount>[\d.,_]+(?:e[+-]?\d+)?)?\s*(?P<unit>[a-zµ]*)")
 _RATE = re.compile(
     r"(?P<count>[\d.,_ '\u00a0\u202f]+?(?:e[+-]?\d+)?)\s*(?:rows?|alerts?|alarms?|pages?|events?)?"
@@ -45,29 +43,12 @@ def parse_number(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, str | Real):
         raise ValueError(f"{value!r} is not a number")
     if isinstance(value, str):
-        text = value.strip()
-        if (either := _EITHER.fullmatch(text)) and either[1] == ",":
-            raise _ambiguous(text)
-        if grouped := _GROUPED.fullmatch(text):
-            text = text.replace(grouped[1], "")
-        elif _DECIMAL_COMMA.fullmatch(text):
-            text = text.replace(",", ".")
-        if not _PLAIN.fullmatch(text):
+        if (written := read_number(value.strip())) is None:
             raise ValueError(f'"{value}" is not a number')
-        value = float(text)
+        value = written
     if not math.isfinite(number := float(value)):
         raise ValueError(f"{value} is not a finite number")
     return number
-
-
-def ambiguity(text: str) -> ValueError | None:
-    """The error for a number such as `1.800`, whose mark may group thousands."""
-    return _ambiguous(text.strip()) if _EITHER.fullmatch(text.strip()) else None
-
-
-def _ambiguous(text: str) -> ValueError:
-    whole, decimal = re.sub("[.,]", "", text), float(text.replace(",", "."))
-    return ValueError(f'"{text}" could be {whole} or {decimal:g}. Write the one you mean')
 
 
 def is_percentage(value: object) -> bool:
@@ -139,10 +120,10 @@ def parse_rate(value: object) -> Rate:
     if not (match := _RATE.fullmatch(text.lower())):
         raise ValueError(f'"{text}" is not a rate. Write a count and a period, as in 15 per 8h')
     written = match["count"].strip()
-    if either := _EITHER.fullmatch(written):
-        if either[1] == ".":
-            raise _ambiguous(written)
-        written = written.replace(",", "")
+    if error := ambiguity(written):
+        if "." in written:
+            raise error
+        written = written.replace(",", "")  # a count such as 10,000 is a whole number
     count, period = parse_number(written), parse_duration(match["period"])
     if count <= 0 or period.length <= 0:
         raise ValueError(f'"{text}" needs a count and a period above zero')

@@ -1,14 +1,10 @@
 """Reads any source into raw tables: one for each file, frame or query."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
 import os
 import re
 import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,7 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from fsspec.compression import compr
 
+from opmetrics.decoding import decode
 from opmetrics.errors import InputError
 from opmetrics.names import fold
 from opmetrics.policy import Policy
@@ -25,7 +23,7 @@ from opmetrics.tables.formats.delimited import read_delimited
 from opmetrics.tables.formats.frames import Frame, read_frame
 from opmetrics.tables.formats.jsonlines import read_json
 from opmetrics.tables.formats.parquet import read_parquet
-from opmetrics.tables.formats.workbook import read_workbook
+from opmetrics.tables.formats.workbook import is_workbook, read_workbook
 from opmetrics.tables.limits import TEXT_FACTOR, MemoryMeter, require_fits
 from opmetrics.tables.raw_table import RawTable, Wanted, choose_headers
 from opmetrics.tables.storage.address import Address
@@ -36,9 +34,11 @@ Source = Frame | str | os.PathLike[str] | Address
 
 _NEVER_BLANK = r"(?i)\.(gz|bz2|xz|zstd?|zip|xls[xm]|feather|arrows?|ipc)$"
 """Formats in which even a table with no rows takes some bytes."""
+_COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]": "bz2", rb"\xfd7zXZ": "xz"}
+"""The first bytes of each, and its name in fsspec."""
 
 
-class BlankFileError(InputError):
+class _BlankFileError(InputError):
     """A text file has nothing in it, as when Spark writes a partition that has no rows."""
 
 
@@ -69,7 +69,7 @@ def _read_parts(files: Sequence[StoredFile], wanted: Wanted, meter: MemoryMeter)
     for file in [f for f in files if f.footer is None or f.footer.num_rows] or files[:1]:
         try:
             parts.append(read_file(file, wanted, meter=meter))
-        except BlankFileError as error:
+        except _BlankFileError as error:
             blanks.append(error)
     if not parts:
         raise InputError(*blanks[0].problems)
@@ -104,7 +104,7 @@ def _read_other(file: StoredFile, wanted: Wanted, meter: MemoryMeter) -> RawTabl
     stored = file.content()
     if not stored and re.search(_NEVER_BLANK, file.path):
         raise InputError(f"{file.name}: is cut short or damaged (it has no bytes). Write it again.")
-    content = decompress(stored, file.name, meter)
+    content = _decompress(stored, file.name, meter)
     if is_workbook(content):
         return read_workbook(content, wanted, file.name, file.address.table, meter)
     if file.address.table:
@@ -112,32 +112,15 @@ def _read_other(file: StoredFile, wanted: Wanted, meter: MemoryMeter) -> RawTabl
     if is_feather(content):
         return read_feather(content, wanted, file.name, meter)
     meter.add(len(content) * TEXT_FACTOR if content is stored else 0)
-    text = as_utf8(content, file.address.reading.encoding, file.name)
+    text = _as_utf8(content, file.address.reading.encoding, file.name)
     is_json = re.match(rb'\s*(\[\s*)?\{\s*"', text) or re.search(r"(?i)\.(nd)?jsonl?$", file.path)
     if re.fullmatch(rb"\s*+(\[\s*\]\s*)?", text):
         fix = "one object for each row" if is_json else "a header line and the rows"
-        raise BlankFileError(f"{file.name}: is empty. Write {fix}.")
+        raise _BlankFileError(f"{file.name}: is empty. Write {fix}.")
     return (read_json if is_json else read_delimited)(text, wanted, file.name, meter)
 
 
-_DAMAGE = (
-    *(EOFError, OSError, RuntimeError, ValueError),
-    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile),
-)
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-]
-
-
-def is_workbook(content: bytes) -> bool:
-    return content.startswith(b"PK\x03\x04") and b"xl/workbook." in content
-
-
-def decompress(content: bytes, name: str, meter: MemoryMeter) -> bytes:
+def _decompress(content: bytes, name: str, meter: MemoryMeter) -> bytes:
     """Undo gzip, bzip2, xz, Zstandard or zip, which are known by their first bytes."""
     unpacked = io.BytesIO()
     try:
@@ -146,23 +129,20 @@ def decompress(content: bytes, name: str, meter: MemoryMeter) -> bytes:
         while chunk := stream.read(1 << 22):
             meter.add(len(chunk) * TEXT_FACTOR)
             unpacked.write(chunk)
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # the codecs' errors share no base class
         raise InputError(f"{name}: is cut short or damaged ({error}). Write it again.") from None
     return unpacked.getvalue()
 
 
 def _decompressor(content: bytes, name: str) -> Any:
     file = io.BytesIO(content)
-    if content.startswith(b"\x1f\x8b"):
-        return gzip.GzipFile(fileobj=file)
-    if re.match(b"BZh[1-9]", content):
-        return bz2.BZ2File(file)
-    if content.startswith(b"\xfd7zXZ"):
-        return lzma.LZMAFile(file)
-    if content.startswith(b"\x28\xb5\x2f\xfd"):
-        return pa.CompressedInputStream(pa.BufferReader(content), "zstd")
+    for start, compression in _COMPRESSIONS.items():
+        if re.match(start, content):
+            return compr[compression](file, mode="rb")
+    if content.startswith(b"\x28\xb5\x2f\xfd"):  # fsspec would need a further package for it
+        return pa.input_stream(pa.py_buffer(content), compression="zstd")
     if not content.startswith(b"PK\x03\x04") or is_workbook(content):
         return None
     archive = zipfile.ZipFile(file)
@@ -174,7 +154,7 @@ def _decompressor(content: bytes, name: str) -> Any:
     return archive.open(members[0])
 
 
-def as_utf8(content: bytes, encoding: str | None, name: str) -> bytes:
+def _as_utf8(content: bytes, encoding: str | None, name: str) -> bytes:
     """UTF-8 with Unix line ends. `encoding` is for a file that is not Unicode."""
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{name}: is an old or encrypted Excel file. Save it as plain xlsx.")
@@ -189,29 +169,24 @@ def as_utf8(content: bytes, encoding: str | None, name: str) -> bytes:
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
-def _looks_western(content: bytes) -> bool:
-    """Whether cp1252 is a safe guess.
+def _decoded(content: bytes, stated: str | None, name: str) -> str:
+    text = decode(content, stated or "cp1252")
+    is_legacy = text is None or not text.encoding.startswith("utf")
+    if is_legacy and b"\0" in content[:4]:
+        raise InputError(f"{name}: is cut short, or is not all UTF-16 or UTF-32. Write it again.")
+    if text is None or (is_legacy and _would_be_garbled(content, stated)):
+        raise InputError(
+            f"{name}: is text in neither UTF-8 nor {stated or 'cp1252'}. Save it as UTF-8, or set "
+            "reading.encoding to its encoding, such as cp1251 or cp932."
+        )
+    return str(text)
 
-    It is not if many high bytes come in a row, as in other scripts, or if part is valid UTF-8.
-    """
-    return not re.search(rb"[\x80-\xff]{4}", content) and content.decode(errors="ignore").isascii()
 
-
-def _decoded(content: bytes, declared: str | None, name: str) -> str:
-    marked = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), None)
-    if marked is None and content[:2].count(0) == 1:
-        marked = "utf-16-le" if content[0] else "utf-16-be"
-    for encoding in [marked] if marked else ["utf-8", declared or "cp1252"]:
-        try:
-            text = content.decode(encoding)
-        except UnicodeError:
-            continue
-        if encoding == "cp1252" and not declared and not _looks_western(content):
-            break
-        return text
-    if marked:
-        raise InputError(f"{name}: is cut short, or is not all {marked}. Write it again.")
-    raise InputError(
-        f"{name}: is text in neither UTF-8 nor {declared or 'cp1252'}. Save it as UTF-8, or set "
-        "reading.encoding to its encoding, such as cp1251 or cp932."
+def _would_be_garbled(content: bytes, stated: str | None) -> bool:
+    """Almost any bytes fit cp1252, even another script's or those of a file that is part UTF-8."""
+    if stated:
+        return content.startswith(codecs.BOM_UTF8)
+    return (
+        bool(re.search(rb"[\x80-\xff]{4}", content))
+        or not content.decode(errors="ignore").isascii()
     )

@@ -1,6 +1,5 @@
 """Tables that are in memory already: pandas, Polars, and any with Arrow's stream interface."""
 
-import sys
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -31,9 +30,10 @@ Frame = pd.DataFrame | ArrowStream | LazyFrame
 def read_frame(frame: Frame, wanted: Wanted, name: str) -> RawTable:
     if isinstance(frame, pd.DataFrame):
         return _from_pandas(frame, wanted, name)
-    polars = sys.modules.get("polars")  # whoever has such a frame has imported it
-    if polars is not None and isinstance(frame, polars.DataFrame | polars.LazyFrame):
-        return _from_polars(polars, frame, wanted, name)
+    from narwhals.dependencies import is_polars_dataframe, is_polars_lazyframe
+
+    if is_polars_dataframe(frame) or is_polars_lazyframe(frame):
+        return _from_polars(frame, wanted, name)
     if not hasattr(frame, "__arrow_c_stream__"):
         raise InputError(
             f"{name}: pass a DataFrame of pandas or Polars, an Arrow table or stream, a path or a "
@@ -50,20 +50,25 @@ def _from_stream(frame: Any, wanted: Wanted, name: str) -> RawTable:
         raise _unreadable(name, error) from None
 
 
-def _from_polars(polars: Any, frame: Any, wanted: Wanted, name: str) -> RawTable:
+def _from_polars(native: Any, wanted: Wanted, name: str) -> RawTable:
     """Only the wanted columns are computed, and so only they need a type that Arrow has."""
+    import narwhals as nw
+
     try:
-        headers = frame.collect_schema().names()
+        query = nw.from_native(native.lazy())
+        headers = query.collect_schema().names()
         chosen = set(choose_headers(headers, wanted, name))
         at = [at for at, header in enumerate(headers) if header in chosen] or [0][: len(headers)]
-        frame = frame.lazy().select(polars.nth(at)).collect()
-    except (polars.exceptions.PolarsError, OSError) as error:
+        frame = query.select(nw.nth(at)).collect()
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # the query is the caller's, and may raise anything
         raise _unreadable(name, error) from None
-    foreign = [h for h, kind in frame.schema.items() if str(kind).endswith(("Object", "Int128"))]
-    for header in foreign:
-        cells = [None if cell is None else str(cell) for cell in frame.get_column(header)]
-        frame = frame.with_columns(polars.Series(header, cells, polars.String))
-    return replace(_from_stream(frame, wanted, name), headers=tuple(headers))
+    for header, kind in frame.schema.items():
+        if kind in (nw.Object, nw.Int128, nw.UInt128):
+            cells = [None if cell is None else str(cell) for cell in frame[header].to_list()]
+            frame = frame.with_columns(nw.new_series(header, cells, nw.String, backend="polars"))
+    return replace(_from_stream(frame.to_native(), wanted, name), headers=tuple(headers))
 
 
 def _unreadable(name: str, error: Exception) -> InputError:

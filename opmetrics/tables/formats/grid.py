@@ -10,8 +10,8 @@ import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.names import fold
+from opmetrics.notation import PLAIN_NUMBER
 from opmetrics.tables.limits import CELL_BYTES, OBJECT_BYTES, MemoryMeter
-from opmetrics.tables.parsing.cells import PLAIN
 from opmetrics.tables.raw_table import Origin, RawTable, Wanted, choose_headers, column_of
 
 Row = Sequence[Any]
@@ -48,7 +48,7 @@ def find_header(head: Sequence[Row], wanted: Wanted) -> int:
 
 def _has_number(row: Row) -> bool:
     cells = (str(cell).strip().replace(",", ".") for cell in row)
-    return any(re.fullmatch(PLAIN, cell) for cell in cells)
+    return any(re.fullmatch(PLAIN_NUMBER, cell) for cell in cells)
 
 
 def header_of(head: Sequence[Row], at: int, name: str) -> tuple[str, ...]:

@@ -21,6 +21,10 @@ _UNPLACED = re.compile(rb"<(?:c|row)(?! r=)[ >/]")
 _TRIM = "Delete the rows and columns beyond the table, or save it as CSV."
 
 
+def is_workbook(content: bytes) -> bool:
+    return content.startswith(b"PK\x03\x04") and b"xl/workbook." in content
+
+
 def read_workbook(
     content: bytes, wanted: Wanted, name: str, title: str | None, meter: MemoryMeter
 ) -> RawTable:

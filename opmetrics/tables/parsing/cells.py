@@ -5,17 +5,26 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pandas.api import types
 
-from opmetrics.date_spellings import IN_FIGURES, as_iso
 from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.names import spelling
+from opmetrics.notation import (
+    MARKS,
+    PLAIN_NUMBER,
+    SPACES,
+    DecimalMark,
+    as_iso,
+    date_order,
+    thousands_patterns,
+)
 from opmetrics.tables.limits import MAX_CELL_CHARACTERS
 from opmetrics.tables.parsing.stored_types import TEXT, as_text, plain
 from opmetrics.tables.raw_table import RawTable
@@ -23,6 +32,14 @@ from opmetrics.tables.raw_table import RawTable
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 _IN_BRACKETS = r"^\[ *([^, ]+) *\]$"
 """A list of one entry, as JSON and Python write it."""
+_CURRENCIES = "$€£¥₹"
+_ISO = r"[0-9]{4}([-/.][0-9]{1,2}[-/.][0-9]|[0-9]{4}T|-[0-9]{2}$)"
+_ZONE = r"\d:?\d\d(?::\d\d(?:\.\d+)?)?\s*(?:Z|[+-]\d\d:?(?:\d\d)?)$"
+_DAY_ZERO = pd.Timestamp("1899-12-30")
+_SERIALS = (36_526, 55_153)  # the years 2000 to 2050
+
+_Refuse = Callable[[Bools, str, str], None]
+"""Reports some cells, with the rule that they break and the fix."""
 
 
 @dataclass
@@ -97,15 +114,15 @@ class Cells:
             return self._by_decimal_mark(text)
         stored = np.array([isinstance(cell, Real | Decimal) for cell in self.raw], dtype=bool)
         spelt = self._by_decimal_mark(text.mask(stored, ""))
-        return np.where(stored, parse_numbers(text, "point"), spelt)
+        return np.where(stored, _parse_numbers(text, "point"), spelt)
 
     def _by_decimal_mark(self, text: "pd.Series[str]") -> Floats:
         if mark := self.raw_table.reading.decimal:
-            return parse_numbers(text, mark)
-        point = parse_numbers(text, "point")
+            return _parse_numbers(text, mark)
+        point = _parse_numbers(text, "point")
         if not text.str.contains(",", regex=False).any() and not self._may_group_with_points(text):
             return point
-        comma = parse_numbers(text, "comma")
+        comma = _parse_numbers(text, "comma")
         if lead := int(np.isfinite(comma).sum() - np.isfinite(point).sum()):
             return comma if lead > 0 else point
         if (differ := np.isfinite(point) & np.isfinite(comma) & (point != comma)).any():
@@ -186,16 +203,16 @@ class Cells:
         raw, order = self.raw, self.raw_table.reading.dates
         if types.is_datetime64_any_dtype(raw):
             self.refuse_empty(raw.isna().to_numpy())
-        elif types.is_numeric_dtype(raw) or not are_dates(text := self.text()):
+        elif types.is_numeric_dtype(raw) or not _are_dates(text := self.text()):
             if order != "spreadsheet":
                 return pd.Series(self.numbers())
-            raw = from_serial_numbers(self.numbers(), self.refuse)
+            raw = _from_serial_numbers(self.numbers(), self.refuse)
         else:
             self._refuse_long(lengths := text.str.len())
             text = text.mask(lengths > MAX_CELL_CHARACTERS, "?")
             headers = self.raw_table.frame.columns
             beside = (Cells(self.raw_table, header).text() for header in headers)
-            raw = parse_dates(text, order, beside, self.refuse)
+            raw = _parse_dates(text, order, beside, self.refuse)
             self.refuse_empty((text == "").to_numpy())
         return pd.to_datetime(raw, utc=True).astype("datetime64[us, UTC]")
 
@@ -216,27 +233,17 @@ def _shown(cell: "pd.Series[Any]") -> str:
     return text if is_number else f'"{text}"'
 
 
-Mark = Literal["point", "comma"]
-
-PLAIN = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
-_SPACES = " \u00a0\u202f\u2009"
-_APOSTROPHES = "'\u2019"
-_CURRENCIES = "$€£¥₹"
-
-
-def parse_numbers(text: "pd.Series[str]", mark: Mark) -> Floats:
+def _parse_numbers(text: "pd.Series[str]", mark: DecimalMark) -> Floats:
     """The nearest float64 to each cell, or NaN where it is no number with that decimal mark."""
-    if mark == "point" and (plain := text.str.fullmatch(PLAIN)).all():
+    if mark == "point" and (plain := text.str.fullmatch(PLAIN_NUMBER)).all():
         return _cast(text, plain)
-    decimal, thousands = (".", ",") if mark == "point" else (",", ".")
+    (decimal, thousands), (with_thousands, separator) = MARKS[mark], thousands_patterns(mark)
     text = _undecorated(text)
-    groups = f"[{thousands}{_SPACES}{_APOSTROPHES}]"
-    whole = f"[+-]?[1-9][0-9]{{0,2}}({groups}[0-9]{{3}})+"
-    grouped = text.str.fullmatch(f"{whole}([{decimal}][0-9]*)?%?")
-    text = text.mask(grouped, text[grouped].str.replace(groups, "", regex=True))
+    grouped = text.str.fullmatch(f"{with_thousands}%?")
+    text = text.mask(grouped, text[grouped].str.replace(separator, "", regex=True))
     misplaced = text.str.contains(thousands, regex=False)
     text = text.str.replace(decimal, ".", regex=False).str.replace("%$", "e-2", regex=True)
-    return _cast(text, text.str.fullmatch(PLAIN) & ~misplaced)
+    return _cast(text, text.str.fullmatch(PLAIN_NUMBER) & ~misplaced)
 
 
 def _undecorated(text: "pd.Series[str]") -> "pd.Series[str]":
@@ -245,9 +252,9 @@ def _undecorated(text: "pd.Series[str]") -> "pd.Series[str]":
         text = text.mask(wide, text[wide].str.normalize("NFKC"))
     signs = [sign for sign in _CURRENCIES if text.str.contains(sign, regex=False).any()]
     if len(signs) == 1:
-        sign = f"[{_SPACES}]?[{signs[0]}][{_SPACES}]?"
+        sign = f"[{SPACES}]?[{signs[0]}][{SPACES}]?"
         text = text.str.replace(f"^(-?){sign}|{sign}$", r"\1", regex=True)
-    text = text.str.replace(f"[{_SPACES}]%$", "%", regex=True)
+    text = text.str.replace(f"[{SPACES}]%$", "%", regex=True)
     return text.str.replace("\u2212", "-", regex=False)
 
 
@@ -256,26 +263,17 @@ def _cast(text: "pd.Series[str]", readable: "pd.Series[bool]") -> Floats:
     return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
 
 
-Refuse = Callable[[Bools, str, str], None]
-"""Reports some cells, with the rule that they break and the fix."""
-
-_ISO = r"[0-9]{4}([-/.][0-9]{1,2}[-/.][0-9]|[0-9]{4}T|-[0-9]{2}$)"
-_ZONE = r"\d:?\d\d(?::\d\d(?:\.\d+)?)?\s*(?:Z|[+-]\d\d:?(?:\d\d)?)$"
-_DAY_ZERO = pd.Timestamp("1899-12-30")
-_SERIALS = (36_526, 55_153)  # the years 2000 to 2050
-
-
-def are_dates(text: "pd.Series[str]") -> bool:
+def _are_dates(text: "pd.Series[str]") -> bool:
     """Whether a time column holds dates: at most half of its first cells are numbers."""
     sample = text[text != ""].head(100)
-    is_number = np.isfinite(parse_numbers(sample, "point")) | np.isfinite(
-        parse_numbers(sample, "comma")
+    is_number = np.isfinite(_parse_numbers(sample, "point")) | np.isfinite(
+        _parse_numbers(sample, "comma")
     )
     return bool(2 * is_number.sum() <= len(sample))
 
 
-def parse_dates(
-    text: "pd.Series[str]", order: str | None, beside: Iterable["pd.Series[str]"], refuse: Refuse
+def _parse_dates(
+    text: "pd.Series[str]", order: str | None, beside: Iterable["pd.Series[str]"], refuse: _Refuse
 ) -> "pd.Series[Any]":
     """Each cell as UTC, or NaT.
 
@@ -300,7 +298,7 @@ def parse_dates(
     return times
 
 
-def from_serial_numbers(days: Floats, refuse: Refuse) -> "pd.Series[Any]":
+def _from_serial_numbers(days: Floats, refuse: _Refuse) -> "pd.Series[Any]":
     """A spreadsheet's days since 1900, to the second."""
     outside = (days < 61) | (days > 2_958_465)
     refuse(outside, "is not a spreadsheet's date", "Correct it, or remove reading.dates.")
@@ -317,11 +315,12 @@ def _from_iso(text: "pd.Series[str]") -> "pd.Series[Any]":
 
 
 def _is_day_first(
-    text: "pd.Series[str]", order: str | None, beside: Iterable["pd.Series[str]"], refuse: Refuse
+    text: "pd.Series[str]", order: str | None, beside: Iterable["pd.Series[str]"], refuse: _Refuse
 ) -> bool:
     """The declared order, or the one that the column proves. With dots it is day first."""
-    first, second = _figures(text)
-    if not (in_figures := ~np.isnan(first)).any():
+    orders = _date_orders(text)
+    by_day, by_month = orders == "day_first", orders == "month_first"
+    if not (in_figures := orders != "").any():
         return True
     if text.str.match(_ISO).any():
         refuse(
@@ -329,24 +328,22 @@ def _is_day_first(
             "is spelt unlike other dates, as when a spreadsheet swaps day and month in some",
             "Export the column again, as 2026-03-04.",
         )
-        return bool((second <= 12)[in_figures].all())
+        return not by_month.any()
     if order in ("day_first", "month_first"):
         return order == "day_first"
-    by_day, by_month = first > 12, second > 12
     if by_day.any() and by_month.any():
         rule = "has day and month in another order than other dates"
         refuse(min(by_day, by_month, key=np.count_nonzero), rule, "Write all in one order.")
-    elif not by_day.any() and not by_month.any():
-        either = in_figures & (first != second) & ~text.str.match(r"[0-9]+\.").to_numpy()
-        if either.any():
-            proofs = np.any([(_figures(other) > 12).any(axis=1) for other in [text, *beside]], 0)
-            if proofs.sum() == 1:
-                return bool(proofs[0])
+    elif not by_day.any() and not by_month.any() and (ambiguous := orders == "ambiguous").any():
+        shown = {date_order(cell) for column in beside for cell in column.unique()}
+        if len(proven := shown & {"day_first", "month_first"}) == 1:
+            return proven == {"day_first"}
         fix = "Set reading.dates to day_first or month_first."
-        refuse(either, "could have the day or the month first", fix)
+        refuse(ambiguous, "could have the day or the month first", fix)
     return bool(by_day.sum() >= by_month.sum())
 
 
-def _figures(text: "pd.Series[str]") -> Floats:
-    """The first and the second number of each date such as 03/04/2026, or NaN."""
-    return text.str.extract(IN_FIGURES).to_numpy(np.float64, na_value=np.nan).T
+def _date_orders(text: "pd.Series[str]") -> NDArray[np.str_]:
+    """The `date_order` of each cell, or "" where it has none."""
+    codes, distinct = pd.factorize(text)
+    return np.array([date_order(cell) or "" for cell in distinct], dtype=str)[codes]

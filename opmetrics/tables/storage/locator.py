@@ -9,8 +9,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from opmetrics.date_spellings import MONTH_NUMBERS
 from opmetrics.errors import InputError
+from opmetrics.notation import MONTH_NUMBERS, can_be_date
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import Location, SplitLocations, StoredTable, varies_by
 from opmetrics.tables.raw_table import Split
@@ -237,7 +237,7 @@ def _readings(parsed: Sequence[tuple[tuple[str, ...], Numbers]]) -> Iterator[lis
     at, found = (year or 2) - 2, False
     for order in orders:
         dates = [tuple(each[at + i] for i in order) for each in numbers]
-        is_valid = all(1 <= m <= 12 and 1 <= d <= 31 for _, m, d in dates)
+        is_valid = all(can_be_date(day, month) for _, month, day in dates)
         if is_valid and month in (None, at + order[1]):
             found = True
             yield [(*n[:at], *date, *n[at + 3 :]) for date, n in zip(dates, numbers, strict=True)]
