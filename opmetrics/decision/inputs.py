@@ -40,7 +40,9 @@ def column(frame: Any, name: str) -> Any:
 
         frame = nw.from_native(frame, eager_only=True)
         if (header := _header(name, frame.columns)) is not None:
-            return frame.get_column(header).to_numpy()
+            cells = frame.get_column(header)
+            # Arrow's `to_numpy` gives a missing category the value of another.
+            return cells.to_list() if cells.null_count() else cells.to_numpy()
     raise InputError(f'This decision reads a column "{name}". Pass a frame that has it.')
 
 

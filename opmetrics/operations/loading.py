@@ -59,6 +59,7 @@ def load(policy: Policy, request: Request) -> Dataset:
             with_champion=request.holds_champion and model == CHALLENGER,
             cost_columns=request.cost_columns,
             name="the table" if len(request.sources) == 1 else f"the {model}'s table",
+            validate=request.validate,
         )
         if request.validate:
             return validate_predictions(policy, pulled)
@@ -116,6 +117,7 @@ def pull_predictions(
     with_champion: bool = True,
     cost_columns: Sequence[str] = (),
     name: str = "the table",
+    validate: bool = True,
 ) -> PulledTable:
     """Read one model's table.
 
@@ -125,6 +127,7 @@ def pull_predictions(
         with_champion: Also read the policy's `columns.champion_score`, if it names one.
         cost_columns: Further numeric columns to read, such as a live decision's row costs.
         name: What messages call a DataFrame, which has no file name.
+        validate: False skips Great Expectations on the policy's table of `labels`.
 
     Returns:
         The raw table, to pass to `validate_predictions`.
@@ -138,7 +141,15 @@ def pull_predictions(
     """
     sources: SplitSources = source if isinstance(source, Mapping) else {None: source}
     layout, locator = layout_of(policy), Locator(policy)
-    return pull(sources, layout, locator, name=name, champion=with_champion, numbers=cost_columns)
+    return pull(
+        sources,
+        layout,
+        locator,
+        name=name,
+        champion=with_champion,
+        numbers=cost_columns,
+        expectations=validate,
+    )
 
 
 @reading_step

@@ -90,7 +90,13 @@ def score_versions(
     locator = Locator(policy)
     sources = locator.predictions(next(iter(versions.values())), batch)
     pulled = pull(
-        sources, layout_of(policy), locator, name="the features", numbers=numbers, every_column=True
+        sources,
+        layout_of(policy),
+        locator,
+        name="the features",
+        numbers=numbers,
+        every_column=True,
+        expectations=True,
     )
     live, output = Live.of(policy), wanted_output(policy)
 

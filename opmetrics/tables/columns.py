@@ -10,9 +10,20 @@ from opmetrics.names import fold
 from opmetrics.tables.raw_table import RawTable
 
 Role = Literal[
-    "id", "label", "class", "score", "split", "group", "time", "amount", "number", "chance"
+    "id",
+    "label",
+    "class",
+    "score",
+    "split",
+    "group",
+    "time",
+    "amount",
+    "error_cost",
+    "number",
+    "chance",
 ]
-"""How cells are read. An amount is a number that may not be negative, and a chance is in (0, 1]."""
+"""How cells are read. An amount may not be negative, and a chance is in (0, 1]. The cost of an
+error may not be negative on a row that has a label."""
 
 NUMBER = "number:"
 GROUP = "group:"

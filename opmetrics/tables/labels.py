@@ -14,20 +14,23 @@ from opmetrics.tables.columns import CHANCE, NUMBER, Column, column_at
 from opmetrics.tables.ids import examples, positions, repeated_rows
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
-from opmetrics.tables.parsing.typed import type_table
+from opmetrics.tables.parsing.typed import type_files, type_table
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.rows import seconds
 from opmetrics.tables.splits import mark_test_rows
-from opmetrics.tables.table import concatenate
 
 
 @dataclass(frozen=True, eq=False)
 class ByLabel:
-    labelled: Sequence[RawTable] = ()
+    """One model's raw tables, cut by whether their rows have a final label."""
+
+    raw_tables: Sequence[RawTable] = ()
+    """The rows that have a final label."""
     unlabelled: Sequence[RawTable] = ()
     """The mature rows that have no label."""
     immature: Sequence[RawTable] = ()
+    """The rows that are younger than `labelling.mature_after`."""
     unanswered: int = 0
     """How many of the unlabelled rows had been picked for a label."""
     joined: tuple[str, ...] = ()
@@ -37,7 +40,7 @@ class ByLabel:
     warnings: tuple[str, ...] = ()
 
 
-def cut(
+def _cut(
     raw_tables: Sequence[RawTable], chosen: Sequence[Bools]
 ) -> tuple[list[RawTable], list[RawTable]]:
     """The chosen rows, and the others. An empty table is chosen, so that validation reports it."""
@@ -48,11 +51,11 @@ def cut(
     )
 
 
-def count_rows(raw_tables: Iterable[RawTable]) -> int:
+def _count_rows(raw_tables: Iterable[RawTable]) -> int:
     return sum(raw_table.origin.rows for raw_table in raw_tables)
 
 
-def certain_picks(raw_tables: Sequence[RawTable], columns: Sequence[Column]) -> int:
+def _certain_picks(raw_tables: Sequence[RawTable], columns: Sequence[Column]) -> int:
     """How many rows have a probability of 1. Any other may simply not have been picked."""
     return sum(
         int(np.count_nonzero(Cells(raw_table, header).numbers(may_be_empty=True) == 1))
@@ -62,7 +65,7 @@ def certain_picks(raw_tables: Sequence[RawTable], columns: Sequence[Column]) -> 
     )
 
 
-def is_filled(raw_table: RawTable, column: Column) -> Bools:
+def _is_filled(raw_table: RawTable, column: Column) -> Bools:
     """Whether each row has a cell in a column, which the table may lack."""
     if (header := column.header_in(raw_table)) is None:
         return np.zeros(raw_table.origin.rows, dtype=bool)
@@ -71,6 +74,8 @@ def is_filled(raw_table: RawTable, column: Column) -> Bools:
 
 @dataclass(frozen=True)
 class LabelSorter:
+    """Sorts rows into those with a final label, those with none, and those that are too young."""
+
     columns: Sequence[Column]
     layout: Layout
     locate_labels: Callable[[], Source]
@@ -78,6 +83,8 @@ class LabelSorter:
     """Whether any row, or all, may lack a label."""
     is_request: bool
     """A request for labels comes before their table, which may therefore be missing."""
+    expectations: bool
+    """Whether Great Expectations applies the contract to a table of labels."""
 
     def sort(self, raw_tables: Sequence[RawTable]) -> ByLabel:
         """Raises `NoLabelsYetError` where no row has a final label, unless that is optional."""
@@ -85,7 +92,7 @@ class LabelSorter:
         if (wait := policy.labelling.mature_after) is None:
             return self._sort_mature(raw_tables)
         cutoff = time.time() - wait.length
-        mature, immature = cut(raw_tables, [self._is_before(raw, cutoff) for raw in raw_tables])
+        mature, immature = _cut(raw_tables, [self._is_before(raw, cutoff) for raw in raw_tables])
         if not (mature or self.optional):
             raise NoLabelsYetError(
                 f"{immature[0].origin.name}: all its rows are younger than labelling.mature_after "
@@ -94,7 +101,7 @@ class LabelSorter:
         parts = self._sort_mature(mature) if mature else ByLabel()
         if not immature:
             return parts
-        note = f"{count_rows(immature):,} rows are younger than {wait}, and are left out."
+        note = f"{_count_rows(immature):,} rows are younger than {wait}, and are left out."
         return replace(parts, immature=immature, warnings=(note, *parts.warnings))
 
     def _is_before(self, raw_table: RawTable, cutoff: float) -> Bools:
@@ -122,17 +129,19 @@ class LabelSorter:
 
     def _by_own_labels(self, raw_tables: Sequence[RawTable]) -> ByLabel:
         label = column_at(self.columns, "label")
-        labelled, unlabelled = cut(raw_tables, [is_filled(raw, label) for raw in raw_tables])
+        labelled, unlabelled = _cut(raw_tables, [_is_filled(raw, label) for raw in raw_tables])
         if not (labelled or self.optional):
             raise NoLabelsYetError(
                 f'{raw_tables[0].origin.name}: has no labels in a column "{label.name}". Wait for '
                 "some, or name their table in labels."
             )
-        return ByLabel(labelled, unlabelled, unanswered=certain_picks(unlabelled, self.columns))
+        return ByLabel(labelled, unlabelled, unanswered=_certain_picks(unlabelled, self.columns))
 
     def _joined(self, raw_tables: Sequence[RawTable]) -> ByLabel:
         try:
-            labels = Labels.read(self.locate_labels(), self.columns, self.layout)
+            labels = _LabelTable.read(
+                self.locate_labels(), self.columns, self.layout, self.expectations
+            )
         except (NoLabelsYetError, MissingFileError) as error:
             if self.is_request or (self.optional and isinstance(error, NoLabelsYetError)):
                 return ByLabel(unlabelled=raw_tables)
@@ -144,19 +153,19 @@ class LabelSorter:
                     "either. Keep the request's probabilities beside the labels."
                 )
         parts = labels.join(raw_tables, self.columns)
-        if not (parts.labelled or self.optional):
+        if not (parts.raw_tables or self.optional):
             # Mature rows should have their labels by now, so waiting will not help.
             is_due = self.layout.policy.labelling.mature_after is not None
             raise (InputError if is_due else NoLabelsYetError)(labels.none_found(raw_tables))
         return replace(parts, warnings=tuple(self._on_join(labels, raw_tables, parts)))
 
     def _on_join(
-        self, labels: "Labels", raw_tables: Sequence[RawTable], parts: ByLabel
+        self, labels: "_LabelTable", raw_tables: Sequence[RawTable], parts: ByLabel
     ) -> Iterator[str]:
         policy = self.layout.policy
         if parts.unlabelled and not policy.labelling.probability:
             yield (
-                f"{count_rows(parts.unlabelled):,} of {count_rows(raw_tables):,} rows have no "
+                f"{_count_rows(parts.unlabelled):,} of {_count_rows(raw_tables):,} rows have no "
                 f"label in {labels.name} yet, and are left out. If some outcomes are labelled "
                 "sooner than others, the rest are a biased sample."
             )
@@ -173,20 +182,20 @@ class LabelSorter:
         placing = [column for column in self.columns if column.key in ("id", "split", "entity")]
 
         def keeps_label(raw_table: RawTable) -> Bools:
-            if not (filled := is_filled(raw_table, label)).any():
+            if not (filled := _is_filled(raw_table, label)).any():
                 return filled
             if (typed := type_table(raw_table, placing, self.layout)).problems:
                 raise InputError(*typed.problems)
             return filled & ~mark_test_rows(typed.table, self.layout, None)
 
-        own, unlabelled = cut(parts.unlabelled, [keeps_label(raw) for raw in parts.unlabelled])
+        own, unlabelled = _cut(parts.unlabelled, [keeps_label(raw) for raw in parts.unlabelled])
         if CHANCE in parts.joined or not parts.joined:
             own = [raw.with_column(chance.name, np.ones(raw.origin.rows)) for raw in own]
-        return replace(parts, labelled=[*parts.labelled, *own], unlabelled=unlabelled)
+        return replace(parts, raw_tables=[*parts.raw_tables, *own], unlabelled=unlabelled)
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
+class _LabelTable:
     """The labels that are known, with what came with them, each checked in its own file."""
 
     name: str
@@ -198,7 +207,9 @@ class Labels:
     """The rows whose label is empty."""
 
     @classmethod
-    def read(cls, source: Source, columns: Sequence[Column], layout: Layout) -> Self:
+    def read(
+        cls, source: Source, columns: Sequence[Column], layout: Layout, expectations: bool
+    ) -> Self:
         id_, label = column_at(columns, "id"), column_at(columns, "label")
         others = [c for c in columns if c.key in ("weight", CHANCE) or c.key.startswith(NUMBER)]
         wanted = [column.name for column in (id_, label, *others)]
@@ -207,16 +218,13 @@ class Labels:
             id_.required_in(raw_table)
             label.required_in(raw_table)
         others = [column for column in others if any(map(column.header_in, raw_tables))]
-        filled, empty = cut(raw_tables, [is_filled(raw, label) for raw in raw_tables])
+        filled, empty = _cut(raw_tables, [_is_filled(raw, label) for raw in raw_tables])
         known = [raw_table for raw_table in filled if raw_table.origin.rows]
         if not known:
             raise NoLabelsYetError(
                 f"{raw_tables[0].origin.name}: has no labels yet. Wait for some."
             )
-        parts = [type_table(raw_table, [id_, label, *others], layout) for raw_table in known]
-        if problems := [problem for part in parts for problem in part.problems]:
-            raise InputError(*problems)
-        table = concatenate([part.table for part in parts])
+        table = type_files(known, [id_, label, *others], layout, expectations=expectations).whole()
         ids = table.frame["id"]
         if len(rows := repeated_rows(ids)):
             raise InputError(
@@ -231,11 +239,11 @@ class Labels:
         """Give each row its label and what came with it, in place of any that the raw table has."""
         ids = [_ids(raw_table, self.id) for raw_table in raw_tables]
         found = [positions(each, self.ids) for each in ids]
-        chosen, unlabelled = cut(raw_tables, [at >= 0 for at in found])
+        chosen, unlabelled = _cut(raw_tables, [at >= 0 for at in found])
         rows = [at[at >= 0] for at in found if (at >= 0).any() or not len(at)]
         labelled = [self._filled(*pair) for pair in zip(chosen, rows, strict=True)]
         keys = tuple(column.key for column in self.cells)
-        parts = ByLabel(labelled, unlabelled, joined=keys, joined_rows=count_rows(labelled))
+        parts = ByLabel(labelled, unlabelled, joined=keys, joined_rows=_count_rows(labelled))
         if not unlabelled:
             return parts
         each_waiting = (each[at < 0].astype("str") for each, at in zip(ids, found, strict=True))
@@ -261,11 +269,11 @@ class Labels:
     ) -> int:
         """A row that is listed here with a probability was picked, unless every row is listed."""
         if not any(column.key == CHANCE for column in self.cells):
-            return certain_picks(unlabelled, columns)
+            return _certain_picks(unlabelled, columns)
         is_asked = [positions(_ids(raw, self.id).astype("str"), ids) >= 0 for raw in self.empty]
         listed = [raw.take(chosen) for raw, chosen in zip(self.empty, is_asked, strict=True)]
-        count = count_rows(listed)
-        return certain_picks(listed, columns) if count == len(ids) else count
+        count = _count_rows(listed)
+        return _certain_picks(listed, columns) if count == len(ids) else count
 
     def _refuse_respelt(self, unlabelled: "pd.Series[str]", name: str) -> None:
         """Refuse ids that would have a label but for leading zeros, letter case or a final ".0".

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from opmetrics.metrics.arrays import Bools
+from opmetrics.metrics.costs import ERROR_AND_CORRECT
 from opmetrics.policy import Policy
 from opmetrics.tables.columns import (
     CHANCE,
@@ -94,7 +95,12 @@ class Layout:
 
     def own_columns(self) -> list[Column]:
         """The columns that other sections of the policy name, such as costs for each row."""
-        return named_columns(self.policy.costs, "costs", "number")
+        costs = self.policy.costs
+        of_errors = [getattr(costs, error, None) for error, _ in ERROR_AND_CORRECT]
+        return [
+            replace(column, role="error_cost") if column.name in of_errors else column
+            for column in named_columns(costs, "costs", "number")
+        ]
 
     def check_cells(self, values: dict[str, Any], cells: Mapping[str, Cells]) -> None:
         """Refuse, through `cells`, typed values that make no sense together.

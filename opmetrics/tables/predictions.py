@@ -1,4 +1,4 @@
-"""Pulling one model's predictions from storage, with their labels."""
+"""The one way to read a model's predictions: `pull` reads them, with their labels."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +8,9 @@ from opmetrics.errors import InputError
 from opmetrics.policy.sources import varies_by
 from opmetrics.tables.checks.expectations import Suite, load_suite
 from opmetrics.tables.columns import CHANCE, Column
-from opmetrics.tables.labels import LabelSorter
+from opmetrics.tables.labels import ByLabel, LabelSorter
 from opmetrics.tables.layout import Layout
-from opmetrics.tables.raw_table import RawTable, Split, Wanted
+from opmetrics.tables.raw_table import Split, Wanted
 from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.storage.address import Address
 from opmetrics.tables.storage.locator import Locator
@@ -19,20 +19,12 @@ SplitSources = Mapping[Split | None, Source]
 """One model's tables, by the split that each holds. The key None is for a table of both."""
 
 
-@dataclass(frozen=True, eq=False)
-class PulledTable:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PulledTable(ByLabel):
     """One model's raw tables, with the columns and the suite to validate them against."""
 
-    raw_tables: Sequence[RawTable]
     columns: Sequence[Column]
     suite: Suite | None
-    warnings: tuple[str, ...] = ()
-    unlabelled: Sequence[RawTable] = ()
-    immature: Sequence[RawTable] = ()
-    unanswered: int = 0
-    joined: tuple[str, ...] = ()
-    joined_rows: int = 0
-    """These five are those of `ByLabel`."""
     scored_here: bool = False
     """Whether opmetrics scored the model itself."""
     features: tuple[str, ...] | None = None
@@ -56,11 +48,13 @@ def pull(
     every_column: bool = False,
     labels_optional: bool = False,
     is_request: bool = False,
+    expectations: bool = False,
 ) -> PulledTable:
     """Read what the policy needs of each source; `champion` and `numbers` add columns.
 
     With `labels_optional`, any row or all may lack a label. A request for labels comes before the
-    table of labels and its probabilities, so with `is_request` those may be missing too.
+    table of labels and its probabilities, so with `is_request` those may be missing too. A table of
+    labels is checked as it is joined: by Great Expectations, if `expectations` is true.
 
     Raises:
         NoLabelsYetError: No row has a final label.
@@ -68,7 +62,7 @@ def pull(
     policy, columns = layout.policy, layout.columns(champion=champion, numbers=numbers)
     if is_request:
         columns = [replace(c, required=False) if c.key == CHANCE else c for c in columns]
-    pulled = PulledTable((), columns, load_suite(locator))
+    pulled = PulledTable(columns=columns, suite=load_suite(locator))
     wanted = None if every_column else pulled.wanted
     raw_tables = [
         replace(raw_table, split=split)
@@ -78,17 +72,8 @@ def pull(
     if not (policy.sorts_by_label or labels_optional):
         return replace(pulled, raw_tables=raw_tables)
     locate = partial(_labels_of, sources, locator)
-    parts = LabelSorter(columns, layout, locate, labels_optional, is_request).sort(raw_tables)
-    return replace(
-        pulled,
-        raw_tables=parts.labelled,
-        warnings=parts.warnings,
-        unlabelled=parts.unlabelled,
-        immature=parts.immature,
-        unanswered=parts.unanswered,
-        joined=parts.joined,
-        joined_rows=parts.joined_rows,
-    )
+    sorter = LabelSorter(columns, layout, locate, labels_optional, is_request, expectations)
+    return replace(pulled, **vars(sorter.sort(raw_tables)))
 
 
 def _labels_of(sources: SplitSources, locator: Locator) -> Source:

@@ -12,7 +12,7 @@ from tests.support.data import fixed
 
 def typed(source, **keys):
     policy = Policy.model_validate(fixed(0.5, **keys))
-    pulled = loading.pull_predictions(policy, source, with_champion=False, name="t")
+    pulled = loading.pull_predictions(policy, source, with_champion=False, name="t", validate=False)
     return validate(pulled, layout_of(policy), expectations=False)
 
 
@@ -26,6 +26,6 @@ def located(predictions, version=7, batch=None, **keys):
     """As `typed`, for a location in the policy."""
     policy = Policy.model_validate(fixed(0.5, predictions=predictions, **keys))
     pulled = loading.pull_predictions(
-        policy, Locator(policy).predictions(version, batch), with_champion=False
+        policy, Locator(policy).predictions(version, batch), with_champion=False, validate=False
     )
     return validate(pulled, layout_of(policy), expectations=False)

@@ -23,6 +23,9 @@ Expectation = dict[str, Any]
 """An expectation in the JSON form of a suite: `type`, `kwargs` and optionally `severity`."""
 
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B")
+_Form = Literal["dates", "naive times", "zoned times", "text", "dates as text", "times as text"]
+"""What an expectation may need its column to be, beyond what the column is by default."""
+_DATE = r"\d{4}-\d\d-\d\d"
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,12 @@ class ExpectationResult:
     success: bool
     critical: bool
     found: str
+
+    @property
+    def summary(self) -> str:
+        """Such as `expect_column_max_to_be_between on "score" (found 1.7)`."""
+        column = f' on "{self.arguments["column"]}"' if "column" in self.arguments else ""
+        return f"{self.expectation}{column} ({self.found})"
 
     @property
     def message(self) -> str:
@@ -113,15 +122,15 @@ def check_suite(
     frame = pd.concat(frames, ignore_index=True)
     origin = Origin(joint_name(raw_table.origin for raw_table in raw_tables), len(frame))
     whole = replace(raw_tables[0], frame=frame, origin=origin)
-    usual = pd.DataFrame({n: usual_column(whole, n, text_columns) for n in names}, frame.index)
-    groups: dict[tuple[str, Form] | None, list[Any]] = {}
+    usual = pd.DataFrame({n: _usual_column(whole, n, text_columns) for n in names}, frame.index)
+    groups: dict[tuple[str, _Form] | None, list[Any]] = {}
     for each in _configured(suite):
-        header, form = each.kwargs.get("column"), form_for(each.type, each.kwargs, whole)
+        header, form = each.kwargs.get("column"), _form_for(each.type, each.kwargs, whole)
         groups.setdefault((header, form) if form and header in names else None, []).append(each)
     results: list[ExpectationResult] = []
     for needs, group in groups.items():
         checked = usual.copy(deep=False)
-        if needs is not None and (column := in_form(whole, *needs)) is not None:
+        if needs is not None and (column := _in_form(whole, *needs)) is not None:
             checked[needs[0]] = column
         results += run_suite(checked, origin.name, suite, group)
     return results
@@ -161,19 +170,15 @@ def _found(result: Validated) -> str:
     details = result.details
     if "unexpected_count" in details:
         examples = ", ".join(map(str, details.get("partial_unexpected_list", [])[:3]))
-        count = f"{details['unexpected_count']:,} unexpected values"
+        unexpected = details["unexpected_count"]
+        count = f"{unexpected:,} unexpected value{'' if unexpected == 1 else 's'}"
         return f"{count}, such as {examples}" if examples else count
     if "observed_value" in details:
         return f"found {str(details['observed_value'])[:200]}"
     return f"it could not run ({result.error})" if result.error else "no detail given"
 
 
-Form = Literal["dates", "naive times", "zoned times", "text", "dates as text", "times as text"]
-"""What an expectation may need its column to be, beyond what the column is by default."""
-_DATE = r"\d{4}-\d\d-\d\d"
-
-
-def usual_column(table: RawTable, header: str, text_columns: Set[str]) -> "pd.Series[Any]":
+def _usual_column(table: RawTable, header: str, text_columns: Set[str]) -> "pd.Series[Any]":
     """Text that holds only numbers is numbers, where the format has no types of its own."""
     column = table.frame[header]
     if table.delimiter is not None or header in table.folder_columns:
@@ -182,7 +187,7 @@ def usual_column(table: RawTable, header: str, text_columns: Set[str]) -> "pd.Se
     return series_of(arrow_cells(column)) if has_vectors else column
 
 
-def form_for(kind: str, arguments: Mapping[str, Any], table: RawTable) -> Form | None:
+def _form_for(kind: str, arguments: Mapping[str, Any], table: RawTable) -> _Form | None:
     """JSON and CSV have no dates, so only an expectation's bounds say which sort it compares."""
     for bound in map(arguments.get, ("min_value", "max_value")):
         if isinstance(bound, datetime):
@@ -198,7 +203,7 @@ def form_for(kind: str, arguments: Mapping[str, Any], table: RawTable) -> Form |
     return "text" if is_about_text and arguments.get("column") in table.folder_columns else None
 
 
-def in_form(table: RawTable, header: str, form: Form) -> "pd.Series[Any] | None":
+def _in_form(table: RawTable, header: str, form: _Form) -> "pd.Series[Any] | None":
     """None leaves the column as it is, as when one of its cells cannot take that form."""
     cells = Cells(table, header)
     if form == "text":

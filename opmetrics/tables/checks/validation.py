@@ -1,30 +1,26 @@
-"""Validating one model's predictions. All problems are reported together."""
+"""Validates one model's predictions. All problems are reported together."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
 
 from opmetrics.errors import InputError
-from opmetrics.tables.checks.contract import CONTRACT, check_contract
 from opmetrics.tables.checks.expectations import ExpectationResult, check_suite
 from opmetrics.tables.columns import CLASS_SCORE, NUMBER, Column
 from opmetrics.tables.ids import examples, repeated_rows
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import look_like_serial_numbers
-from opmetrics.tables.parsing.typed import TypedTable, type_table
+from opmetrics.tables.parsing.typed import MAX_PROBLEMS, type_files
 from opmetrics.tables.predictions import PulledTable
 from opmetrics.tables.raw_table import RawTable
-from opmetrics.tables.table import Table, concatenate
-
-MAX_PROBLEMS = 30
-"""How many problems are listed at most, since many files may share one fault."""
+from opmetrics.tables.table import Table
 
 
 def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) -> Table:
     """The typed table. `expectations=False` skips Great Expectations, and no other check."""
-    labelled = _labelled(pulled, layout, expectations) if pulled.raw_tables else None
+    labelled = validate_labelled(pulled, layout, expectations) if pulled.raw_tables else None
     unlabelled, immature = (
-        _without_labels(raw_tables, pulled.columns, layout) if raw_tables else None
+        _without_labels(raw_tables, pulled.columns, layout, expectations) if raw_tables else None
         for raw_tables in (pulled.unlabelled, pulled.immature)
     )
     table = labelled or _without_rows(unlabelled or immature)
@@ -39,42 +35,59 @@ def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) 
     )
 
 
-def _labelled(pulled: PulledTable, layout: Layout, expectations: bool) -> Table:
-    alone = len(pulled.raw_tables) == 1
-    parts = [
-        validate_raw_table(raw_table, pulled, layout, expectations and alone)
-        for raw_table in pulled.raw_tables
-    ]
-    problems = [problem for part in parts for problem in part.problems]
-    if problems:
-        problems += [p for part in parts if "id" not in part.faulty for p in repeats(part.table)]
-        if (more := len(problems) - MAX_PROBLEMS) > 0:
-            problems[MAX_PROBLEMS:] = [f"And {more:,} more."]
+def validate_labelled(
+    pulled: PulledTable, layout: Layout, expectations: bool, *, unique_ids: bool = True
+) -> Table:
+    """The rows that have a label, checked against the contract and the user's suite."""
+    typed = type_files(pulled.raw_tables, pulled.columns, layout, expectations=expectations)
+    problems = typed.problems
+    whole = None if problems else typed.whole()
+    # The suite needs several files to have the same columns, which `whole` has then checked.
+    may_run = expectations and (whole is not None or len(typed.parts) == 1)
+    results = list(_run_users_suite(pulled)) if may_run else []
+    failed = [result for result in results if not result.success]
+    problems += [result.message for result in failed if result.critical]
+    if unique_ids:
+        parts = [part.table for part in typed.parts if "id" not in part.faulty]
+        problems += [
+            each
+            for table in ([whole] if whole else parts[:MAX_PROBLEMS])
+            for each in repeats(table)
+        ]
+    if problems or whole is None:
         raise InputError(*problems)
-    whole = TypedTable(concatenate([part.table for part in parts]), [], set())
-    if expectations and not alone:  # once for all the files: each run is slow to start
-        whole = _expect(whole, pulled.raw_tables, pulled, layout)
-    if problems := [*whole.problems, *repeats(whole.table)]:
-        raise InputError(*problems)
-    return whole.table
+    return replace(
+        whole,
+        validation=(*whole.validation, *map(asdict, results)),
+        warnings=(*whole.warnings, *(result.message for result in failed)),
+    )
+
+
+def _run_users_suite(pulled: PulledTable) -> Iterator[ExpectationResult]:
+    """Run the suite on each of the policy's tables, which may each have several files."""
+    first = pulled.raw_tables[0]
+    if pulled.suite is None or not first.origin.rows:
+        return
+    names = [c.header_in(first) for c in pulled.columns if c.role in ("id", "group")]
+    for _, files in groupby(pulled.raw_tables, lambda raw_table: raw_table.split):
+        yield from check_suite(list(files), pulled.suite, set(filter(None, names)))
 
 
 def _without_labels(
-    raw_tables: Sequence[RawTable], columns: Sequence[Column], layout: Layout
+    raw_tables: Sequence[RawTable], columns: Sequence[Column], layout: Layout, expectations: bool
 ) -> Table:
-    """What it takes to decide rows and to place them. Costs and weights may come with the label."""
+    """Rows that have no label yet. Their costs and weights may be empty until the label arrives."""
     late = [c for c in columns if c.key == "weight" or c.key.startswith(NUMBER)]
     deciding = [c for c in columns if c.key in ("id", "score", "champion_score", "second_score")]
     deciding += [replace(column, required=False, may_be_empty=True) for column in late]
     deciding += [c for c in columns if c.is_segment or c.key.startswith(CLASS_SCORE)]
     placing = [column for column in columns if column.key in ("split", "entity", "time")]
-    parts = [type_table(raw, [*deciding, *placing], layout) for raw in raw_tables]
-    if any(part.problems for part in parts) and not layout.policy.labelling.probability:
-        # Only the safeguards read these rows, and can do without their place.
-        parts = [type_table(replace(raw, split=None), deciding, layout) for raw in raw_tables]
-    if problems := [problem for part in parts for problem in part.problems][:MAX_PROBLEMS]:
-        raise InputError(*problems)
-    table = concatenate([part.table for part in parts])
+    typed = type_files(raw_tables, [*deciding, *placing], layout, expectations=expectations)
+    if typed.problems and not layout.policy.labelling.probability:
+        # Only the safeguards read these rows, and they need no split, entity or time.
+        unplaced = [replace(raw_table, split=None) for raw_table in raw_tables]
+        typed = type_files(unplaced, deciding, layout, expectations=expectations)
+    table = typed.whole()
     if problems := list(repeats(table)):
         raise InputError(*problems)
     return table
@@ -83,42 +96,6 @@ def _without_labels(
 def _without_rows(table: Table | None) -> Table:
     assert table is not None
     return replace(table, frame=table.frame.iloc[:0])
-
-
-def validate_raw_table(
-    raw_table: RawTable, pulled: PulledTable, layout: Layout, expectations: bool
-) -> TypedTable:
-    """Run the checks that need only this one raw table."""
-    typed = type_table(raw_table, pulled.columns, layout)
-    return _expect(typed, [raw_table], pulled, layout) if expectations else typed
-
-
-def _expect(
-    typed: TypedTable, raw_tables: Sequence[RawTable], pulled: PulledTable, layout: Layout
-) -> TypedTable:
-    """Run the contract on the typed rows, and the user's suite on each of the policy's tables."""
-    findings = check_contract(typed.table, layout.policy)
-    if pulled.suite is not None and raw_tables[0].origin.rows:
-        names = [c.header_in(raw_tables[0]) for c in pulled.columns if c.role in ("id", "group")]
-        for _, files in groupby(raw_tables, lambda raw_table: raw_table.split):
-            findings += check_suite(list(files), pulled.suite, set(filter(None, names)))
-    failed = [finding for finding in findings if not finding.success]
-    table = replace(
-        typed.table,
-        validation=tuple(asdict(finding) for finding in findings),
-        warnings=(*typed.table.warnings, *(f.message for f in failed if not f.critical)),
-    )
-    return TypedTable(table, [*typed.problems, *_problems(failed, typed)], typed.faulty)
-
-
-def _problems(failed: Sequence[ExpectationResult], typed: TypedTable) -> Iterator[str]:
-    """Where the contract fails on a column whose bad cells are listed already, it is only named."""
-    listed = {column.name for key, column in typed.table.columns.items() if key in typed.faulty}
-    known = [f for f in failed if f.suite == CONTRACT and f.arguments.get("column") in listed]
-    yield from (f.message for f in failed if f.critical and f not in known)
-    if known:
-        named = ", ".join(f'{f.expectation} on "{f.arguments["column"]}"' for f in known)
-        yield f"So {typed.table.name} fails {CONTRACT} in Great Expectations: {named}."
 
 
 def _undated(table: Table) -> Iterator[str]:

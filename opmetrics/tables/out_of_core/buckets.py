@@ -23,7 +23,7 @@ from opmetrics.metrics.arrays import Bools, Ints
 from opmetrics.policy import Policy
 from opmetrics.policy.sections import Scale
 from opmetrics.tables.checks.expectations import load_suite
-from opmetrics.tables.checks.validation import repeats, validate_raw_table
+from opmetrics.tables.checks.validation import repeats, validate_labelled
 from opmetrics.tables.columns import GROUP, MODEL_KEYS, Column
 from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset, for_each_model, paired_columns
 from opmetrics.tables.ids import stable_hash
@@ -70,7 +70,8 @@ def read_out_of_core(
     scale, suite = layout.policy.scale or Scale(), load_suite(locator)
     pulled = {
         model: PulledTable(
-            (), layout.columns(champion=champion and model == CHALLENGER, numbers=numbers), suite
+            columns=layout.columns(champion=champion and model == CHALLENGER, numbers=numbers),
+            suite=suite,
         )
         for model in files
     }
@@ -117,12 +118,8 @@ class _Partitioner:
     expectations: bool
 
     def partition(self, name: str, chunk: Chunk, pulled: PulledTable) -> _PartitionedChunk:
-        typed = validate_raw_table(
-            chunk.read(pulled.wanted), pulled, self.layout, self.expectations
-        )
-        if typed.problems:
-            raise InputError(*typed.problems)
-        table = typed.table
+        pulled = replace(pulled, raw_tables=[chunk.read(pulled.wanted)])
+        table = validate_labelled(pulled, self.layout, self.expectations, unique_ids=False)
         frame = table.frame.assign(**{_POSITION: np.arange(chunk.first, chunk.first + chunk.rows)})
         key = next(key for key in ("entity", "id", _POSITION) if key in frame)
         sizes = self._scatter(name, frame, key)

@@ -49,6 +49,7 @@ class Cells:
     raw_table: RawTable
     header: str
     problems: list[str] = field(default_factory=list)
+    _refused: Bools | np.bool_ = field(default=np.False_, init=False)
 
     @property
     def stored(self) -> "pd.Series[Any]":
@@ -63,7 +64,7 @@ class Cells:
         """Report the first bad cell, and how many are like it. `rule` follows its value."""
         if not bad.any():
             return
-        rows = np.flatnonzero(bad)
+        rows, self._refused = np.flatnonzero(bad), bad | self._refused
         shown = _shown(plain(self.stored.iloc[rows[:1]]))
         origin = self.raw_table.origin
         others = ", ".join(str(origin.number(row)) for row in rows[1:4])
@@ -90,25 +91,35 @@ class Cells:
 
     def numbers(self, *, may_be_empty: bool = False) -> Floats:
         """Finite float64 numbers, with NaN for each cell that is refused or empty."""
-        if types.is_numeric_dtype(self.raw) and not types.is_complex_dtype(self.raw):
-            with np.errstate(invalid="ignore"):  # widening some NaNs warns, and they are refused
-                values = self.raw.to_numpy(dtype=np.float64, na_value=np.nan)
-            empty = np.isnan(values)
-        else:
-            text = self.text()
-            if text.str.startswith("[").any():
-                text = text.str.replace(_IN_BRACKETS, r"\1", regex=True)
-            values, empty = self.written_numbers(text), (text == "").to_numpy()
+        values = self.parse_numbers()
         if (finite := np.isfinite(values)).all():
             return values
-        if not may_be_empty:
-            self.refuse_empty(empty)
-        mark = self.raw_table.reading.decimal
-        rule = "is not a finite number" + (f" with reading.decimal: {mark}" if mark else "")
-        self.refuse(~finite & ~empty, rule, "Write it like the column's other numbers.")
+        self.refuse_non_finite(~finite, may_be_empty=may_be_empty)
         return np.where(finite, values, np.nan)
 
-    def written_numbers(self, text: "pd.Series[str]") -> Floats:
+    def parse_numbers(self) -> Floats:
+        """The number in each cell, or NaN where there is none. Only an ambiguous one is refused."""
+        if types.is_numeric_dtype(self.raw) and not types.is_complex_dtype(self.raw):
+            with np.errstate(invalid="ignore"):  # widening some NaNs warns, and they are refused
+                return self.raw.to_numpy(dtype=np.float64, na_value=np.nan)
+        text = self.text()
+        if text.str.startswith("[").any():
+            text = text.str.replace(_IN_BRACKETS, r"\1", regex=True)
+        return self._written_numbers(text)
+
+    def refuse_non_finite(self, rows: Bools, *, may_be_empty: bool = False) -> None:
+        """Report the `rows` that are not refused yet, as empty or as no finite number."""
+        if not (rows := rows & ~self._refused).any():
+            return
+        is_numeric = types.is_numeric_dtype(self.raw)
+        empty = (self.raw.isna() if is_numeric else self.text() == "").to_numpy()
+        if not may_be_empty:
+            self.refuse_empty(rows & empty)
+        mark = self.raw_table.reading.decimal
+        rule = "is not a finite number" + (f" with reading.decimal: {mark}" if mark else "")
+        self.refuse(rows & ~empty, rule, "Write it like the column's other numbers.")
+
+    def _written_numbers(self, text: "pd.Series[str]") -> Floats:
         """The number written in each cell, or NaN. One decimal mark holds for the whole column."""
         if self.raw.dtype != object:
             return self._by_decimal_mark(text)
@@ -148,12 +159,12 @@ class Cells:
         text = self.text()
         if text.str.fullmatch("(true|false)", case=False).all():
             return text.str.lower() == "true"
-        numbers = pd.Series(self.written_numbers(text))
+        numbers = pd.Series(self._written_numbers(text))
         if (keep_zeros and text.str.match(r"0\d").any()) or (numbers.isna() & (text != "")).any():
             return text.where(text != "").astype(pd.Series([""]).dtype)  # pandas' usual text
         return numbers.astype("int64") if text.str.fullmatch(r"-?\d{1,15}").all() else numbers
 
-    def groups(self) -> pd.Categorical:
+    def groups(self, *, may_be_empty: bool = False) -> pd.Categorical:
         """Text categories, in which 7, 7.0 and "7" are one and "007" is another."""
         codes, distinct = pd.factorize(self.raw)
         spelt = [*map(spelling, distinct), ""]  # code -1 reads the last
@@ -163,7 +174,8 @@ class Cells:
         names = np.array(spelt, dtype=object)
         categories, merged = np.unique(names, return_inverse=True)
         codes = (merged - 1).astype(np.min_scalar_type(-len(names) - 1))[codes]  # "" sorts first
-        self.refuse_empty(codes < 0)
+        if not may_be_empty:
+            self.refuse_empty(codes < 0)
         return pd.Categorical.from_codes(codes, pd.Index(categories[1:], dtype=TEXT))
 
     def ids(self) -> "pd.Series[Any]":

@@ -1,28 +1,31 @@
-"""From a raw table to a typed table, gathering every problem on the way."""
+"""Turns raw tables into typed tables, applies the built-in contract, and gathers every problem."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from opmetrics.errors import suggestion
-from opmetrics.metrics.arrays import Bools
+from opmetrics.errors import InputError, suggestion
 from opmetrics.names import fold, label_key
-from opmetrics.policy import Policy
+from opmetrics.tables.checks import contract
+from opmetrics.tables.checks.contract import CONTRACT, Check, positive_keys, rows_among
+from opmetrics.tables.checks.expectations import ExpectationResult
 from opmetrics.tables.columns import Column
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.parsing.vectors import read_scores
 from opmetrics.tables.raw_table import RawTable
-from opmetrics.tables.table import Table
+from opmetrics.tables.table import Table, concatenate
+
+MAX_PROBLEMS = 30
+"""How many problems are listed at most, since many files may share one fault."""
 
 
 @dataclass(frozen=True)
 class TypedTable:
-    """A table that may be used only if there are no problems."""
+    """One file's table, which may be used only if there are no problems."""
 
     table: Table
     problems: list[str]
@@ -30,138 +33,52 @@ class TypedTable:
     """The keys of the columns that the problems are in."""
 
 
-@dataclass
-class _SeenLabels:
-    negative: set[str] = field(default_factory=set)
-    every: set[str] = field(default_factory=set)
-    classes: set[str] = field(default_factory=set)
-    """Those that the policy prices, which are known even if the labels arrive apart."""
+@dataclass(frozen=True)
+class TypedFiles:
+    """The files of one table, with what Great Expectations found in them."""
+
+    parts: list[TypedTable]
+    results: list[ExpectationResult]
+
+    @property
+    def problems(self) -> list[str]:
+        """The bad cells, and then the expectations of the contract that failed."""
+        problems = [problem for part in self.parts for problem in part.problems]
+        if (more := len(problems) - MAX_PROBLEMS) > 0:
+            problems[MAX_PROBLEMS:] = [f"And {more:,} more."]
+        if failed := [result for result in self.results if not result.success]:
+            named = "; ".join(dict.fromkeys(result.summary for result in failed))
+            problems.append(f"{failed[0].table} fails {CONTRACT} in Great Expectations: {named}.")
+        return problems
+
+    def whole(self) -> Table:
+        """All the files as one table. Raises `InputError` if there is any problem."""
+        if problems := self.problems:
+            raise InputError(*problems)
+        table = concatenate([part.table for part in self.parts])
+        return replace(table, validation=tuple(map(asdict, self.results)))
+
+
+def type_files(
+    raw_tables: Sequence[RawTable], columns: Sequence[Column], layout: Layout, *, expectations: bool
+) -> TypedFiles:
+    """Type every column that each file has, and name the columns that it lacks.
+
+    With `expectations`, Great Expectations applies the contract.
+    """
+    files = [_File(raw_table, columns, layout) for raw_table in raw_tables]
+    checks = [(file.raw_table, file.checks) for file in files]
+    results = contract.apply_contract(checks, expectations=expectations)
+    return TypedFiles([file.finish() for file in files], results)
 
 
 def type_table(raw_table: RawTable, columns: Sequence[Column], layout: Layout) -> TypedTable:
-    """Type every column that the raw table has, and name those that it lacks."""
-    policy = layout.policy
-    problems, cells, frame = [], {}, {}
-    has_classes = layout.roles().get("label") == "class"
-    seen = _SeenLabels(classes=set(map(label_key, policy.classes if has_classes else ())))
-    if not raw_table.origin.rows:
-        problems.append(f"{raw_table.origin.name}: has no rows. Write the predictions to it.")
-    for column in columns:
-        if (header := column.header_in(raw_table)) is not None:
-            cells[column.key] = Cells(raw_table, header)
-            frame[column.key] = _read(cells[column.key], column, policy, seen)
-        elif column.required and not (column.key == "split" and raw_table.split):
-            problems.append(column.missing_from(raw_table))
-    if raw_table.split:
-        given = np.full(raw_table.origin.rows, raw_table.split == "test")
-        if "split" in cells and not cells["split"].problems:
-            rule = f"is in the policy's {raw_table.split} table"
-            cells["split"].refuse(frame["split"] != given, rule, "Move the row, or its label.")
-        frame["split"] = given
-    layout.check_cells(frame, cells)
-    known = {column.key: column for column in columns} | {
-        "split": Column("split", policy.columns.split or "split", "split", "columns.split")
-    }
-    table = Table(
-        pd.DataFrame(frame, copy=False),
-        {key: known[key] for key in frame if key in known},
-        (raw_table.origin,),
-        frozenset(seen.negative),
-        labels=frozenset(seen.every),
-        zoned="time" in cells and cells["time"].names_zone,
-    )
-    problems += [problem for column in cells.values() for problem in column.problems]
-    return TypedTable(table, problems, {key for key, column in cells.items() if column.problems})
-
-
-def _read(cells: Cells, column: Column, policy: Policy, seen: _SeenLabels) -> Any:
-    match column.role:
-        case "id":
-            return cells.ids()
-        case "group":
-            return cells.groups()
-        case "time":
-            return cells.times()
-        case "split":
-            return read_split(cells)
-        case "class":
-            return read_classes(cells, policy.classes)
-        case "label":
-            if isinstance(policy.positive_label, tuple):
-                positive, seen.every = read_listed_labels(cells, policy.positive_label)
-                return positive
-            positive, negative = read_labels(cells, policy.positive_label)
-            seen.negative.update([] if negative is None else [negative])
-            return positive
-    if column.role == "score":
-        labels = seen.negative | seen.every | seen.classes
-        numbers = read_scores(cells, policy, labels, may_be_empty=column.may_be_empty)
-    else:
-        numbers = cells.numbers(may_be_empty=column.may_be_empty)
-    if column.role == "amount":
-        cells.refuse(numbers < 0, "is negative", f"Give {column.setting} as 0 or more.")
-    if column.role == "chance":
-        cells.refuse(
-            (numbers <= 0) | (numbers > 1),
-            "is not above 0 and at most 1",
-            "Give the chance that the row had of being picked for a label, such as 0.02.",
-        )
-    if column.role == "score" and policy.score_type == "probability":
-        cells.refuse(
-            (numbers < 0) | (numbers > 1),
-            "is not a probability",
-            "If these are logits, set score_type: logit; if they only rank, score_type: score.",
-        )
-    return numbers
-
-
-_NO_LABEL = ("nan", "na", "n/a", "#n/a", "null", "?")
-
-
-def read_labels(cells: Cells, positive_label: str | None) -> tuple[Bools, str | None]:
-    """Which rows are positive, and what the other label is."""
-    groups = cells.groups()
-    names = list(groups.categories)
-    keys = [label_key(name) for name in names]
-
-    def rows_with(wanted: set[str]) -> Bools:
-        return np.asarray(np.array([*(key in wanted for key in keys), False])[groups.codes])
-
-    positive = "1" if positive_label is None else label_key(positive_label)
-    unknown = set(keys) & set(_NO_LABEL) - {positive}
-    if unknown:
-        cells.refuse(rows_with(unknown), "is not a label", "Label the row, or remove it.")
-    others = set(keys) - {positive} - unknown
-    listed = ", ".join(f'"{name}"' for name in names[:8]) + (", ..." if len(names) > 8 else "")
-    column = f'{cells.raw_table.origin.name}, column "{cells.header}"'
-    if positive_label is None and others - {"0"} and not {"0", "1"} <= set(keys):
-        cells.problems.append(
-            f"{column}: the labels are {listed}. Set positive_label to the one to alarm on."
-        )
-    elif positive not in keys and len(others) > 1:
-        cells.problems.append(
-            f'{column}: no label is "{positive_label}". Set positive_label to one of {listed}.'
-        )
-    elif len(others) > 1:
-        commonest = max(sorted(others), key=lambda key: np.count_nonzero(rows_with({key})))
-        negative = "0" if positive_label is None else commonest
-        rule = f"is a third label, among {listed}"
-        fix = "Map every label to one of two, or list those to alarm on in positive_label."
-        cells.refuse(rows_with(others - {negative}), rule, fix)
-    return rows_with({positive}), min(others, default=None)
-
-
-def read_listed_labels(cells: Cells, positive_labels: Sequence[str]) -> tuple[Bools, set[str]]:
-    """Which rows have one of the labels, and all labels that occur."""
-    groups = cells.groups()
-    keys, positive = [*map(label_key, groups.categories)], set(map(label_key, positive_labels))
-    unknown = np.isin([*keys, ""], [*set(_NO_LABEL) - positive])[groups.codes]
-    cells.refuse(unknown, "is not a label", "Label the row, or remove it.")
-    return np.isin([*keys, ""], [*positive])[groups.codes], set(keys)
+    """`type_files` for one file, without Great Expectations."""
+    return type_files([raw_table], columns, layout, expectations=False).parts[0]
 
 
 def absent_labels(table: Table, layout: Layout) -> Iterator[str]:
-    """A misspelt entry of `positive_label` would silently make its class a negative one."""
+    """A problem for each entry of `positive_label` that looks misspelt, as no row has it."""
     if not isinstance(listed := layout.policy.positive_label, tuple):
         return
     others = sorted(table.labels - set(map(label_key, listed)))
@@ -173,24 +90,97 @@ def absent_labels(table: Table, layout: Layout) -> Iterator[str]:
             )
 
 
-def read_classes(cells: Cells, classes: Sequence[str]) -> NDArray[Any]:
-    """Each row's index among the classes, as a boolean where there are two."""
-    groups, index = cells.groups(), {label_key(name): k for k, name in enumerate(classes)}
-    found = [index.get(label_key(name), -1) for name in groups.categories]
-    codes: NDArray[Any] = np.array([*found, 0], dtype=np.int8)[groups.codes]
-    fix = f"The policy has costs for {', '.join(classes)}. Add this class, or correct the label."
-    cells.refuse(codes < 0, "is a class with no cost", fix)
-    return codes > 0 if len(classes) == 2 else codes
+class _File:
+    """One file whose cells are parsed. Apply its `checks`, and then call `finish`."""
 
+    def __init__(self, raw_table: RawTable, columns: Sequence[Column], layout: Layout) -> None:
+        self.raw_table, self._columns, self._layout = raw_table, columns, layout
+        self.checks: list[Check] = []
+        self._problems: list[str] = []
+        self._cells: dict[str, Cells] = {}
+        self._values: dict[str, Any] = {}
+        self._labels: frozenset[str] = frozenset()
+        if not raw_table.origin.rows:
+            self._problems.append(
+                f"{raw_table.origin.name}: has no rows. Write the predictions to it."
+            )
+        for column in columns:
+            if (header := column.header_in(raw_table)) is not None:
+                cells = self._cells[column.key] = Cells(raw_table, header)
+                self._values[column.key] = self._parse(cells, column)
+            elif column.required and not (column.key == "split" and raw_table.split):
+                self._problems.append(column.missing_from(raw_table))
 
-def read_split(cells: Cells) -> Bools:
-    """Which rows are test rows."""
-    groups = cells.groups()
-    words = np.array([*map(fold, groups.categories), ""])
-    cells.refuse(
-        (~np.isin(words, ["calibration", "test", ""]))[groups.codes],
-        'is neither "calibration" nor "test"',
-        "Rename it, and keep the rows that a model was trained on out of this table.",
-    )
-    is_test: Bools = (words == "test")[groups.codes]
-    return is_test
+    def _parse(self, cells: Cells, column: Column) -> Any:
+        match column.role:
+            case "id":
+                return cells.ids()
+            case "group":
+                return cells.groups()
+            case "time":
+                return cells.times()
+            case "split" | "class" | "label":
+                return self._parse_words(cells, column)
+        return self._parse_numbers(cells, column)
+
+    def _parse_words(self, cells: Cells, column: Column) -> Any:
+        policy, words = self._layout.policy, cells.groups(may_be_empty=True)
+        if column.role == "split":
+            self.checks.append(contract.check_splits(cells, column, words))
+            return rows_among(words, [fold(word) == "test" for word in words.categories])
+        keys = [*map(label_key, words.categories)]
+        if column.role == "class":
+            self.checks.append(contract.check_classes(cells, column, words, policy))
+            index = {label_key(name): k for k, name in enumerate(policy.classes)}
+            codes = np.array([*(index.get(key, 0) for key in keys), 0], dtype=np.int8)[words.codes]
+            return codes > 0 if len(policy.classes) == 2 else codes
+        self.checks.append(contract.check_labels(cells, column, words, policy))
+        self._labels, positive = frozenset(keys), positive_keys(policy)
+        return rows_among(words, [key in positive for key in keys])
+
+    def _parse_numbers(self, cells: Cells, column: Column) -> Any:
+        policy = self._layout.policy
+        if column.role == "score":
+            has_classes = self._layout.roles().get("label") == "class"
+            labels = set(map(label_key, policy.classes)) if has_classes else self._labels
+            numbers = read_scores(cells, policy, labels, may_be_empty=column.may_be_empty)
+        else:
+            numbers = cells.parse_numbers()
+        if column.may_be_empty and (missing := np.isnan(numbers)).any():
+            # The contract cannot tell an empty cell from text that is no number: both are null.
+            cells.refuse_non_finite(missing, may_be_empty=True)
+            if missing.all():
+                return numbers
+        if column.role == "error_cost" and "label" not in self._values:
+            column = replace(column, role="number")  # a row with no label is not priced
+        self.checks.append(contract.check_numbers(cells, column, numbers, policy))
+        return numbers
+
+    def finish(self) -> TypedTable:
+        raw_table, cells, values = self.raw_table, self._cells, self._values
+        policy = self._layout.policy
+        for check in self.checks:  # a number that is refused must not cause a second problem
+            key = check.column.key
+            if check.values is values[key] and cells[key].problems:
+                values[key] = np.where(check.rule.broken_by(check.values), np.nan, check.values)
+        if raw_table.split:
+            given = np.full(raw_table.origin.rows, raw_table.split == "test")
+            if "split" in cells and not cells["split"].problems:
+                rule = f"is in the policy's {raw_table.split} table"
+                cells["split"].refuse(values["split"] != given, rule, "Move the row, or its label.")
+            values["split"] = given
+        self._layout.check_cells(values, cells)
+        known = {column.key: column for column in self._columns} | {
+            "split": Column("split", policy.columns.split or "split", "split", "columns.split")
+        }
+        is_listed = isinstance(policy.positive_label, tuple)
+        table = Table(
+            pd.DataFrame(values, copy=False),
+            {key: known[key] for key in values if key in known},
+            (raw_table.origin,),
+            frozenset() if is_listed else self._labels - positive_keys(policy),
+            labels=self._labels if is_listed else frozenset(),
+            zoned="time" in cells and cells["time"].names_zone,
+        )
+        problems = [*self._problems, *(each for c in cells.values() for each in c.problems)]
+        return TypedTable(table, problems, {key for key in cells if cells[key].problems})

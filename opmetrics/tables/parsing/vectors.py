@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opmetrics.metrics.arrays import Floats
-from opmetrics.names import label_key
 from opmetrics.policy import Policy
+from opmetrics.tables.checks.contract import positive_keys
 from opmetrics.tables.formats.arrow import arrow_cells, is_vector, series_of
 from opmetrics.tables.parsing.cells import Cells
 
@@ -30,10 +30,11 @@ _NO_PAIR = (np.nan, np.nan)
 def read_scores(cells: Cells, policy: Policy, labels: Set[str], *, may_be_empty: bool) -> Floats:
     """One score for each row. Of a pair, the first entry is class 0 and the second is class 1.
 
-    `labels` are those of the table or the policy, in the form that is compared.
+    `labels` has the `label_key` of each label of the table or the policy. The contract then judges
+    the scores, which are NaN where a cell has none.
     """
     if (pairs := pairs_in(cells.stored)) is None:
-        return cells.numbers(may_be_empty=may_be_empty)
+        return cells.parse_numbers()
     if policy.columns.scores:
         cells.refuse(np.ones(len(pairs), dtype=bool), "is not one class's score", _FIX_FOR_CLASSES)
         return np.full(len(pairs), np.nan)
@@ -55,8 +56,7 @@ def read_scores(cells: Cells, policy: Policy, labels: Set[str], *, may_be_empty:
 
 def _positive_entry(policy: Policy, labels: Set[str]) -> int | None:
     """Where the positive class is in a pair, if the labels are numbers that say so."""
-    named = policy.positive_label or "1"
-    positive = set(map(label_key, named if isinstance(named, tuple) else [named]))
+    positive = positive_keys(policy)
     if positive == {"1"} and labels <= {"1", "0", "-1"}:
         return 1
     return 0 if positive == {"0"} and labels <= {"0", "1"} else None

@@ -70,7 +70,7 @@ def test_a_suite_passes_however_the_table_is_stored(source):
     found = failures(
         ROWS if source == "frame" else source, expectations, suite_parameters=parameters
     )
-    assert sorted(found) == [f"day: 1 unexpected values, such as 2026-03-0{n}" for n in (4, 5)]
+    assert sorted(found) == [f"day: 1 unexpected value, such as 2026-03-0{n}" for n in (4, 5)]
 
 
 def test_a_suite_may_take_a_folders_name_for_text_and_an_index_for_a_column():
@@ -132,7 +132,7 @@ def test_the_host_keeps_its_environment_its_warnings_and_its_log():
     script = """
 import logging, os, warnings
 import pandas as pd
-import opmetrics.api
+import opmetrics
 
 logging.basicConfig(level=logging.INFO)
 rows = pd.DataFrame({"label": [0, 1], "score": [0.1, 0.9]})

@@ -127,11 +127,11 @@ def test_great_expectations_runs_the_contract_and_the_users_suite(tmp_path, csv)
     )
     assert [(f["arguments"].get("column"), f["success"]) for f in found] == [
         (None, True),
-        *[(column, True) for column in ("score", "score", "score", "age")],
+        *[(column, True) for column in ("label", "label", "score", "score", "score", "age")],
     ]
     with pytest.raises(InputError) as error:
         evaluate(suite(tmp_path, between("age", 0, 120), between("height", 0, 3)), path)
-    assert "1 unexpected values, such as 250" in str(error.value)
+    assert "1 unexpected value, such as 250" in str(error.value)
     assert "there is no such column" in str(error.value)
 
 
