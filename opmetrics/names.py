@@ -1,4 +1,4 @@
-"""Comparing names as people mean them."""
+"""Compares headers, labels and group names, ignoring letter case and other ways to write them."""
 
 import re
 import unicodedata

@@ -1,7 +1,7 @@
-"""Telling the secrets in a URI from the rest of it.
+"""Finds the passwords and tokens in a URI, and hides them.
 
 People paste a password into a URI as it is, with any `@`, `/`, `#` or space. So a URI is parsed
-whole where it enters, while its end is still known. Of two readings, the one that hides more wins.
+whole where it enters, while its end is still known. If it can be read in two ways, more is hidden.
 """
 
 import re

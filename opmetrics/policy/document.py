@@ -1,4 +1,4 @@
-"""Reading a policy file into plain data, with the line of each key.
+"""Reads a policy file into plain data, with the line of each key.
 
 Every scalar but `null` stays text until its key's type reads it. YAML's own guesses would turn
 the label `no` into false, `007` into 7 and `1e-6` into text.

@@ -143,7 +143,7 @@ def _joined(ids: "pd.Series[Any]", among: "pd.Series[Any]") -> Ints:
 def _merged_by_hash(
     ids: "pd.Series[str]", among: "pd.Series[str]", hashes: tuple[Hashes, Hashes]
 ) -> Ints:
-    """Sorting both by a hash is quicker than a table of millions of texts, which no cache holds.
+    """`positions` for many text ids. Sorting by hash is quicker than a large hash table.
 
     Each match is then checked on the texts themselves, since two may share a hash.
     """

@@ -56,7 +56,7 @@ def _count_rows(raw_tables: Iterable[RawTable]) -> int:
 
 
 def _certain_picks(raw_tables: Sequence[RawTable], columns: Sequence[Column]) -> int:
-    """How many rows have a probability of 1. Any other may simply not have been picked."""
+    """How many rows were certain to be picked for a label, as their probability is 1."""
     return sum(
         int(np.count_nonzero(Cells(raw_table, header).numbers(may_be_empty=True) == 1))
         for raw_table in raw_tables
@@ -177,7 +177,7 @@ class LabelSorter:
                 )
 
     def _with_own_calibration_labels(self, parts: ByLabel) -> ByLabel:
-        """Calibration rows, which a request passes over, keep the labels of their own table."""
+        """Calibration rows keep the labels of their own table, since no request includes them."""
         label, chance = column_at(self.columns, "label"), column_at(self.columns, CHANCE)
         placing = [column for column in self.columns if column.key in ("id", "split", "entity")]
 
@@ -196,7 +196,7 @@ class LabelSorter:
 
 @dataclass(frozen=True, eq=False)
 class _LabelTable:
-    """The labels that are known, with what came with them, each checked in its own file."""
+    """The table that the policy's `labels` names, with any costs and weights that it holds."""
 
     name: str
     id: Column
@@ -267,7 +267,10 @@ class _LabelTable:
     def _unanswered(
         self, ids: "pd.Series[str]", unlabelled: Sequence[RawTable], columns: Sequence[Column]
     ) -> int:
-        """A row that is listed here with a probability was picked, unless every row is listed."""
+        """How many unlabelled rows were picked for a label.
+
+        A row that this table lists with a probability was picked, unless it lists every row.
+        """
         if not any(column.key == CHANCE for column in self.cells):
             return _certain_picks(unlabelled, columns)
         is_asked = [positions(_ids(raw, self.id).astype("str"), ids) >= 0 for raw in self.empty]

@@ -23,7 +23,7 @@ class Partitions(Protocol):
 
     Each row is in exactly one partition, and all rows of one entity are in the same one. There
     is always at least one partition, which is empty if the split has no rows. `InMemory` holds a
-    single partition, and `scale.partitions.OnScratch` keeps many on storage.
+    single partition, and `out_of_core.partitions.OnScratch` keeps many on storage.
     """
 
     @property

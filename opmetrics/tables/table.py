@@ -56,7 +56,7 @@ class Table:
     features: tuple[str, ...] | None = None
     """The columns that a model was scored on, where its decision is to record them."""
     labels: frozenset[str] = frozenset()
-    """Where `positive_label` is a list, every label that occurs, in the form that is compared."""
+    """Where `positive_label` is a list, every label that occurs, as its `label_key`."""
     hash_ids: Hash = field(default_factory=LastHashes, repr=False)
 
     @property

@@ -1,1 +1,1 @@
-"""Validating tables, and proving that they pair and do not leak."""
+"""Validates a table against the built-in contract and the user's own suite."""

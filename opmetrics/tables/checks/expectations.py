@@ -30,7 +30,7 @@ _DATE = r"\d{4}-\d\d-\d\d"
 
 @dataclass(frozen=True)
 class Suite:
-    """The user's expectations."""
+    """Some expectations: the user's own, or those of the built-in contract."""
 
     name: str
     expectations: tuple[Expectation, ...]
@@ -179,7 +179,7 @@ def _found(result: Validated) -> str:
 
 
 def _usual_column(table: RawTable, header: str, text_columns: Set[str]) -> "pd.Series[Any]":
-    """Text that holds only numbers is numbers, where the format has no types of its own."""
+    """A column as pandas would read it: in a CSV, text that holds only numbers is numbers."""
     column = table.frame[header]
     if table.delimiter is not None or header in table.folder_columns:
         return Cells(table, header).inferred(keep_zeros=header in text_columns)
@@ -188,7 +188,7 @@ def _usual_column(table: RawTable, header: str, text_columns: Set[str]) -> "pd.S
 
 
 def _form_for(kind: str, arguments: Mapping[str, Any], table: RawTable) -> _Form | None:
-    """JSON and CSV have no dates, so only an expectation's bounds say which sort it compares."""
+    """The form in which an expectation needs its column, as its bounds or its values show."""
     for bound in map(arguments.get, ("min_value", "max_value")):
         if isinstance(bound, datetime):
             return "naive times" if bound.tzinfo is None else "zoned times"
@@ -204,7 +204,7 @@ def _form_for(kind: str, arguments: Mapping[str, Any], table: RawTable) -> _Form
 
 
 def _in_form(table: RawTable, header: str, form: _Form) -> "pd.Series[Any] | None":
-    """None leaves the column as it is, as when one of its cells cannot take that form."""
+    """The column in the given form, or None if it already has that form or cannot take it."""
     cells = Cells(table, header)
     if form == "text":
         return cells.raw.astype(object)

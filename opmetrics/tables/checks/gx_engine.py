@@ -1,4 +1,4 @@
-"""Running expectations on a frame. Only this module uses Great Expectations' private API.
+"""Runs expectations on a frame. Only this module uses Great Expectations' private API.
 
 The public one needs a context, and making one replaces the project of the whole process, writes to
 the log and sends analytics. A validator needs none, and two threads share nothing through it.
@@ -48,7 +48,7 @@ def configure(entry: Mapping[str, Any], parameters: Mapping[str, Any]) -> Any:
 
 
 def validate_frame(frame: pd.DataFrame, configurations: Sequence[Any]) -> list[Validated]:
-    """One result for each of what `configure` gave."""
+    """One result for each expectation. `configurations` come from `configure`."""
     silent_validator = validator_class()
     from great_expectations.core.batch import Batch
     from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine

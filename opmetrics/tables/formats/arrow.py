@@ -143,7 +143,7 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def is_vector(kind: pa.DataType) -> bool:
-    """Whether it is a list of numbers, or has the fields of a vector of Spark ML."""
+    """Whether an Arrow type is a list of numbers, or has the fields of a vector of Spark ML."""
     if pa.types.is_struct(kind):
         names, leaves = [field.name for field in kind], [field.type for field in kind]
         is_spark = names == ["type", "size", "indices", "values"]

@@ -92,7 +92,7 @@ def _from_pandas(frame: pd.DataFrame, wanted: Wanted, name: str) -> RawTable:
 
 
 def _workable(column: "pd.Series[Any]", wanted: Wanted) -> "pd.Series[Any]":
-    """pandas holds any of Arrow's types, but cannot so much as take rows of some."""
+    """The column in a type that pandas can index. It holds some Arrow types that it cannot."""
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "OV":
         return series_of(arrow_cells(column), keep_vectors=wanted is not None)
     return column.reset_index(drop=True)

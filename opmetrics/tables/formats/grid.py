@@ -1,4 +1,4 @@
-"""Finding the table in a grid of cells, among its titles, empty rows and totals."""
+"""Finds the table in a grid of cells, among its titles, empty rows and totals."""
 
 import re
 from array import array

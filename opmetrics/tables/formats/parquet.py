@@ -59,7 +59,7 @@ def read_parquet(
 
 
 def _repeating(footer: Any, groups: Sequence[int], texts: set[str]) -> list[str]:
-    """The columns that may store a text once for many rows. They are measured before they grow."""
+    """The dictionary-encoded text columns, whose size must be measured before they are decoded."""
 
     def may_repeat(chunk: Any) -> bool:
         longest = longest_known(chunk)
@@ -104,7 +104,7 @@ def _unbounded(
 def _read_in_steps(
     reader: Any, groups: Sequence[int], header: str, wanted: Wanted, meter: MemoryMeter
 ) -> pa.ChunkedArray:
-    """One column, which is measured as it grows."""
+    """Read one column in small batches, and check after each that it still fits in memory."""
     chunks = []
     for group in groups:
         for batch in reader.iter_batches(_ROWS_IN_A_STEP, [group], [header]):

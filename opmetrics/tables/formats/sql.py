@@ -134,7 +134,7 @@ def _url(address: Address, name: str) -> sa.URL:
 def _run_query(
     connection: sa.Connection, text: str, parameters: dict[str, Any]
 ) -> sa.CursorResult[Any]:
-    """Text is sent with no type, so that the database reads it as a date where it meets one."""
+    """Run a query. Text parameters have no type, so the database may compare them with dates."""
     untyped = [
         sa.bindparam(key, value, sa.types.NullType() if isinstance(value, str) else None)
         for key, value in parameters.items()

@@ -268,7 +268,10 @@ class _Gatherer:
 
 
 def _witnesses(table: Table, is_test: Bools, policy: Policy) -> np.typing.NDArray[np.intp]:
-    """In each split, a row of each group, the first and the last, and the heaviest."""
+    """The few rows that can show a leak across buckets.
+
+    Each split gives one row of each group, and its rows of least and greatest time and weight.
+    """
     frame, shown = table.frame, []
     groups = ["entity", *(GROUP + name for name in policy.leakage.columns)]
     for rows in (np.flatnonzero(is_test), np.flatnonzero(~is_test)):

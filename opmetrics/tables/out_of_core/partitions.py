@@ -79,7 +79,7 @@ EXCERPT_ROWS = 1_000_000
 
 
 def excerpt_of(sample: Sample) -> Rows:
-    """Every row if they are few; else a weighted sample of each class, or some whole entities."""
+    """All rows if they are few, or else a weighted sample of each class, or some whole entities."""
     counts = list(sample.map(lambda rows: np.bincount(rows.label)))
     sizes = np.zeros(max(1, *map(len, counts)))
     for count in counts:

@@ -1,1 +1,1 @@
-"""Giving the cells of a raw table their types."""
+"""Gives the cells of a raw table their types."""

@@ -179,7 +179,7 @@ class Cells:
         return pd.Categorical.from_codes(codes, pd.Index(categories[1:], dtype=TEXT))
 
     def ids(self) -> "pd.Series[Any]":
-        """Integers where that loses nothing, and otherwise text."""
+        """The ids as integers, or as text if that would lose something, such as leading zeros."""
         raw = self.raw
         if types.is_float_dtype(raw):
             exact = 2.0 ** (np.finfo(raw.to_numpy().dtype).nmant + 1)
@@ -206,7 +206,7 @@ class Cells:
 
     @property
     def names_zone(self) -> bool:
-        """Whether its dates say their time zone. Either all do or none, so the first tells."""
+        """Whether the dates have a time zone. All must agree, so only the first is looked at."""
         first = as_text(self.raw.iloc[:1]).fillna("").str.strip()
         return bool(first.str.contains(r"(?i)\d:\d\d.*(?:z|utc|gmt|[+-]\d\d:?\d*)$").any())
 
@@ -259,7 +259,7 @@ def _parse_numbers(text: "pd.Series[str]", mark: DecimalMark) -> Floats:
 
 
 def _undecorated(text: "pd.Series[str]") -> "pd.Series[str]":
-    """Without the column's currency sign. Two different signs stay, and so are refused."""
+    """The cells without their currency sign. If there are two signs, both stay and are refused."""
     if (wide := text.str.contains("[\uff10-\uff19]")).any():  # digits from an East Asian keyboard
         text = text.mask(wide, text[wide].str.normalize("NFKC"))
     signs = [sign for sign in _CURRENCIES if text.str.contains(sign, regex=False).any()]

@@ -67,7 +67,7 @@ def _unwrapped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _within_calendar(times: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Text, if there is a year that Python cannot hold. It is then refused as no date."""
+    """The dates, or their text if Python cannot hold one of the years. That text is refused."""
     values = (times if times.dt.tz is None else times.dt.tz_convert(None)).to_numpy()
     if times.dt.unit == "ns" or times.isna().all():
         return times

@@ -110,7 +110,7 @@ def missing_driver(scheme: str, name: str, error: Exception) -> InputError:
 
 
 def reason(error: BaseException, address: Address) -> str:
-    """A library's message on one line, with the address's secrets masked."""
+    """A library's error message on one line, with the address's secrets masked."""
     text = without_secrets_of(address.uri, str(error)) or type(error).__name__
     for secret in _secrets(address.options):
         text = text.replace(secret, HIDDEN)

@@ -177,7 +177,7 @@ def matching(
     *,
     into_tables: bool = False,
 ) -> Iterator[Entry]:
-    """The entries that a glob matches. Only `into_tables` lets it enter one such as Delta's.
+    """The entries that a glob matches. It enters a Delta table only with `into_tables`.
 
     The glob of fsspec is not used, since it skips a folder that it fails to list and so loses rows.
     """

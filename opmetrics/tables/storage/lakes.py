@@ -169,7 +169,7 @@ def _names_in(filesystem: fsspec.AbstractFileSystem, folder: str) -> Iterator[st
 
 
 def _exists(filesystem: fsspec.AbstractFileSystem, path: str) -> bool:
-    """Unlike fsspec's own, this does not take a failure for an answer."""
+    """Whether a path exists. Unlike fsspec's `exists`, this raises if the store fails."""
     with suppress(*_ABSENT):
         return bool(filesystem.info(path))
     return False

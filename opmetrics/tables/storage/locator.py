@@ -30,7 +30,7 @@ def address_of(uri: str, policy: Policy | None = None) -> Address:
 
 @dataclass(frozen=True)
 class Locator:
-    """Makes addresses that carry one policy's settings."""
+    """Turns a policy's templates, and paths that a caller gives, into addresses."""
 
     policy: Policy
 
@@ -173,7 +173,7 @@ _DAY_MONTH_ORDERS = ((2, 1, 0), (2, 0, 1))
 
 
 def last_batch(names: Sequence[str], place: str) -> str:
-    """The last by the numbers and dates in the names. Where that is in doubt, it asks."""
+    """The last batch, by the numbers and dates in the names. If that is in doubt, it is an error."""
     if len(names) == 1:
         return names[0]
     parsed = [_parse(name) for name in names]
