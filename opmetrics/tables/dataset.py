@@ -131,7 +131,7 @@ def paired_columns(
     others = {model: table for model, table in tables.items() if model != CHALLENGER}
     if "id" not in reference.columns:  # the rows then pair by their place in the kind's order
         others = {model: layout.ordered(table) for model, table in others.items()}
-    own = {model: align(reference, table) for model, table in others.items()}
+    own = {model: _align(reference, table) for model, table in others.items()}
     return reference, own | _champions_column(reference.frame)
 
 
@@ -191,7 +191,7 @@ def _champions_column(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {CHAMPION: frame[["champion_score"]].set_axis(["score"], axis="columns")}
 
 
-def align(reference: Table, other: Table) -> pd.DataFrame:
+def _align(reference: Table, other: Table) -> pd.DataFrame:
     """The other model's own columns, in the order of the reference's rows."""
     require_same_columns(reference, other, ignore=MODEL_KEYS)
     order = _order(reference, other)

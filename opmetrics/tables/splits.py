@@ -85,10 +85,10 @@ def split_problems(table: Table, is_test: Bools, layout: Layout) -> list[str]:
     may_share = policy.leakage.allow_shared_entities or layout.splits_in_time(table, entities)
     if policy.columns.entity and entities and not may_share:
         keys.append("entity")
-    return [*shared_groups(table, is_test, keys), *empty_splits(table, is_test, policy)]
+    return [*_shared_groups(table, is_test, keys), *empty_splits(table, is_test, policy)]
 
 
-def shared_groups(table: Table, is_test: Bools, keys: list[str]) -> Iterator[str]:
+def _shared_groups(table: Table, is_test: Bools, keys: list[str]) -> Iterator[str]:
     """A problem for each of the columns whose values span the splits."""
     frame = table.frame
     if not keys or is_test.all() or not is_test.any():

@@ -51,7 +51,7 @@ def length_of(duration: Duration, dated: bool, setting: str, policy: Policy) -> 
     return duration.length
 
 
-BLOCKS = 40
+_BLOCKS = 40
 _LEVEL = 0.99
 _LEAST_ROWS_A_BLOCK = 2
 
@@ -66,9 +66,9 @@ def candidate_blocks(sample: Sample, policy: Policy) -> TimeBlocks | None:
         return Sketch.of(rows.time, None)
 
     sketches = list(sample.map(sketch))
-    if sum(each.weight for each in sketches) < _LEAST_ROWS_A_BLOCK * BLOCKS:
+    if sum(each.weight for each in sketches) < _LEAST_ROWS_A_BLOCK * _BLOCKS:
         return None
-    *edges, last = quantiles(sketches, [n / BLOCKS for n in range(1, BLOCKS + 1)])
+    *edges, last = quantiles(sketches, [n / _BLOCKS for n in range(1, _BLOCKS + 1)])
     distinct = np.unique([edge for edge in edges if edge < last])
     return TimeBlocks(tuple(distinct.tolist())) if len(distinct) else None
 

@@ -54,7 +54,7 @@ def read_sql(address: Address, wanted: Wanted) -> RawTable:
     """Read every row. A dropped connection is an error, and never gives a shorter table."""
     if not (address.table or address.query):
         raise InputError(f"{address.name}: is a database. Name its table, as in URI#predictions")
-    query = BoundQuery({"version": address.version, "batch": address.batch}, address.name)
+    query = _BoundQuery({"version": address.version, "batch": address.batch}, address.name)
     text = query.bind(address.query or "")
     name = _name(address, query)
     engine = _engine(address, name)
@@ -91,7 +91,7 @@ def is_outage(error: exc.SQLAlchemyError, dialect: str) -> bool:
     return was_dropped or isinstance(error, exc.OperationalError | exc.InterfaceError)
 
 
-def _name(address: Address, query: "BoundQuery") -> str:
+def _name(address: Address, query: "_BoundQuery") -> str:
     if address.table:
         return f"{address.name}#{address.table}"
     bound = ", ".join(f"{key} {value}" for key, value in query.values.items() if key in query.used)
@@ -185,10 +185,10 @@ def _fetch(result: sa.CursorResult[Any], wanted: Wanted, name: str) -> pd.DataFr
 
 
 @dataclass
-class BoundQuery:
+class _BoundQuery:
     """A policy's query as SQLAlchemy's `text` takes it.
 
-    >>> query = BoundQuery({"version": 7, "batch": "w9"}, "db")
+    >>> query = _BoundQuery({"version": 7, "batch": "w9"}, "db")
     >>> query.bind("FROM preds_v{version} WHERE week = '{batch}' AND n = :version::int")
     'FROM preds_v7 WHERE week = :text0 AND n = (:version)::int'
     >>> query.parameters

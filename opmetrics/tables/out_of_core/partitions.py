@@ -47,7 +47,7 @@ class OnScratch:
         return view
 
     def excerpt(self, model: str) -> Rows:
-        return excerpt_of(Sample(self, model))
+        return _excerpt_of(Sample(self, model))
 
     def curve(self, model: str) -> Curve:
         def scores_of(paired: Paired) -> PartitionScores:
@@ -78,7 +78,7 @@ EXCERPT_ROWS = 1_000_000
 """About how many rows of each class an excerpt keeps at most."""
 
 
-def excerpt_of(sample: Sample) -> Rows:
+def _excerpt_of(sample: Sample) -> Rows:
     """All rows if they are few, or else a weighted sample of each class, or some whole entities."""
     counts = list(sample.map(lambda rows: np.bincount(rows.label)))
     sizes = np.zeros(max(1, *map(len, counts)))

@@ -89,7 +89,7 @@ def list_files(address: Address) -> list[StoredFile]:
         except FileNotFoundError:
             if address.is_web or not re.search(r"[*?[]", path):
                 raise
-            root, pattern = split_pattern(filesystem, path)
+            root, pattern = _split_pattern(filesystem, path)
         else:
             if entry["type"] != "directory":
                 return [StoredFile(address, filesystem, path, address.name, entry["size"])]
@@ -161,7 +161,7 @@ def connect(address: Address) -> tuple[fsspec.AbstractFileSystem, str]:
     return filesystem, path
 
 
-def split_pattern(filesystem: fsspec.AbstractFileSystem, path: str) -> tuple[str, list[str]]:
+def _split_pattern(filesystem: fsspec.AbstractFileSystem, path: str) -> tuple[str, list[str]]:
     """Split a glob into its starting folder, whose name may hold brackets, and the pattern."""
     parts = path.rstrip("/").split("/")
     for at, part in enumerate(parts):

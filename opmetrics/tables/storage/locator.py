@@ -97,7 +97,7 @@ class Locator:
             if recorded is not None:
                 return recorded
             raise InputError(f"{name}: only files can be searched for a batch. Pass --batch.")
-        if not (batches := list_batches(address.resolved())):
+        if not (batches := _list_batches(address.resolved())):
             raise InputError(
                 f"{address.name}: version {version} has no batch. Write its predictions there."
             )
@@ -132,7 +132,7 @@ def _anchored(address: Address, folder: Path) -> str:
     return str(folder / Path(address.uri).expanduser())
 
 
-def list_batches(address: Address) -> list[str]:
+def _list_batches(address: Address) -> list[str]:
     """Each name that, put in place of `{batch}`, makes the address lead to a file."""
     with storage_failures(address, address.name):
         filesystem, path = connect(address)
@@ -173,7 +173,7 @@ _DAY_MONTH_ORDERS = ((2, 1, 0), (2, 0, 1))
 
 
 def last_batch(names: Sequence[str], place: str) -> str:
-    """The last batch, by the numbers and dates in the names. If that is in doubt, it is an error."""
+    """The last batch, by the numbers and dates in the names. Any doubt is an error."""
     if len(names) == 1:
         return names[0]
     parsed = [_parse(name) for name in names]
