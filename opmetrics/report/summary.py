@@ -68,6 +68,10 @@ def status(result: Result) -> str:
         word = "promote on the estimate"
     if not result.dry_run:
         return word
+    if result.override is not None:
+        return (
+            f"dry run, would {'re-threshold' if result.is_rethreshold else 'promote'} by override"
+        )
     is_verb = result.verdict in ("promote", "block") and not result.is_rethreshold
     return f"dry run, would {word}" if is_verb else f"dry run, {word}"
 
@@ -82,18 +86,16 @@ def outcome(result: Result) -> str | None:
         yet = " yet" * (result.verdict == "inconclusive")
         return f"The challenger does not ship{yet}; the champion stays."
     said = _of_threshold(result) if result.is_rethreshold else _of_version(result)
-    if result.dry_run:
-        return f"This dry run changed nothing. {said}"
     if (override := result.override) is not None:
         reason = override.reason.rstrip(".")
-        return f"{said} {override.by} overrode the verdict, {result.verdict}: {reason}."
-    return said
+        said += f" {override.by} overrode the verdict, {result.verdict}: {reason}."
+    return f"This dry run changed nothing. {said}" if result.dry_run else said
 
 
 def _of_version(result: Result) -> str:
     new, alias = f"v{result.challenger.version}", f"@{result.alias}"
     old = result.champion and f"v{result.champion.version}"
-    if result.action != "none" or (result.dry_run and result.verdict == "promote"):
+    if result.action != "none" or (result.dry_run and not result.is_refused):
         role = f"in place of {old} as {alias}" if old else f"as the first {alias}"
         return f"{new} {'would ship' if result.dry_run else 'ships'} {role}."
     does, stays = ("would", "would stay") if result.dry_run else ("does", "stays")
@@ -105,7 +107,7 @@ def _of_threshold(result: Result) -> str:
     assert result.champion is not None
     old, new = result.champion.decision, result.challenger.decision
     stays = f"v{result.challenger.version} stays @{result.alias}"
-    if result.action != "none" or (result.dry_run and result.verdict == "promote"):
+    if result.action != "none" or (result.dry_run and not result.is_refused):
         verb = "would change" if result.dry_run else "changes"
         return f"{stays}, and {verb} {threshold_move(old, new)}."
     return f"{stays}, and keeps {decision_phrase(old)}."
