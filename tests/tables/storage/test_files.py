@@ -93,7 +93,7 @@ def test_the_suite_sees_many_files_as_one_table():
     count = {"type": "expect_table_row_count_to_equal", "kwargs": {"value": 200}}
     Path("suite.json").write_text(json.dumps({"expectations": [count]}))
     found = evaluate(fixed(0.5, expectations="suite.json"), "v7").data.tables["challenger"]
-    assert (found.rows, [entry["success"] for entry in found.validation]) == (200, [True] * 5)
+    assert (found.rows, [entry["success"] for entry in found.validation]) == (200, [True] * 9)
 
 
 @pytest.mark.parametrize(
