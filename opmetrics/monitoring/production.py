@@ -82,8 +82,6 @@ def read_production(
     try:
         pulled = _pull(source, layout, locator, numbers)
     except MissingFileError as error:
-        if not any(problem.startswith(source.name) for problem in error.problems):
-            raise  # it is the table of labels that is missing
         raise NoRowsError(*error.problems) from None
     raw_tables = [*pulled.raw_tables, *pulled.unlabelled, *pulled.immature]
     name = joint_name({raw.origin.name: raw.origin for raw in raw_tables}.values())

@@ -137,8 +137,9 @@ def parse_amount(value: object) -> float | str:
     try:
         return parse_number(value)
     except ValueError as error:
-        hint = "" if "could be" in str(error) else ". Write a bare number, or a column's name"
-        raise ValueError(f"{error}{hint}") from None
+        if ambiguity(str(value)):  # its message has the fix already
+            raise
+        raise ValueError(f"{error}. Write a bare number, or a column's name") from None
 
 
 def _parse_budget(value: object) -> Rate | float:

@@ -272,7 +272,7 @@ class Result(Stored):
             `confidence`.
         data: `calibration_rows`, `test_rows`, `batch`, and in `tables` each one's `source`,
             `rows` and `sha256`.
-        terms: The prices in words, and the date. Its content is not public.
+        terms: The `prices` in words, and the `date` of the evaluation.
         override: Who overrode the verdict (`by`) and why (`reason`), if anyone did.
         run: Where the result was logged in MLflow, if it was.
         exhibits: What the report draws. Its content is not public.

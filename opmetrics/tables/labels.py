@@ -145,6 +145,8 @@ class LabelSorter:
         except (NoLabelsYetError, MissingFileError) as error:
             if self.is_request or (self.optional and isinstance(error, NoLabelsYetError)):
                 return ByLabel(unlabelled=raw_tables)
+            if isinstance(error, MissingFileError):  # which would say that the predictions are gone
+                raise InputError(*error.problems) from None
             raise
         for chance in (c for c in self.columns if c.key == CHANCE and c.required):
             if chance not in labels.cells and chance.header_in(raw_tables[0]) is None:

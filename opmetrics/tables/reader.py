@@ -6,6 +6,7 @@ import os
 import re
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -171,6 +172,9 @@ def _as_utf8(content: bytes, encoding: str | None, name: str) -> bytes:
 
 def _decoded(content: bytes, stated: str | None, name: str) -> str:
     text = decode(content, stated or "cp1252")
+    if text is None and stated:  # the library lacks a few of Python's encodings
+        with suppress(UnicodeError):
+            return content.decode(stated)
     is_legacy = text is None or not text.encoding.startswith("utf")
     if is_legacy and b"\0" in content[:4]:
         raise InputError(f"{name}: is cut short, or is not all UTF-16 or UTF-32. Write it again.")

@@ -182,6 +182,14 @@ def test_json_lines_with_nothing_in_them():
     )
 
 
+def test_any_encoding_that_python_knows_can_be_named(tmp_path):
+    (path := tmp_path / "t.csv").write_bytes(
+        "score,label,site\n0.5,1,Čakovec\n".encode("mac_croatian")
+    )
+    table = typed(path, reading={"encoding": "mac_croatian"}, **SITE)
+    assert table.frame["entity"][0] == "Čakovec"
+
+
 def test_another_script_needs_its_encoding_named():
     path = saved("label,score,site\n1,0.8,Москва\n".encode("cp1251"))
     assert "set reading.encoding" in problems(path, **SITE)[0]

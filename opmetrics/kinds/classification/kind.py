@@ -69,10 +69,8 @@ class ClassificationLayout(Layout):
             if not keys or not all(key in values for key in keys):
                 continue
             wrong, right = (values[NUMBER + c] if isinstance(c, str) else c for c in costs)
-            negative = np.broadcast_to(wrong < 0, len(values[keys[0]]))
-            cells[keys[0]].refuse(negative, "is negative", "Give costs as positive amounts.")
             cells[keys[0]].refuse(
-                (wrong < right) & ~negative & np.all([needed[key] for key in keys], axis=0),
+                (wrong < right) & (wrong >= 0) & np.all([needed[key] for key in keys], axis=0),
                 f"makes {error} cheaper than {correct}",
                 "An error must cost at least as much as the right decision.",
             )

@@ -298,7 +298,6 @@ def fill_store():
 def anonymize_copies(folder):
     """Take the folder's name out of the records that tags hold compressed."""
     from mlflow import MlflowClient
-
     from opmetrics.registry.storage.tags import RUN_PLACE, Copy, version_places
 
     def rewrite(tags, delete, write, *owner):
