@@ -15,6 +15,8 @@ from tests.support.data import simulated
 from tests.support.projects import Project
 from tests.support.servers import eventually
 
+pytestmark = pytest.mark.server
+
 WITHOUT_PREFECT = """
 import sys
 sys.modules["prefect"] = None  # so that importing it fails

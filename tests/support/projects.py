@@ -9,7 +9,7 @@ from collections import OrderedDict
 import pytest
 import yaml
 
-from opmetrics import adopt, history, load_decision, rollback
+from opmetrics import adopt, gate, history, load_decision, rethreshold, rollback
 from tests.support.data import simulated
 from tests.support.servers import BIN, eventually
 
@@ -23,6 +23,9 @@ COPIES = {"accept": ["same_scores", "wrong_table"]}
 
 
 class Project:
+    through_flows = False
+    """Whether it gates and re-thresholds through the flows, as the tests of tests/flows do."""
+
     def __init__(self, folder):
         from mlflow import MlflowClient
 
@@ -45,19 +48,19 @@ class Project:
         predictions.to_parquet(self.folder / f"v{version}.parquet")
 
     def gate(self, version, **options):
-        """The result of the gate flow, whether it refuses or not."""
-        from opmetrics import flows
-
-        try:
-            return flows.gate(policy=str(self.path), version=version, **options)
-        except flows.RefusalError as refusal:
-            return refusal.result
+        return self._run("gate", version=version, **options)
 
     def rethreshold(self, **options):
+        return self._run("rethreshold", **options)
+
+    def _run(self, name, **options):
+        """The result of an operation, whether it refuses or not."""
+        if not self.through_flows:
+            return {"gate": gate, "rethreshold": rethreshold}[name](self.path, **options)
         from opmetrics import flows
 
         try:
-            return flows.rethreshold(self.path, **options)
+            return getattr(flows, name)(policy=str(self.path), **options)
         except flows.RefusalError as refusal:
             return refusal.result
 

@@ -6,8 +6,7 @@ import os
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
-        "opmetrics.flows",
-        "opmetrics.operations.rollback",
+        *(f"opmetrics.operations.{name}" for name in ("gate", "rethreshold", "rollback")),
         "great_expectations",
         "matplotlib.figure",
         __name__,
@@ -16,17 +15,10 @@ _context.set_forkserver_preload(
 
 
 def _write(environment, action, path, arguments):
-    from prefect.settings import temporary_settings
-
-    from opmetrics import Policy, flows, rollback
+    import opmetrics
 
     os.environ.update(environment)
-    quiet = {"PREFECT_API_URL": environment["PREFECT_API_URL"]}
-    with temporary_settings(quiet):
-        if action == "rollback":
-            rollback(Policy.load(path))
-        else:
-            getattr(flows, action)(path, *arguments)
+    getattr(opmetrics, action)(path, *arguments)
 
 
 def writer(action, project, *arguments, **environment):

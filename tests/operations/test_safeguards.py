@@ -7,7 +7,7 @@ import sqlite3
 import pytest
 from prefect.variables import Variable
 
-from opmetrics import InputError, adopt, flows
+from opmetrics import InputError, adopt, watch
 from opmetrics.registry.known_tables import RECORDS_READ
 from tests.support.data import fleet, simulated
 from tests.support.projects import opmetrics, purge
@@ -139,10 +139,10 @@ def test_a_cost_change_on_a_wrong_table_is_only_proposed(project, slip):
     else:
         project.write(1, rows.assign(score=simulated(1.5, noise_seed=3).score ** 0.25))
     project.price_miss(10)
-    proposal = flows.watch(project.path).result
+    proposal = watch(project.path).result
     assert "wrong_table" in held(proposal)
     assert "--override REASON`" in proposal.reason
-    assert flows.watch(project.path).result is None
+    assert watch(project.path).result is None
     assert (project.rethreshold().action, project.live) == ("none", before)
 
 
@@ -154,6 +154,7 @@ def follow(project, proposal):
 
 
 def test_an_unattended_change_to_always_alarm_waits_for_the_command_that_it_names(project):
+    project.through_flows = True
     project.promote(1, 2)
     project.price_miss(9e12)
     proposal = project.rethreshold(scheduled=True)
@@ -171,7 +172,7 @@ def test_under_strict_a_change_of_over_tenfold_needs_a_person(project):
     project.set(safeguards=STRICT)
     project.promote(1, 2)
     project.price_miss(99)
-    assert held(flows.watch(project.path).result) == {"large_change"}
+    assert held(watch(project.path).result) == {"large_change"}
     assert project.live == (1, 0.1)
     assert (project.rethreshold().action, project.live) == ("rethresholded", (1, 0.01))
 
@@ -182,7 +183,7 @@ def test_small_steps_add_up_and_the_way_back_is_open(project):
     actions = []
     for cost in (49, 299, 9):
         project.price_miss(cost)
-        actions.append(flows.watch(project.path).result.action)
+        actions.append(watch(project.path).result.action)
     assert (actions, project.live) == (["rethresholded", "none", "rethresholded"], (1, 0.1))
 
 
@@ -207,7 +208,7 @@ def test_a_budget_that_doubles_the_cost_needs_a_person(project):
     project.set(safeguards=STRICT)
     project.promote(1, 2.5)
     project.set(threshold={"alert_budget": "1%"})
-    assert (held(flows.watch(project.path).result), project.live) == ({"large_change"}, (1, 0.1))
+    assert (held(watch(project.path).result), project.live) == ({"large_change"}, (1, 0.1))
 
 
 def test_labels_that_are_0_until_their_outcome_arrives_move_no_threshold(project):
@@ -215,13 +216,13 @@ def test_labels_that_are_0_until_their_outcome_arrives_move_no_threshold(project
     project.promote(1, 2)
     before, recent = project.live, simulated(2, rows=20_000, noise_seed=1)
     recent.assign(label=recent.label.where(recent.id < 400, 0)).to_csv("recent.csv")
-    found = flows.watch(project.path)
+    found = watch(project.path)
     assert "labels_contradict_scores" in held(found.result)
     assert project.live == before
     project.price_miss(19)
-    assert flows.watch(project.path).result.action == "rethresholded"
+    assert watch(project.path).result.action == "rethresholded"
     assert project.history()[-1].inputs.measured is None
-    proposal = flows.watch(project.path).result
+    proposal = watch(project.path).result
     follow(project, proposal)
     assert project.live == (1, proposal.challenger.threshold)
 
@@ -279,7 +280,7 @@ def test_a_new_batch_that_is_unlike_the_recorded_one_rewrites_no_threshold(proje
         rows = rows[(rows.label == 1) | (rows.id % 18 < 2)]
     rows.to_parquet("v1-2.parquet")
     project.price_miss(10)
-    result = flows.watch(project.path).result
+    result = watch(project.path).result
     expected = ({"new_rows_differ"}, "none") if slip else (set(), "rethresholded")
     assert (held(result), result.action) == expected
 
@@ -288,5 +289,5 @@ def test_a_rate_that_was_measured_on_reviewed_alarms_alone_is_only_proposed(proj
     project.set(calibration="auto", watch={"recent": "recent.csv"})
     project.promote(1, 2.5)
     simulated(2.5, rows=20_000, noise_seed=1).query("score > 0.1").to_csv("recent.csv")
-    result = flows.watch(project.path).result
+    result = watch(project.path).result
     assert ("labels_contradict_scores" in held(result), result.action) == (True, "none")

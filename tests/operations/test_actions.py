@@ -9,7 +9,14 @@ import pytest
 from prefect.variables import Variable
 from sklearn.linear_model import LogisticRegression
 
-from opmetrics import InputError, flows, load_decision, load_model, log_serving_model
+from opmetrics import (
+    InputError,
+    actuals,
+    load_decision,
+    load_model,
+    log_serving_model,
+    watch,
+)
 from opmetrics.registry.records import recorded_at
 from tests.support.data import GRADE_COLUMNS, GRADES, GRADING, graded, on_sites, simulated
 from tests.support.models import register
@@ -21,7 +28,7 @@ def produced(project, rows):
     """Write the rows as production's, and give what the one period of them cost."""
     times = pd.date_range("2025-02-02", periods=len(rows), freq="min")
     rows.assign(t=times, id=rows["id"] + 100_000).to_csv("recent.csv", index=False)
-    [period] = flows.actuals(project.path).periods
+    [period] = actuals(project.path).periods
     return period.paid
 
 
@@ -43,7 +50,7 @@ def test_actions_are_gated_derived_again_and_priced(project):
         assert project.rethreshold().action == "none"
 
         Variable.set(variable, {"Let Pass": {"dent": 30_000}}, overwrite=True)
-        [finding] = flows.watch(project.path).result.findings
+        [finding] = watch(project.path).result.findings
         assert finding.holds and '"let pass" for "dent" from 300 to 30,000' in finding.message
         Variable.set(variable, {"Let Pass": {"dent": 600}}, overwrite=True)
         result = project.rethreshold()

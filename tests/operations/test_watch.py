@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from opmetrics import InputError, flows
+from opmetrics import InputError, watch
 from opmetrics.operations.current import Current
 
 
@@ -21,7 +21,7 @@ def observe(project, rate, *, labels=1.0, shift=0.0):
     score = expit(2 * rng.normal(2 * label + shift) - 2 + np.log(1 / 9))
     known = np.where(rng.random(20_000) < labels, label, np.nan)
     pd.DataFrame({"score": score, "label": known}).to_csv(project.folder / "recent-v1.csv")
-    return flows.watch(project.path)
+    return watch(project.path)
 
 
 def test_a_measured_rate_stays_in_force_until_the_policys_own_changes(watched):
@@ -75,5 +75,5 @@ def test_a_rolled_back_rate_is_not_applied_again(watched):
 def test_unreadable_recent_rows_fail_the_watch_but_not_the_cost_change(watched):
     watched.price_miss(39)
     with pytest.raises(InputError, match="no such file"):
-        flows.watch(watched.path)
+        watch(watched.path)
     assert watched.history()[-1].action == "rethresholded"

@@ -1,4 +1,4 @@
-"""Events and regression through the same flows."""
+"""Events and regression through the same operations."""
 
 import pandas as pd
 import pytest
