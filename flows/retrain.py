@@ -1,4 +1,4 @@
-"""Retrain, score champion and challenger on the same fresh rows, and let the gate decide.
+"""Retrain, score champion and challenger on the same fresh rows, gate, and export what ships.
 
 Run it once with `python -m flows.retrain`, or on a schedule with deployments/prefect.yaml.
 """
@@ -10,7 +10,7 @@ from prefect import flow
 from opmetrics import Policy, Result
 from opmetrics.flows import gate
 from tasks.data import TIME, hold_out, load_parts
-from tasks.models import champion_version, score, train_and_register
+from tasks.models import champion_version, export, score, train_and_register
 
 DATA = Path("data")
 
@@ -31,8 +31,10 @@ def retrain(
         if version is not None:
             score(settings.model, version, fresh, DATA / "predictions" / batch)
 
-    # A refusal raises, so whatever you add after this line runs only for a promoted model.
-    return gate(policy, challenger, batch=batch)
+    # A refusal raises, so whatever follows this line runs only for a promoted model.
+    result = gate(policy, challenger, batch=batch)
+    export(settings.model, challenger, DATA / "exports")
+    return result
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from opmetrics.operations.actuals import actuals
     from opmetrics.operations.adopt import adopt
     from opmetrics.operations.evaluate import evaluate
+    from opmetrics.operations.export import export_model
     from opmetrics.operations.gate import gate
     from opmetrics.operations.request_labels import request_labels
     from opmetrics.operations.rethreshold import rethreshold
@@ -41,6 +42,7 @@ _HOMES = {
     "actuals": "operations.actuals",
     "adopt": "operations.adopt",
     "evaluate": "operations.evaluate",
+    "export_model": "operations.export",
     "fit_calibrator": "metrics.calibration",
     "gate": "operations.gate",
     "history": "registry.history",
@@ -66,6 +68,7 @@ __all__ = [
     "actuals",
     "adopt",
     "evaluate",
+    "export_model",
     "fit_calibrator",
     "gate",
     "history",

@@ -61,6 +61,10 @@ class NoLabelsYetError(InputError):
     """No row has a final label yet. A scheduled run then skips its work, and does not fail."""
 
 
+class UnscoredChampionError(InputError):
+    """The champion cannot be loaded, or cannot score the features. An override can go on."""
+
+
 class ServiceError(RuntimeError):
     """MLflow, Prefect or a store failed. The same input may succeed later.
 

@@ -1,9 +1,16 @@
-"""Compares headers, labels and group names, ignoring letter case and other ways to write them."""
+"""The models' roles, and how headers, labels and group names are compared."""
 
 import re
 import unicodedata
+import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Integral, Real
+
+CHALLENGER, CHAMPION, BASELINE = "challenger", "champion", "baseline"
+"""The roles of the models in one evaluation."""
+LIVE = "live"
+"""The live version as production scores it, where the gate scores it in another way."""
 
 _TRUTH = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
 _LIST_OF_ONE = re.compile(r"\[ *(?:'([^']*)'|\"([^\"]*)\"|([^, ]+)) *\]")
@@ -18,7 +25,16 @@ def spelling(value: object) -> str:
     """The name of a cell's group: 7, 7.0 and "7" are one, and "007" is another."""
     if isinstance(value, Real) and not isinstance(value, Integral) and float(value).is_integer():
         return str(int(float(value)))
-    return unicodedata.normalize("NFC", str(value).strip())
+    text = spell_bytes(bytes(value)) if isinstance(value, bytes | bytearray) else str(value)
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def spell_bytes(cell: bytes) -> str:
+    """Bytes as the text that they hold, or else as a UUID or in hexadecimal."""
+    with suppress(UnicodeError):
+        if (text := cell.decode()).isprintable():
+            return text
+    return str(uuid.UUID(bytes=cell)) if len(cell) == 16 else f"0x{cell.hex()}"
 
 
 def label_key(label: object) -> str:

@@ -1,4 +1,4 @@
-"""Training, registering and scoring a model."""
+"""Training, registering, scoring and exporting a model."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from opmetrics import export_model
 from tasks.data import FEATURES, ID, LABEL, write
 
 
@@ -45,3 +46,9 @@ def score(name: str, version: int, fresh: pd.DataFrame, batch_folder: Path) -> N
     model = mlflow.pyfunc.load_model(f"models:/{name}/{version}")
     scored = fresh.drop(columns=FEATURES).assign(p_defect=model.predict(fresh[FEATURES])[:, 1])
     write(scored, batch_folder / f"v{version}.parquet")
+
+
+@task(cache_policy=NO_CACHE)
+def export(name: str, version: int, folder: Path) -> Path:
+    """Write a promoted version with its decision, as one model for production to serve."""
+    return export_model(f"models:/{name}/{version}", folder / f"v{version}")

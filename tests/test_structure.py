@@ -33,7 +33,11 @@ def test_only_the_stored_decision_names_a_kind_outside_kinds_and_policy():
         if isinstance(node, ast.Compare)
         and any(isinstance(part, ast.Constant) and part.value in KINDS for part in ast.walk(node))
     }
-    assert branching == {"decision/decision.py", "decision/rules.py", "serving/outputs.py"}
+    assert branching == {
+        "decision/decision.py",
+        "decision/rules.py",
+        *(f"serving/{name}.py" for name in ("outputs", "decider")),
+    }
 
 
 def test_a_decision_file_decides_without_pandas_or_the_table_readers():

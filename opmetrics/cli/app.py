@@ -11,6 +11,7 @@ from opmetrics.cli.actuals import actuals
 from opmetrics.cli.demo.command import demo
 from opmetrics.cli.environment import quieten_libraries
 from opmetrics.cli.evaluate import evaluate
+from opmetrics.cli.export import export
 from opmetrics.cli.gate import gate
 from opmetrics.cli.history import adopt, history, rollback
 from opmetrics.cli.init.command import init
@@ -40,6 +41,7 @@ for command in (
     actuals,
     history,
     rollback,
+    export,
     schedule,
 ):
     app.command()(command)

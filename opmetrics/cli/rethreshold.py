@@ -58,6 +58,8 @@ def watch(
     else:
         if found.reading is not None:
             say(found.reading.message + "\n", wrap=True)
+        for warning in found.warnings:
+            say(f"Warning: {warning}\n", "yellow", wrap=True)
         if found.result is None:
             say("The live threshold stays.")
         else:

@@ -1,11 +1,28 @@
-"""Tables that are artifacts of an MLflow run."""
+"""Downloading a run's artifacts, into a folder that lasts while they are in use."""
 
+import os
 import re
+import shutil
+import tempfile
+import weakref
 from pathlib import Path, PurePosixPath
 
 from opmetrics.clients.mlflow_connection import Connection
 from opmetrics.clients.mlflow_search import find_version
 from opmetrics.errors import InputError
+
+
+class DownloadFolder:
+    """A temporary folder that lasts as long as this object, whatever a forked child does."""
+
+    def __init__(self) -> None:
+        self.name = tempfile.mkdtemp(prefix="opmetrics-")
+        weakref.finalize(self, _remove, self.name, os.getpid())
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def download(uri: str, model: str | None, version: int | None, folder: str) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from opmetrics.decision.actions import ActionPlan
-from opmetrics.decision.inputs import are_class_labels, column, distinct_codes, has_columns
+from opmetrics.decision.inputs import are_class_labels, by_name, column, distinct_codes, has_columns
 from opmetrics.decision.rules import (
     ActionRule,
     CascadeRule,
@@ -55,7 +55,7 @@ KindName = Literal["classification", "events", "regression", "actions"]
 CLASS_COLUMN = "scores."
 """In a decision's `columns`, the prefix of a class that has a score of its own."""
 
-_LATER_KEYS = ("graded", "features")
+_LATER_KEYS = ("graded", "features", "scoring")
 
 
 class Decision(Stored, Strict):
@@ -102,6 +102,11 @@ class Decision(Stored, Strict):
     """True if the decision was fitted on fractional scores, and its calibrator does not show so."""
     features: tuple[str, ...] | None = None
     """The feature columns that the gate gave the model, if serving needs to know them."""
+    scoring: str | None = None
+    """The release whose scoring it needs, if an earlier one would give the model other scores.
+
+    A server of an earlier release does not know this key, and so refuses the decision.
+    """
 
     @property
     def model_uri(self) -> str | None:
@@ -151,6 +156,7 @@ class Decision(Stored, Strict):
             >>> decision.decide({"p_defect": [0.2, 0.9]}).tolist()
             [False, True]
         """
+        scores = self._by_name(scores)
         if isinstance(rule := self.decision_rule, ActionRule):
             return np.array(rule.actions.names)[rule.choices(self._inputs(scores))]
         reached = self._reaches(scores)
@@ -193,7 +199,7 @@ class Decision(Stored, Strict):
                 "This decision has no calibrator, so its scores have no probability. "
                 "Derive one with calibration: auto."
             )
-        return self.decision_rule.probabilities(self._inputs(scores))
+        return self.decision_rule.probabilities(self._inputs(self._by_name(scores)))
 
     def escalate(self, scores: Scores) -> Bools:
         """Say which rows need a cascade's second score. `decide` reads it on those alone.
@@ -213,7 +219,7 @@ class Decision(Stored, Strict):
             >>> decision.escalate([0.05, 0.2]).tolist()
             [False, True]
         """
-        return self.decision_rule.escalates(self._score(scores))
+        return self.decision_rule.escalates(self._score(self._by_name(scores)))
 
     def stream(self) -> OnlineDecider:
         """Apply this decision to one row at a time, keeping the recent rows of each entity.
@@ -230,16 +236,23 @@ class Decision(Stored, Strict):
         episodes = EpisodeRules(self.persistence, self.paging or Paging(), self.columns)
         return OnlineDecider(self._step, episodes if self.kind == "events" else None)
 
+    def _by_name(self, scores: Scores) -> Scores:
+        if isinstance(scores, float | dict | np.ndarray):  # the usual cases, kept quick
+            return scores
+        names = (*self.columns.values(), *class_columns(self), *context_columns(self))
+        return by_name(scores, names)
+
     def _step(self, row: Any, entity: object) -> Step:
         """Decide one row without regard to earlier rows."""
         if (plan := self.actions) is not None:
-            action = str(self.decide(row).item())
+            action = str(_only(self.decide(row)))
             return Step(action != plan.names[0], action != plan.names[0], action)
+        row = self._by_name(row)
         # Where each entity is a segment, a row that comes with its entity needs no such column.
         segment = self.decision_rule.segment_column
         if entity is not None and segment is not None and segment == self.columns.get("entity"):
             row = {**(row if has_columns(row) else {self.columns["score"]: row}), segment: entity}
-        reached = bool(self._reaches(row).item())
+        reached = bool(_only(self._reaches(row)))
         return Step(reached, reached)
 
     def _reaches(self, scores: Scores) -> Bools:
@@ -271,7 +284,13 @@ class Decision(Stored, Strict):
     def _score(self, scores: Scores) -> Floats:
         given = column(scores, self.columns["score"]) if has_columns(scores) else scores
         self._refuse_class_labels(given)
-        return as_scores(given, self.score_type)
+        score = as_scores(given, self.score_type)
+        if score.ndim > 1 and score.size != len(score):
+            raise InputError(
+                f"The scores have the shape {score.shape}, and this decision takes one for each "
+                "row. Pass the positive class's score alone, such as predict_proba(rows)[:, 1]."
+            )
+        return score
 
     def _refuse_class_labels(self, given: Any) -> None:
         if are_class_labels(given) and is_graded(self):
@@ -317,6 +336,24 @@ def class_columns(decision: Decision) -> dict[str, str]:
     classes = decision.actions.classes if decision.actions else ()
     named = decision.columns
     return {name: named[key] for name in classes if (key := CLASS_COLUMN + name) in named}
+
+
+def context_columns(decision: Decision) -> list[str]:
+    """The columns that a decision reads beside the model's scores."""
+    rule, named = decision.decision_rule, decision.columns
+    keys = ["second_score"] * (decision.cascade is not None)
+    keys += ["entity", "time"] * (decision.persistence != AT_ONCE)
+    columns = [*rule.cost_columns, rule.segment_column, *map(named.get, keys)]
+    return [*dict.fromkeys(filter(None, columns))]
+
+
+def _only(decided: NDArray[Any]) -> Any:
+    if decided.size != 1:
+        raise InputError(
+            f"A stream takes one row at a time, and this has {decided.size} scores. Pass the "
+            "positive class's score alone."
+        )
+    return decided.item()
 
 
 def is_graded(decision: Decision) -> bool:

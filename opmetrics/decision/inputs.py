@@ -1,7 +1,7 @@
 """Reads the columns that a caller passes to a decision. No frame library is imported for a list."""
 
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,32 +17,46 @@ def is_pandas(value: object, class_name: str) -> bool:
     return pandas is not None and isinstance(value, getattr(pandas, class_name))
 
 
-def has_columns(value: Any) -> bool:
-    """Whether `value` is a mapping, or a frame of a library that narwhals knows."""
-    if isinstance(value, Mapping):
-        return True
+def eager_frame(value: Any) -> Any:
+    """Any frame that narwhals knows, computed if it is lazy. None for anything else."""
     if not hasattr(type(value), "columns"):  # so lists and arrays never import narwhals
-        return False
-    from narwhals.dependencies import is_into_dataframe
+        return None
+    import narwhals as nw
 
-    return is_into_dataframe(value)
+    frame = nw.from_native(value, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect()
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def by_name(given: Any, names: Iterable[str]) -> Any:
+    """What a caller passed, as a mapping or a frame of pandas wherever its values have names.
+
+    A Series is one row if its index has any of the `names`, and else a score for each row.
+    """
+    if has_columns(given):
+        return given
+    if is_pandas(given, "Series"):
+        is_row = given.index.dtype.kind == "O" and any(_header(n, given.index) for n in names)
+        return given.to_dict() if is_row else given
+    if (frame := eager_frame(given)) is None:
+        return given
+    read = (frame.get_column(h) for name in names if (h := _header(name, frame.columns)))
+    # Arrow's `to_numpy` gives a missing category the value of another.
+    return {each.name: each.to_list() if each.null_count() else each.to_numpy() for each in read}
+
+
+def has_columns(value: Any) -> bool:
+    return isinstance(value, Mapping) or is_pandas(value, "DataFrame")
 
 
 def column(frame: Any, name: str) -> Any:
     """A column of a frame or a mapping, whose header may differ in case."""
-    if isinstance(frame, Mapping) or is_pandas(frame, "DataFrame"):
+    if has_columns(frame):
         if (header := _header(name, frame)) is not None:
             return frame[header]
         if not isinstance(frame, Mapping) and name in frame.index.names:
             return frame.index.get_level_values(name)
-    elif has_columns(frame):
-        import narwhals as nw
-
-        frame = nw.from_native(frame, eager_only=True)
-        if (header := _header(name, frame.columns)) is not None:
-            cells = frame.get_column(header)
-            # Arrow's `to_numpy` gives a missing category the value of another.
-            return cells.to_list() if cells.null_count() else cells.to_numpy()
     raise InputError(f'This decision reads a column "{name}". Pass a frame that has it.')
 
 
@@ -74,6 +88,8 @@ def distinct_codes(values: Any, name: str) -> tuple[Ints, list[Any]]:
         codes, distinct = values.factorize()
     else:
         seen: dict[Any, int] = {}
+        if getattr(values, "dtype", None) == "datetime64[ns]":  # else they would become integers
+            values = np.asarray(values).astype("datetime64[us]")
         cells = np.atleast_1d(np.asarray(values, dtype=object))
         found = (-1 if is_missing(cell) else seen.setdefault(cell, len(seen)) for cell in cells)
         codes, distinct = np.fromiter(found, np.intp, len(cells)), seen

@@ -3,6 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Self
 
@@ -75,5 +77,11 @@ class Segments(Strict):
 
 
 def _loosely(name: str) -> str:
-    """A key that ignores leading zeros and the spelling of booleans, which CSV readers change."""
-    return name.lstrip("0") or "0" if name.isdigit() else label_key(name)
+    """A key without what readers change: leading zeros, and the spelling of booleans and dates."""
+    if name.isdigit():
+        return name.lstrip("0") or "0"
+    if name[4:5] == name[7:8] == "-":
+        with suppress(ValueError):
+            date = datetime.fromisoformat(name)
+            return str(date.astimezone(UTC).replace(tzinfo=None) if date.tzinfo else date)
+    return label_key(name)

@@ -7,7 +7,7 @@ from prefect.artifacts import Artifact, create_markdown_artifact
 from prefect.events import emit_event
 
 from opmetrics.monitoring.actuals import Actuals
-from opmetrics.operations.announcements import News, RateNews, Skipped
+from opmetrics.operations.announcements import News, Notice, RateNews, Skipped
 from opmetrics.registry.records import Record
 from opmetrics.report import actuals as actuals_text
 from opmetrics.report.actuals import actuals_markdown
@@ -41,6 +41,8 @@ class Announcer:
                 _announce_rate(news)
             case Actuals():
                 _announce_actuals(news)
+            case Notice(policy, message):
+                _publish(escape(message), "Warning", f"{policy.model} {policy.alias} warning")
             case Skipped():
                 self.why_skipped = news.why
 

@@ -120,6 +120,7 @@ class Watch(Stored):
     """None where the policy names no recent predictions."""
     result: Result | None
     """The re-threshold that was made, refused or (with `action` none) only proposed."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def is_blocked(self) -> bool:

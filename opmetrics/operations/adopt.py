@@ -2,18 +2,19 @@
 
 from contextlib import ExitStack, suppress
 
-from opmetrics.decision.decision import Decision
+from opmetrics.decision.decision import Decision, is_graded
 from opmetrics.errors import InputError
 from opmetrics.kinds.lookup import kind_of
+from opmetrics.names import CHALLENGER
 from opmetrics.operations.announcements import announce
 from opmetrics.operations.current import Current, attempted
 from opmetrics.operations.loading import load_versions
 from opmetrics.operations.proposals import Proposal, publish
 from opmetrics.policy import Policy, PolicyLike, as_policy
-from opmetrics.registry.history import Derivation
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.known_tables import recorded_scores, shares_one_table
-from opmetrics.registry.live import Live, State
+from opmetrics.registry.live import Live
+from opmetrics.registry.live_reader import State
 from opmetrics.registry.records import Record
 from opmetrics.registry.versions import (
     in_production,
@@ -22,11 +23,12 @@ from opmetrics.registry.versions import (
     require_version_number,
 )
 from opmetrics.results.phrases import threshold_text
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.results.result import ScoreSample
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.storage.locator import Locator, has_table_per_version
 from opmetrics.verdict.assessment import fit_decision
 from opmetrics.verdict.context import RegistryContext
-from opmetrics.verdict.safeguards.identity import ScoreSample, sample_scores
+from opmetrics.verdict.safeguards.identity import sample_scores
 from opmetrics.verdict.safeguards.review import findings, review_tables
 
 
@@ -71,21 +73,25 @@ def _adopt(current: Current, threshold: float | None, version: int | None) -> Re
     live, state, policy, last = current.live, current.state, current.policy, current.state.record
     version = _live_version(live, state, version)
     unregistered = needs_stand_in(live, version)
-    inputs = Inputs.of(policy, current.in_force.measured)
+    inputs, data = None, None
     if threshold is not None:
-        decision, scores = _derive(current, _with_threshold(policy, threshold), version)
+        decision, scores, _ = _derive(current, _with_threshold(policy, threshold), version)
         how = f"the hand-set threshold {threshold:g}"
         if last is not None:
-            decision = Derivation.of(live, last).carried_over(decision)
+            known = {"features": last.decision.features, "scoring": last.decision.scoring}
+            graded = decision.graded or is_graded(last.decision)
+            decision = decision.model_copy(update=known | {"graded": graded})
     elif last is not None and last.decision.kind == policy.kind:
         decision, scores, inputs, how = last.decision, last.scores, last.inputs, "its last decision"
     else:
-        decision, scores = _derive(current, policy, version)
+        decision, scores, data = _derive(current, policy, version)
         how = "the decision that the policy gives"
     decision = decision.model_copy(update={"model": live.model, "version": version})
     if not state.moved_by_hand and last is not None and last.decision == decision:
         return last
 
+    if inputs is None:
+        inputs = Inputs.of(policy, current.in_force.measured, current.method_of(version, data))
     if unregistered:
         register_stand_ins(live, version)
     proposal = Proposal(
@@ -142,8 +148,8 @@ def _with_threshold(policy: Policy, threshold: float) -> Policy:
 
 def _derive(
     current: Current, policy: Policy, version: int
-) -> tuple[Decision, tuple[ScoreSample, ...]]:
-    """The policy's decision for a version, and a sample of the version's table if that was read.
+) -> tuple[Decision, tuple[ScoreSample, ...], Dataset | None]:
+    """The policy's decision for a version, a sample of its table, and any rows it was fitted on.
 
     If the decision is fitted on the table, the table must pass the safeguards.
     """
@@ -160,8 +166,8 @@ def _derive(
         with suppress(InputError):
             if not policy.features and has_table_per_version(policy):
                 data, batch = load()
-                return fixed, sample_scores(kind_of(policy, data), data, versions, batch)
-        return fixed, ()
+                return fixed, sample_scores(kind_of(policy, data), data, versions, batch), None
+        return fixed, (), None
     if policy.fits_anything and shares_one_table(policy):
         raise InputError(
             f"{policy.name}: predictions has no {{version}}, so its scores may be a "
@@ -173,10 +179,10 @@ def _derive(
     problems = [fitted.unmet] if fitted.unmet else []
     if policy.fits_anything:
         recorded = recorded_scores(current.live, current.state)
-        context = RegistryContext(versions, batch=batch, recorded=recorded)
+        context = RegistryContext(versions, live_version=version, batch=batch, recorded=recorded)
         seen = review_tables(kind, data, fitted.decision, context)
         problems += [finding.message for finding in findings(seen, policy) if finding.holds]
     if problems:
         raise InputError(*(f"{policy.name}: {p} Or pass the live --threshold." for p in problems))
     scores = () if shares_one_table(policy) else sample_scores(kind, data, versions, batch)
-    return fitted.decision, scores
+    return fitted.decision, scores, data

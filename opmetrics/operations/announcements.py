@@ -34,7 +34,15 @@ class Skipped:
     why: str
 
 
-News = Result | Record | Actuals | RateNews | Skipped
+@dataclass(frozen=True)
+class Notice:
+    """What a person should know of the live model, though nothing has changed."""
+
+    policy: Policy
+    message: str
+
+
+News = Result | Record | Actuals | RateNews | Notice | Skipped
 """A `Record` is a change that went live with no result to show for it in this run."""
 
 _listener: ContextVar[Callable[[News], None] | None] = ContextVar("listener", default=None)

@@ -8,22 +8,26 @@ from pathlib import Path
 from typing import TypeVar
 
 from opmetrics.kinds.core import FittedDecision
+from opmetrics.names import CHALLENGER, LIVE
 from opmetrics.operations.announcements import announce
 from opmetrics.operations.evaluate import judge_models
 from opmetrics.operations.inputs import InForce, resolve_inputs
 from opmetrics.operations.loading import load_versions
 from opmetrics.operations.steps import step
 from opmetrics.policy import Policy, PolicyLike, as_policy
+from opmetrics.policy.policy import hashed_policy
 from opmetrics.registry.known_tables import (
     confirmed_inputs,
     recorded_batch,
     recorded_scores,
     require_own_table,
 )
-from opmetrics.registry.live import Live, State, until_committed
-from opmetrics.registry.records import digest, hashed_policy
+from opmetrics.registry.live import Live, until_committed
+from opmetrics.registry.live_reader import State
+from opmetrics.registry.records import digest
 from opmetrics.results.result import Result
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.serving.method import ScoringMethod
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.storage.locator import Locator
 from opmetrics.verdict.context import RegistryContext
 
@@ -74,12 +78,13 @@ class Current:
         context = RegistryContext(
             versions,
             live=None if record is None else record.decision,
+            live_version=state.version,
             is_first=record is None,
             batch=batch,
             recorded=recorded_scores(live, state),
             previous=None if confirmed is None else confirmed.applied_to(self.policy),
         )
-        return load_versions(self.policy, versions, batch, context.live), context
+        return load_versions(self.policy, versions, batch, record), context
 
     def load_champion(self, batch: str | None = None) -> tuple[Dataset, RegistryContext]:
         """The champion's own predictions, as the only model of a dataset."""
@@ -95,8 +100,29 @@ class Current:
         data, context = self.load_champion(batch)
         assert context.live is not None
         decisions = {CHALLENGER: FittedDecision(context.live)}
-        result = judge_models(self.policy, data, decisions, replace(context, live=None))
+        served, context = data.only_as_served(), replace(context, live=None)
+        result = judge_models(self.policy, served, decisions, context)
+        result = result.with_warnings(*self.on_old_scoring(data))
         return self.noted(result.model_copy(update={"reason": f"{why} {result.reason}"}))
+
+    def method_of(self, version: int, data: Dataset | None) -> ScoringMethod:
+        """How a version is to be scored in production, for a decision that was derived on `data`.
+
+        Where the gate did not score it, nothing says that the scale has changed, so it stays.
+        """
+        scored = None if data is None else data.provenance[CHALLENGER].scored_here
+        return scored.method if scored else self.live.last_method(version) or ScoringMethod()
+
+    def on_old_scoring(self, data: Dataset) -> list[str]:
+        """A warning, if production scores the live version in another way than the gate does."""
+        if LIVE not in data.provenance:
+            return []
+        first = "restate threshold.value and " * (self.policy.threshold.value is not None)
+        return [
+            f"The live threshold of v{self.state.version} was fitted on other scores than the gate "
+            "now gives that version, so production still scores it the old way. To mend that, "
+            f"{first}run `{self.command('rethreshold', '--force')}`."
+        ]
 
     def noted(self, result: Result) -> Result:
         """The result with the alias, and with a warning if its base rate is a measured one."""

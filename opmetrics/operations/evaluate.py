@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.lookup import kind_of
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.operations.loading import Request, load
 from opmetrics.operations.steps import reading_step, step
 from opmetrics.policy import Policy, PolicyLike, as_policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.results.result import Result
-from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.reader import Source
 from opmetrics.tables.storage.locator import Locator
 from opmetrics.uris import public_uri

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from opmetrics.errors import InputError, NoLabelsYetError
+from opmetrics.errors import InputError, NoLabelsYetError, UnscoredChampionError
 from opmetrics.kinds.lookup import KINDS, kind_of
+from opmetrics.names import BASELINE, CHALLENGER, CHAMPION
 from opmetrics.operations.announcements import Skipped, announce
 from opmetrics.operations.current import Current, attempted
 from opmetrics.operations.evaluate import derive_decision, judge_models
@@ -16,10 +17,11 @@ from opmetrics.registry.looks import MOST_LOOKS, Looks, Streak
 from opmetrics.registry.versions import require_version_number
 from opmetrics.results.phrases import counted, decision_phrase
 from opmetrics.results.result import Result
-from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.storage.locator import Locator
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.evidence import has_enough_rows, require_every_class
+from opmetrics.verdict.safeguards.codes import Observation
 from opmetrics.verdict.safeguards.identity import sample_scores
 
 _LONG_STREAK = 3
@@ -106,7 +108,7 @@ def _gate_version(
     if scheduled and looks.are_over:
         return None
     try:
-        data, context = _load(current, version, batch)
+        data, context = _load(current, version, batch, request)
         if scheduled and data.is_waiting:
             require_every_class(kind_of(policy, data), data)
     except NoLabelsYetError as error:
@@ -128,6 +130,7 @@ def _gate_version(
     )
     fitted = {model: derive_decision(policy, data, model) for model in context.versions}
     result = current.noted(judge_models(policy, data, fitted, context))
+    result = result.with_warnings(*current.on_old_scoring(data))
     if looks.count:
         result = result.with_warnings(_on_looks(version, looks.count, scheduled))
     if unregistered:
@@ -143,7 +146,7 @@ def _gate_version(
     # Tables that are held or too small could not have passed, so they use up no look.
     is_look = not result.is_held and (result.verdict == "block" or has_enough_rows(result))
     tags = {runs.INPUTS_TAG: inputs} | (looks.tags(scores[0]) | streak.tags if is_look else {})
-    proposal = Proposal.of(current, result, scores, unattended=context.unattended)
+    proposal = Proposal.of(current, result, data, scores, unattended=context.unattended)
     result = carry_out(current, proposal, request, tags)
     if is_look and result.is_refused and not request.dry_run:
         # Only once the refusal is logged, or an outage could end the looks with no verdict to show.
@@ -151,13 +154,25 @@ def _gate_version(
     return result
 
 
-def _load(current: Current, version: int, batch: str | None) -> tuple[Dataset, RegistryContext]:
+def _load(
+    current: Current, version: int, batch: str | None, request: Request
+) -> tuple[Dataset, RegistryContext]:
     policy, models = current.policy, {CHALLENGER: version}
     if current.state.version is not None:
         models[CHAMPION] = current.state.version
     if (baseline := policy.gate.baseline) is not None and baseline not in models.values():
         models[BASELINE] = baseline
-    data, context = current.load(models, Locator(policy).choose_batch(version, batch))
+    batch = Locator(policy).choose_batch(version, batch)
+    try:
+        data, context = current.load(models, batch)
+    except UnscoredChampionError as error:
+        if request.override is None:
+            fix = f"Or, to promote v{version} without comparing the two, give an override."
+            raise InputError(*(f"{problem} {fix}" for problem in error.problems)) from None
+        seen = f"The champion, v{models.pop(CHAMPION)}, could not be scored. {error}"
+        data, context = current.load(models, batch)
+        observed = [Observation("unscored_champion", seen)]
+        context = replace(context, live=None, is_first=True, observed=observed)
     require_new_table(current.live, current.state, policy, data, context)
     return data, context
 

@@ -8,7 +8,7 @@ from opmetrics.notation import ambiguity
 from opmetrics.operations.steps import step
 from opmetrics.policy import Policy
 from opmetrics.registry.inputs import MeasuredRate
-from opmetrics.registry.live import State
+from opmetrics.registry.live_reader import State
 from opmetrics.results.phrases import percent
 
 

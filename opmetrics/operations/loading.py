@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError, for_each
 from opmetrics.kinds.lookup import layout_of
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.operations.steps import reading_step
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.tables import dataset
 from opmetrics.tables.checks import validation
 from opmetrics.tables.columns import columns_read_by
-from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.out_of_core import chunks
 from opmetrics.tables.out_of_core.buckets import read_out_of_core
@@ -21,6 +22,9 @@ from opmetrics.tables.predictions import PulledTable, SplitSources, pull
 from opmetrics.tables.reader import Source
 from opmetrics.tables.storage.locator import Locator, has_table_per_version
 from opmetrics.tables.table import Table
+
+if TYPE_CHECKING:
+    from opmetrics.registry.records import Record
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Request:
     versions: Mapping[str, int] = field(default_factory=dict)
     """The registered version of each model, where there is a registry."""
     batch: str | None = None
+    live: "Record | None" = None
     validate: bool = True
     """False skips Great Expectations, and no other check."""
 
@@ -50,7 +55,9 @@ def load(policy: Policy, request: Request) -> Dataset:
         return read_large_files(policy, files, request)
     scored = {}
     if is_scored_here:
-        scored = score_features(policy, request.versions, request.batch, request.cost_columns)
+        scored = score_features(
+            policy, request.versions, request.batch, request.cost_columns, live=request.live
+        )
 
     def table_of(model: str) -> Table:
         pulled = scored.get(model) or pull_predictions(
@@ -65,7 +72,7 @@ def load(policy: Policy, request: Request) -> Dataset:
             return validate_predictions(policy, pulled)
         return validation.validate(pulled, layout_of(policy), expectations=False)
 
-    tables = for_each(request.sources, table_of)
+    tables = for_each(scored or request.sources, table_of)
     return pair_predictions(policy, tables, request.training, request.events)
 
 
@@ -73,9 +80,10 @@ def load_versions(
     policy: Policy,
     versions: Mapping[str, int],
     batch: str | None,
-    live: Decision | None,
+    record: "Record | None",
 ) -> Dataset:
     """The rows of each registered version, with the columns that the live decision reads."""
+    live = None if record is None else record.decision
     if live is not None and live.kind != policy.kind:
         raise InputError(
             f"{policy.name}: kind is {policy.kind}, but the live decision is for {live.kind}. "
@@ -99,6 +107,7 @@ def load_versions(
         events=locator.events(versions[CHALLENGER], batch),
         versions=versions,
         batch=batch,
+        live=record,
     )
     data = load(policy, request)
     if len({data.provenance[model].source for model in own_table}) < len(own_table):
@@ -158,6 +167,8 @@ def score_features(
     versions: Mapping[str, int],
     batch: str | None = None,
     cost_columns: Sequence[str] = (),
+    *,
+    live: Any = None,
 ) -> dict[str, PulledTable]:
     """Score registered versions on the policy's `features`, in place of `pull_predictions`.
 
@@ -166,6 +177,7 @@ def score_features(
         versions: The version for each role, as in `{"challenger": 7, "champion": 6}`.
         batch: The value of `{batch}` in `features`, if it has one.
         cost_columns: Further numeric columns to read, such as a live decision's row costs.
+        live: The live record, which the gate passes. Leave it out.
 
     Returns:
         For each role, a raw table with that version's scores, to pass to `validate_predictions`.
@@ -192,7 +204,7 @@ def score_features(
     """
     from opmetrics.registry.scoring import score_versions
 
-    return score_versions(policy, versions, batch, cost_columns)
+    return score_versions(policy, versions, batch, cost_columns, live)
 
 
 @reading_step

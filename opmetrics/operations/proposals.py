@@ -18,10 +18,10 @@ from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.live import Live
 from opmetrics.registry.pages import describe_refused
 from opmetrics.registry.records import Change, Record, current_user
-from opmetrics.results.result import Override, Result
+from opmetrics.results.result import Override, Result, ScoreSample
 from opmetrics.stored import Data
+from opmetrics.tables.dataset import Dataset
 from opmetrics.uris import public_uri
-from opmetrics.verdict.safeguards.identity import ScoreSample
 
 
 @dataclass(frozen=True)
@@ -61,16 +61,24 @@ class Proposal(Data):
 
     @classmethod
     def of(
-        cls, current: Current, result: Result, scores: tuple[ScoreSample, ...], *, unattended: bool
+        cls,
+        current: Current,
+        result: Result,
+        data: Dataset,
+        scores: tuple[ScoreSample, ...],
+        *,
+        unattended: bool,
     ) -> Self:
         """The proposal to make a result's challenger live, with its decision."""
+        assert result.challenger.version is not None
+        method = current.method_of(result.challenger.version, data)
         return cls(
             action="rethresholded" if result.is_rethreshold else "promoted",
             parent=current.state.head,
             version=result.challenger.version,
             decision=result.challenger.decision,
             reason=result.reason,
-            inputs=Inputs.of(current.policy, current.in_force.measured, result),
+            inputs=Inputs.of(current.policy, current.in_force.measured, method, result),
             scores=scores,
             unattended=unattended,
             result=result,

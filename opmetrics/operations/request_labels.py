@@ -3,8 +3,8 @@
 import pandas as pd
 
 from opmetrics.decision.decision import Decision
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.policy import Policy, PolicyLike, as_policy
-from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 from opmetrics.tables.reader import Source
 from opmetrics.verdict.label_requests import pick_rows
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from opmetrics.errors import InputError
 from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.lookup import KINDS, kind_of
+from opmetrics.names import CHALLENGER, LIVE
 from opmetrics.operations.announcements import announce
 from opmetrics.operations.current import Current, attempted
 from opmetrics.operations.evaluate import derive_decision
@@ -14,10 +15,10 @@ from opmetrics.policy import Policy, PolicyLike
 from opmetrics.registry import runs
 from opmetrics.registry.records import Record
 from opmetrics.results.result import Result
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.rethreshold import assess_rethreshold
-from opmetrics.verdict.safeguards.codes import UNATTENDED_ONLY
+from opmetrics.verdict.safeguards.codes import UNATTENDED_ONLY, Observation
 from opmetrics.verdict.safeguards.identity import sample_scores
 
 
@@ -119,13 +120,24 @@ def change_threshold(
     if result.verdict == "inconclusive" and request.override is None:
         result = with_command_to_apply(result, current)
     scores = sample_scores(kind_of(current.policy, data), data, context.versions, context.batch)
-    proposal = Proposal.of(current, result, scores, unattended=request.scheduled)
+    proposal = Proposal.of(current, result, data, scores, unattended=request.scheduled)
     return carry_out(current, proposal, request, {runs.INPUTS_TAG: inputs})
 
 
 def judge_new_decision(
     current: Current, data: Dataset, context: RegistryContext, cause: str
 ) -> Result:
+    if LIVE in data.provenance:
+        rescaled = (
+            "The new threshold is for the scores that the gate now gives this version, which "
+            "differ from those of the live threshold."
+        )
+        cause = f"{cause} {rescaled}"
+        if context.unattended:  # a service that computes its own scores must change with it
+            context = replace(
+                context,
+                observed=(*context.observed, Observation("large_change", rescaled, holds=True)),
+            )
     fitted = derive_decision(current.policy, data, CHALLENGER)
     return current.noted(judge_threshold(current.policy, data, fitted, context, cause))
 

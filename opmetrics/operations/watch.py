@@ -7,7 +7,8 @@ from functools import cache
 from opmetrics.errors import InputError
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.base_rate import RateReading, Recent, Watch, read_base_rate, read_recent
-from opmetrics.operations.announcements import RateNews, announce
+from opmetrics.names import CHALLENGER
+from opmetrics.operations.announcements import Notice, RateNews, announce
 from opmetrics.operations.current import Current, attempted
 from opmetrics.operations.proposals import Request
 from opmetrics.operations.rethreshold import (
@@ -20,7 +21,7 @@ from opmetrics.operations.steps import reading_step
 from opmetrics.policy import Policy, PolicyLike, as_policy
 from opmetrics.policy.sources import Location
 from opmetrics.results.result import Result
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.reader import Source
 from opmetrics.tables.storage.locator import Locator
 from opmetrics.verdict.context import RegistryContext
@@ -43,7 +44,8 @@ def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
     Returns:
         An object with `reading`, the measured base rate, and `result`, the re-threshold that was
         made, refused or proposed. `reading` is None without `watch.recent`, `result` is None if
-        nothing has changed, and both are None while there is no champion.
+        nothing has changed, and both are None while there is no champion. `warnings` has what a
+        person should know.
 
     Raises:
         InputError: The policy or a table is wrong. If it is the table of recent predictions, a
@@ -75,7 +77,10 @@ def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
                 InputError
             ) as error:  # raised at the end, so that a cost change still goes through
                 unread = error
-        return Watch(reading=reading, result=_follow(current, reading, champion, dry_run)), unread
+        result = _follow(current, reading, champion, dry_run)
+        is_mended = result is not None and result.action == "rethresholded"
+        warnings = [] if is_mended else _on_old_scoring(current, champion)
+        return Watch(reading=reading, result=result, warnings=warnings), unread
 
     written = as_policy(policy)
     found, unread = attempted(policy, attempt, dry_run=dry_run)
@@ -83,6 +88,8 @@ def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
     if found.reading is not None:
         announce(RateNews(written, found.reading, None if logged else found.result, dry_run))
     announce(logged)
+    for warning in found.warnings:
+        announce(Notice(written, warning))
     if unread is None:
         return found
     if logged is not None and logged.action == "rethresholded":
@@ -91,12 +98,22 @@ def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
     raise unread
 
 
+def _on_old_scoring(current: Current, champion: Champion) -> list[str]:
+    record = current.state.record
+    if not (record and current.policy.features and current.live.method(record).is_old):
+        return []
+    try:
+        return current.on_old_scoring(champion()[0])
+    except InputError as error:  # a watch with nothing to change can do without the features
+        return [f"Whether v{record.version} is still scored rightly could not be checked. {error}"]
+
+
 def _measure(current: Current, recent: Location, champion: Champion) -> RateReading:
     policy = current.policy
     rows = pull_recent(policy, Locator(policy).locate(recent, current.state.version))
     data, _ = champion()
     fitted_on = data.calibration_sample if data.calibration_rows else data.test_sample
-    return read_base_rate(fitted_on(CHALLENGER).curve(), rows, policy.positive_rate)
+    return read_base_rate(fitted_on(data.as_served(CHALLENGER)).curve(), rows, policy.positive_rate)
 
 
 @reading_step

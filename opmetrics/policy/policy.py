@@ -14,6 +14,8 @@ from opmetrics.policy.conflicts import ConflictError, conflicts
 from opmetrics.policy.costs import ActionCosts
 from opmetrics.policy.document import Document, Keys, read_document
 from opmetrics.policy.keys import PolicyKeys
+from opmetrics.policy.sections import Labelling, Safeguards
+from opmetrics.uris import public_values
 
 
 class Policy(PolicyKeys):
@@ -202,3 +204,36 @@ def _nearest(keys: Keys, known: list[tuple[str, ...]]) -> str:
     if elsewhere := [path for path in known if path[-1] == keys[-1] and path != keys]:
         return f' Did you mean "{".".join(elsewhere[0])}"?'
     return suggestion(str(keys[-1]).lower(), beside) or f" The keys here are: {', '.join(beside)}"
+
+
+def public_policy(policy: Policy) -> dict[str, Any]:
+    """The policy with its defaults filled in, and no secret."""
+    filled = policy.model_dump(mode="json")
+    # Naming the id or split column makes it required, so their defaults are left out.
+    for key in {"id", "split"} - policy.columns.model_fields_set:
+        del filled["columns"][key]
+    return {key: public_values(value) for key, value in filled.items()}
+
+
+_UNSET_BY_DEFAULT = (
+    *("capacity", "columns.scores", "threshold.by"),
+    *("events.before", "events.after", "events.time_unit"),
+)
+
+
+def hashed_policy(policy: Policy) -> dict[str, Any]:
+    """The same, less each key that came after release 0.1 while it has its default.
+
+    A hash of it stays the same across upgrades, so a schedule still knows its past refusals.
+    """
+    keys = public_policy(policy)
+    for name, default in (("safeguards", Safeguards()), ("labelling", Labelling())):
+        if getattr(policy, name).model_dump() == default.model_dump():
+            del keys[name]
+    if policy.gate.when_unproven == "keep":
+        del keys["gate"]["when_unproven"]
+    for *section, name in (path.split(".") for path in _UNSET_BY_DEFAULT):
+        holder = keys[section[0]] if section else keys
+        if holder[name] is None:
+            del holder[name]
+    return keys

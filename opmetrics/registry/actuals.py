@@ -18,11 +18,13 @@ from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.actuals import Actuals, LiveEntry
 from opmetrics.monitoring.pricing import Promise
 from opmetrics.policy import Policy
+from opmetrics.policy.policy import public_policy
 from opmetrics.registry import runs
-from opmetrics.registry.history import Derivation, read_history
-from opmetrics.registry.live import Live, State
+from opmetrics.registry.history import read_history
+from opmetrics.registry.live import Live
+from opmetrics.registry.live_reader import State
 from opmetrics.registry.pages import linked
-from opmetrics.registry.records import DerivedIn, digest, public_policy
+from opmetrics.registry.records import DerivedIn, digest
 from opmetrics.report.actuals import timeline_html
 from opmetrics.results.phrases import threshold_text
 from opmetrics.results.result import Metrics, Result, Run
@@ -36,7 +38,7 @@ def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
     promises = []
     for after, (record, start) in enumerate(zip(records, starts, strict=True), start=1):
         assert record.number is not None
-        metrics, settings = _promised(live, Derivation.of(live, record).origin)
+        metrics, settings = _promised(live, live.origin(record))
         entry = LiveEntry(
             number=record.number,
             id=record.id,

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from opmetrics.decision.decision import Decision
+from opmetrics.names import CHALLENGER
 from opmetrics.registry.inputs import Inputs
 from opmetrics.registry.record_reader import RecordReader
 from opmetrics.registry.records import SHORT_HASH, DerivedIn, Entry, Record, Summary
-from opmetrics.tables.dataset import CHALLENGER
 
 # Release 0.1 stored these two facts only in its wording, which can no longer change.
 _SCORED = " scored by v{version}"

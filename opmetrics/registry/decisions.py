@@ -11,7 +11,7 @@ from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 
 if TYPE_CHECKING:
-    from opmetrics.registry.live import Live
+    from opmetrics.registry.live_reader import LiveReader
     from opmetrics.registry.records import Record
 
 _URI = re.compile(r"models:/(?P<model>[^/@]+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+))")
@@ -52,7 +52,7 @@ def load_decision(source: str | os.PathLike[str]) -> Decision:
         raise InputError(f"{source}: cannot read the decision ({error.strerror}).") from None
 
 
-def find_record(source: str) -> "tuple[Live, Record]":
+def find_record(source: str) -> "tuple[LiveReader, Record]":
     """The record at a `models:/` URI, and the alias that it belongs to."""
     if not (uri := _URI.fullmatch(source)):
         raise InputError(f"{source}: write models:/NAME@ALIAS or models:/NAME/VERSION.")
@@ -61,10 +61,10 @@ def find_record(source: str) -> "tuple[Live, Record]":
     return _of_version(uri["model"], int(uri["version"]))
 
 
-def _at_alias(model: str, alias: str) -> "tuple[Live, Record]":
-    from opmetrics.registry.live import Live
+def _at_alias(model: str, alias: str) -> "tuple[LiveReader, Record]":
+    from opmetrics.registry.live_reader import LiveReader
 
-    live = Live(model, alias)
+    live = LiveReader(model, alias)
     state = live.state()
     if state.version is None:
         raise NoAliasError(
@@ -77,16 +77,16 @@ def _at_alias(model: str, alias: str) -> "tuple[Live, Record]":
     return live, state.record
 
 
-def _of_version(model: str, version: int) -> "tuple[Live, Record]":
+def _of_version(model: str, version: int) -> "tuple[LiveReader, Record]":
     from opmetrics.clients.mlflow_connection import Connection
     from opmetrics.clients.mlflow_search import find_version
-    from opmetrics.registry.live import Live
+    from opmetrics.registry.live_reader import LiveReader
     from opmetrics.registry.tags import RECORD_TAG
 
     found, records = find_version(Connection(), model, version), []
     for key in found.tags if found else ():
         if found and key.startswith(RECORD_TAG):
-            live = Live(found.name, key.removeprefix(RECORD_TAG))
+            live = LiveReader(found.name, key.removeprefix(RECORD_TAG))
             if (record := live.record_of(found)) is not None:
                 records.append((live, record))
     if not records:
@@ -94,10 +94,15 @@ def _of_version(model: str, version: int) -> "tuple[Live, Record]":
             f"{model} v{version} has no decision: it was never promoted or adopted, or its record "
             "is lost. `opmetrics history` lists what is on record."
         )
-    if len(records) > 1:
-        aliases = ", ".join(sorted(f"@{live.alias}" for live, _ in records))
-        raise InputError(f"{model} v{version} has a decision for each of {aliases}. Load an alias.")
-    return records[0]
+    if len(records) == 1:
+        return records[0]
+    current = [(live, record) for live, record in records if live.state().version == version]
+    if any(record.decision != current[0][1].decision for _, record in current):
+        aliases = ", ".join(sorted(f"@{live.alias}" for live, _ in current))
+        raise InputError(
+            f"{model} v{version} has another decision for each of {aliases}. Load an alias."
+        )
+    return max(current or records, key=lambda each: each[1].at)
 
 
 def renamed_uri(source: str) -> str | None:
@@ -106,7 +111,7 @@ def renamed_uri(source: str) -> str | None:
 
     from opmetrics.clients.mlflow_connection import Connection
     from opmetrics.clients.mlflow_search import find_model, pages
-    from opmetrics.registry.live import Live
+    from opmetrics.registry.live_reader import LiveReader
     from opmetrics.registry.tags import HEAD_TAG
 
     connection, uri = Connection(), _URI.fullmatch(source)
@@ -115,7 +120,7 @@ def renamed_uri(source: str) -> str | None:
     query, found = f"tags.`{HEAD_TAG}{uri['alias']}` LIKE '%'", []
     search = partial(MlflowClient.search_registered_models, filter_string=query)
     for model in pages(connection.registry, search):
-        live = Live(model.name, uri["alias"])
+        live = LiveReader(model.name, uri["alias"])
         with suppress(InputError):  # another model's record may be of a later format
             if record := live.state().record:
                 entry = live.entry(record)

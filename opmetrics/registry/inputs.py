@@ -1,16 +1,18 @@
 """What a decision was derived from, and whether that still holds."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, BaseModel
 
 from opmetrics.errors import InputError
-from opmetrics.policy import Policy
-from opmetrics.policy.quantities import Duration
 from opmetrics.results.result import Result
+from opmetrics.serving.method import ScoringMethod
 from opmetrics.stored import Data
 from opmetrics.uris import public_values
+
+if TYPE_CHECKING:  # serving reads records, and needs no policy
+    from opmetrics.policy import Policy
 
 DECIDING_KEYS = (
     "kind",
@@ -70,10 +72,16 @@ class Inputs(Data):
     measured: MeasuredRate | None = None
     batch: str | None = None
     data: dict[str, DataUsed] = {}
+    method: ScoringMethod | None = None
+    """How the version is to be scored for this decision. Releases before 0.3 stored none."""
 
     @classmethod
     def of(
-        cls, policy: Policy, measured: MeasuredRate | None, result: Result | None = None
+        cls,
+        policy: "Policy",
+        measured: MeasuredRate | None,
+        method: ScoringMethod,
+        result: Result | None = None,
     ) -> "Inputs":
         filled = policy.model_dump(mode="json")
         tables = {} if result is None else result.data.tables
@@ -81,16 +89,17 @@ class Inputs(Data):
             settings={key: filled[key] for key in DECIDING_KEYS},
             unit=_unit_of_limits(policy),
             measured=measured,
+            method=method,
             batch=None if result is None else result.data.batch,
             data={k: DataUsed(source=t.source, sha256=t.sha256) for k, t in tables.items()},
         )
 
-    def measured_for(self, policy: Policy) -> MeasuredRate | None:
+    def measured_for(self, policy: "Policy") -> MeasuredRate | None:
         """The measured rate, unless the policy's own `base_rate` has been edited since."""
         holds = self.measured is not None and self.measured.in_place_of == policy.positive_rate
         return self.measured if holds else None
 
-    def changes(self, policy: Policy) -> list[str]:
+    def changes(self, policy: "Policy") -> list[str]:
         """How a resolved policy differs from these settings.
 
         Values are compared by meaning, so `10000/week` equals `10000 per week`.
@@ -107,7 +116,7 @@ class Inputs(Data):
             found.append(f"the unit of evidence to {_written(policy.gate.unit)}")
         return found
 
-    def applied_to(self, policy: Policy) -> Policy | None:
+    def applied_to(self, policy: "Policy") -> "Policy | None":
         """A policy with these settings in place of its own. None if they do not fit the rest."""
         try:
             return policy.changed(**self.settings)
@@ -115,11 +124,11 @@ class Inputs(Data):
             return None
 
 
-def _unit_of_limits(policy: Policy) -> str | None:
+def _unit_of_limits(policy: "Policy") -> str | None:
     if not policy.has_limits:
         return None
-    unit = policy.gate.unit
-    return repr(unit.length) if isinstance(unit, Duration) else unit or "default"
+    unit = policy.gate.unit or "default"
+    return unit if isinstance(unit, str) else repr(unit.length)
 
 
 def _differences(key: str, old: Any, new: Any) -> Iterator[str]:

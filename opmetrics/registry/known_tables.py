@@ -1,16 +1,18 @@
 """What the records know of the versions' tables, and of the inputs that were confirmed."""
 
 from opmetrics.errors import InputError
+from opmetrics.names import CHALLENGER
 from opmetrics.policy import Policy
 from opmetrics.registry.ancestry import confirmed_by
-from opmetrics.registry.history import Derivation
 from opmetrics.registry.inputs import Inputs
-from opmetrics.registry.live import Live, State
+from opmetrics.registry.live import Live
+from opmetrics.registry.live_reader import State
 from opmetrics.registry.records import SHORT_HASH
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.results.result import ScoreSample
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.storage.locator import has_table_per_version
 from opmetrics.verdict.context import RegistryContext
-from opmetrics.verdict.safeguards.identity import KnownRows, ScoreSample
+from opmetrics.verdict.safeguards.identity import KnownRows
 
 RECORDS_READ = 10
 """How far back the samples of the tables on record are known."""
@@ -23,7 +25,7 @@ def recorded_scores(live: Live, state: State) -> tuple[ScoreSample, ...]:
 
 def recorded_batch(live: Live, state: State) -> str | None:
     """The batch from which the live decision was derived."""
-    return None if state.record is None else Derivation.of(live, state.record).origin.inputs.batch
+    return None if state.record is None else live.origin(state.record).inputs.batch
 
 
 def confirmed_inputs(live: Live, state: State) -> Inputs | None:

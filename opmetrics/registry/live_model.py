@@ -1,23 +1,26 @@
-"""The live version and its decision, as one object that scores rows and decides."""
+"""Loading a registered version, alone or with its decision."""
 
-import logging
-from collections.abc import Mapping
+import weakref
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import mlflow
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
-from opmetrics.decision.decision import Decision
+from opmetrics.clients.mlflow_artifacts import DownloadFolder
+from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.clients.mlflow_search import find_version
 from opmetrics.errors import InputError
 from opmetrics.registry.decisions import find_record
-from opmetrics.registry.history import Derivation
-from opmetrics.registry.live import Live
+from opmetrics.registry.live_reader import LiveReader
 from opmetrics.registry.records import Record
-from opmetrics.registry.scoring import VersionScorer
+from opmetrics.registry.tags import STAND_IN_TAG
+from opmetrics.serving.decider import LiveModel, Pinned
 from opmetrics.serving.inputs import NEVER_INPUTS
-from opmetrics.serving.outputs import Output
 
 
-def load_model(uri: str) -> "LiveModel":
+def load_model(uri: str) -> LiveModel:
     """Load a registered version together with its decision.
 
     An alias is resolved once, so the two always belong together. Load again to pick up a
@@ -42,105 +45,72 @@ def load_model(uri: str) -> "LiveModel":
         >>> model.version, model.decision.model_uri
         (1, 'models:/inspection/1')
     """
-    return LiveModel(*find_record(str(uri)))
+    live, record = find_record(str(uri))
+    return LiveModel(pin(live, record), load_version(live.model, record.version))
 
 
-class LiveModel:
-    """One model version and its decision, fixed at the moment of loading.
+def pin(live: LiveReader, record: Record) -> Pinned:
+    """What serving needs of a record, from the policy under which its decision was derived."""
+    decision, settings = record.decision, live.origin(record).inputs.settings
+    rule, columns = decision.decision_rule, settings["columns"]
+    named = [*columns.values(), *settings["costs"].values(), rule.segment_column]
+    never = [*map(columns.get, NEVER_INPUTS), *decision.columns.values(), *rule.cost_columns]
+    return Pinned(
+        record=record.id,
+        decision=decision,
+        positive_label=settings["positive_label"],
+        method=live.method(record),
+        reserved=tuple(name for name in named if isinstance(name, str)),
+        never=tuple(filter(None, never)),
+    )
 
-    Get one from `load_model`. It scores with the code that the gate scores with, and decides with
-    the code that the report counted with.
 
-    Attributes:
-        version: The model version's number.
-        decision: Its `Decision`. For rows that arrive over time, pass the scores of `predict` to
-            `decision.stream()`.
-
-    Example:
-        >>> model = load_model("models:/inspection@champion")
-        >>> 0 < model.decision.threshold < 1
-        True
-    """
-
-    def __init__(self, live: Live, record: Record) -> None:
-        self.decision: Decision = record.decision
-        self.version: int = record.version
-        derivation = Derivation.of(live, record)
-        settings, rule = derivation.settings, self.decision.decision_rule
-        output = Output.for_decision(self.decision, settings["positive_label"])
-        self._scorer = VersionScorer(live.model, self.version, output, lambda: derivation)
-        named = [*settings["columns"].values(), *settings["costs"].values(), rule.segment_column]
-        self._reserved = {name for name in named if isinstance(name, str)}
-        self._never = {settings["columns"].get(key) for key in NEVER_INPUTS}
-        self._never |= {*self.decision.columns.values(), *rule.cost_columns}
-        if self._scorer.inputs.names is None:
-            logging.getLogger(__name__).warning(
-                "%s does not name its inputs, and the gate never scored it, so it gets the columns "
-                "in the order that you pass them. Log it with a signature to be sure of them.",
-                self._scorer.uri,
-            )
-
-    def __repr__(self) -> str:
-        return f"LiveModel({self._scorer.uri!r})"
-
-    def predict(self, features: Any) -> pd.DataFrame:
-        """Score some rows, and decide each.
-
-        A row's score does not depend on the other rows. A persistence rule sees only the rows of
-        this call.
-
-        Args:
-            features: A DataFrame, or what pandas makes one of, or one row as a mapping or Series.
-                Columns are found by name, and others are ignored. Categories may be text or
-                categoricals with any levels. The rows must also have any columns that the
-                decision reads: costs for each row, its segment, a second score, or entity and time.
-
-        Returns:
-            A frame with the index of `features` and the columns `score` (the model's raw score of
-            the positive class, or a regression's prediction), `probability` (if the decision has
-            a calibrator), `alarm` (except in regression) and `version`. For `kind: actions`,
-            `action` stands in place of `alarm`. A score for each class has the policy's name for
-            it, and its `probability_CLASS`.
-
-        Raises:
-            InputError: A column is absent, the model fails on the rows, or it gives class labels
-                in place of scores.
-
-        Example:
-            >>> model = load_model("models:/inspection@champion")
-            >>> answer = model.predict({"id": [7, 8], "gap": [0.1, 3.5], "tilt": [0.0, 2.0]})
-            >>> list(answer), answer["alarm"].tolist()
-            (['score', 'probability', 'alarm', 'version'], [False, True])
-        """
-        decision, rows = self.decision, self._rows(features)
-        score = self._scorer.score_rows(
-            rows, "The rows", reserved=self._reserved, never=self._never
+def load_version(model: str, version: int) -> Any:
+    """A version as a pyfunc model, by its own number: an alias could move between two loads."""
+    uri, folder = f"models:/{model}/{version}", DownloadFolder()
+    if is_stand_in(model, version):
+        raise InputError(
+            f"{uri} is a stand-in for prediction files, and holds no model. Register the "
+            "model itself, or score the rows yourself and pass them to load_decision's decide."
         )
-        output = self._scorer.output
-        answer = pd.DataFrame(output.as_columns(score, "score"), index=rows.index)
-        scored = rows.assign(**output.as_columns(score, output.column))
-        if output.classes:
-            answer[[f"probability_{name}" for name in output.classes]] = decision.probability(
-                scored
-            )
-        elif decision.calibrator is not None:
-            answer["probability"] = decision.probability(scored)
-        if not output.is_number:
-            answer["alarm" if decision.actions is None else "action"] = decision.decide(scored)
-        return answer.assign(version=self.version)
+    loaded = load_files(download_version(model, version, Path(folder.name, "model")), uri)
+    weakref.finalize(loaded, id, folder)  # a model may open its files later, so it keeps them
+    return loaded
 
-    def _rows(self, features: Any) -> pd.DataFrame:
-        names = self._scorer.inputs.names
-        if isinstance(features, pd.Series) and names and features.name not in names:
-            if not pd.api.types.is_numeric_dtype(features.index):
-                return pd.DataFrame([features.to_dict()], index=[features.name or 0])
-        elif isinstance(features, Mapping) and not any(
-            map(pd.api.types.is_list_like, features.values())
-        ):
-            return pd.DataFrame([features])
+
+def is_stand_in(model: str, version: int) -> bool:
+    if (found := find_version(Connection(), model, version)) is None:
+        raise InputError(f"models:/{model}/{version} is not registered. Register it.")
+    return STAND_IN_TAG in found.tags
+
+
+def download_version(model: str, version: int, folder: Path) -> Path:
+    """Fetch a version's files into a new folder."""
+    uri = f"models:/{model}/{version}"
+
+    def download(client: MlflowClient) -> None:
         try:
-            return pd.DataFrame(
-                features.to_pandas() if hasattr(features, "to_pandas") else features
-            )
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The rows are not a table ({error}). Pass a DataFrame.") from None
+            mlflow.artifacts.download_artifacts(uri, dst_path=str(folder))
+        except (MlflowException, OSError):
+            # MLflow reports an outage and a missing file alike. A listing tells them apart.
+            if mlflow.artifacts.list_artifacts(uri):
+                raise
+
+    folder.mkdir()
+    Connection().download(download)
+    if not any(folder.iterdir()):
+        raise InputError(
+            f"The files of {uri} are gone from MLflow's artifact store. Bring them back, or make "
+            "another version live."
+        )
+    return folder
+
+
+def load_files(folder: Path, uri: str) -> Any:
+    try:
+        return mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
+    except Exception as error:  # loading runs the model's own code
+        raise InputError(
+            f"{uri} cannot be loaded ({error}). Install its requirements here, or give "
+            "predictions in place of features."
+        ) from None

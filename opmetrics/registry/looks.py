@@ -15,10 +15,11 @@ from typing import Self
 
 from opmetrics.clients.mlflow_search import find_version
 from opmetrics.policy import Policy
+from opmetrics.policy.policy import hashed_policy
 from opmetrics.registry.live import Live
-from opmetrics.registry.records import digest, hashed_policy
+from opmetrics.registry.records import digest
 from opmetrics.registry.runs import find_runs
-from opmetrics.verdict.safeguards.identity import ScoreSample
+from opmetrics.results.result import ScoreSample
 
 MOST_LOOKS = 12
 

@@ -9,12 +9,12 @@ from urllib.parse import quote
 
 from opmetrics.clients.mlflow_connection import Connection
 from opmetrics.clients.mlflow_search import find_version
+from opmetrics.names import CHALLENGER
 from opmetrics.registry.records import Record
 from opmetrics.report.markdown import escape, first_paragraphs
 from opmetrics.report.summary import money_of, outcome, status
 from opmetrics.results.phrases import decision_phrase, percent
 from opmetrics.results.result import Result, Run
-from opmetrics.tables.dataset import CHALLENGER
 
 _MODEL_MENUS = "workflowType=machine_learning"  # without it MLflow opens its GenAI menus
 

@@ -6,17 +6,20 @@ It stores one JSON file that names the alias, and no pickle. Each load resolves 
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import mlflow
 import mlflow.pyfunc
-import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
 
-from opmetrics.policy import PolicyLike, as_policy
 from opmetrics.registry.decisions import NoAliasError, renamed_uri
-from opmetrics.registry.live import Live
-from opmetrics.registry.live_model import LiveModel, load_model
+from opmetrics.registry.live_model import load_model
+from opmetrics.serving.exported import PyfuncModel
 from opmetrics.stored import Stored
+
+if TYPE_CHECKING:
+    from opmetrics.policy import Policy, PolicyLike
 
 
 class Pointer(Stored):
@@ -25,7 +28,7 @@ class Pointer(Stored):
     """Only a server that runs release 0.1 reads this. Later ones read the live record's."""
 
 
-def log_serving_model(policy: PolicyLike, *, name: str = "serving") -> str:
+def log_serving_model(policy: "PolicyLike", *, name: str = "serving") -> str:
     """Log an MLflow model that serves whatever is live under the policy's alias.
 
     It holds only the alias's name, so log it once. Each load calls `load_model`, and so picks up
@@ -49,6 +52,9 @@ def log_serving_model(policy: PolicyLike, *, name: str = "serving") -> str:
         >>> served.predict(pd.DataFrame({"gap": [0.1, 3.5], "tilt": [0.0, 2.0]}))["alarm"].tolist()
         [False, True]
     """
+    from opmetrics.policy import as_policy  # a server loads this module, and needs neither
+    from opmetrics.registry.live import Live
+
     policy = as_policy(policy)
     live = Live.of(policy)
     live.require_writable()
@@ -61,28 +67,29 @@ def log_serving_model(policy: PolicyLike, *, name: str = "serving") -> str:
             name=name,
             loader_module=__name__,
             data_path=str(path),
+            signature=ModelSignature(None, _sure_outputs(policy)),
             # Only the environment that this runs in has what the live version needs.
             pip_requirements=[f"mlflow=={version('mlflow')}"],
         )
     return str(logged.model_uri)
 
 
-class ServingModel:
-    """A live model, with the `predict` that MLflow calls."""
+def _sure_outputs(policy: "Policy") -> Schema:
+    """The columns that any decision under a policy gives. Its inputs change with the version."""
+    scores = (policy.columns.scores or {"": "score"}).values()
+    decided = {"actions": ("string", "action"), "regression": None}.get(
+        policy.kind, ("boolean", "alarm")
+    )
+    columns = [*(("double", name) for name in scores), decided, ("long", "version")]
+    return Schema([ColSpec(*column) for column in columns if column])
 
-    def __init__(self, model: LiveModel) -> None:
-        self._model = model
 
-    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        return self._model.predict(model_input)
-
-
-def _load_pyfunc(path: str) -> ServingModel:
+def _load_pyfunc(path: str) -> PyfuncModel:
     """MLflow calls this by name."""
     uri = Pointer.from_json(Path(path).read_bytes(), path).uri
     try:
-        return ServingModel(load_model(uri))
+        return PyfuncModel(load_model(uri))
     except NoAliasError:
         if (renamed := renamed_uri(uri)) is None:
             raise
-        return ServingModel(load_model(renamed))
+        return PyfuncModel(load_model(renamed))

@@ -14,13 +14,9 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from opmetrics.decision.decision import Decision
-from opmetrics.policy import Policy
-from opmetrics.policy.sections import Labelling, Safeguards
 from opmetrics.registry.inputs import Inputs
-from opmetrics.results.result import Basis, Finding
+from opmetrics.results.result import Basis, Finding, ScoreSample
 from opmetrics.stored import Data, Stored
-from opmetrics.uris import public_values
-from opmetrics.verdict.safeguards.identity import ScoreSample
 
 Change = Literal["promoted", "overridden", "rethresholded", "adopted", "rolled_back"]
 
@@ -84,39 +80,6 @@ class Record(Stored):
             return self
         decision = self.decision.model_copy(update={"model": model})
         return self.model_copy(update={"model": model, "decision": decision})
-
-
-def public_policy(policy: Policy) -> dict[str, Any]:
-    """The policy with its defaults filled in, and no secret."""
-    filled = policy.model_dump(mode="json")
-    # Naming the id or split column makes it required, so their defaults are left out.
-    for key in {"id", "split"} - policy.columns.model_fields_set:
-        del filled["columns"][key]
-    return {key: public_values(value) for key, value in filled.items()}
-
-
-_UNSET_BY_DEFAULT = (
-    *("capacity", "columns.scores", "threshold.by"),
-    *("events.before", "events.after", "events.time_unit"),
-)
-
-
-def hashed_policy(policy: Policy) -> dict[str, Any]:
-    """The same, less each key that came after release 0.1 while it has its default.
-
-    A hash of it stays the same across upgrades, so a schedule still knows its past refusals.
-    """
-    keys = public_policy(policy)
-    for name, default in (("safeguards", Safeguards()), ("labelling", Labelling())):
-        if getattr(policy, name).model_dump() == default.model_dump():
-            del keys[name]
-    if policy.gate.when_unproven == "keep":
-        del keys["gate"]["when_unproven"]
-    for *section, name in (path.split(".") for path in _UNSET_BY_DEFAULT):
-        holder = keys[section[0]] if section else keys
-        if holder[name] is None:
-            del holder[name]
-    return keys
 
 
 def digest(*parts: Any) -> str:

@@ -19,17 +19,18 @@ from opmetrics.clients.mlflow_connection import Connection, RefusedError
 from opmetrics.clients.mlflow_search import experiment_name, find_experiment, find_run, find_version
 from opmetrics.errors import InputError
 from opmetrics.metrics.calibrators import LOWEST
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.policy import Policy
+from opmetrics.policy.policy import public_policy
 from opmetrics.registry import pages
 from opmetrics.registry.pages import linked
-from opmetrics.registry.records import Record, public_policy
+from opmetrics.registry.records import Record
 from opmetrics.registry.tags import ACTION_TAG, IS_COMMITTED
 from opmetrics.report.charts import own_chart
 from opmetrics.report.html import to_html
 from opmetrics.report.plot import to_png
 from opmetrics.results.result import ModelResult, Override, Result, Run, TableSummary
 from opmetrics.tables.checks.contract import contract_suite
-from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 INPUTS_TAG = "opmetrics.inputs"
 """The tag for a hash of a refusal's inputs. A schedule skips inputs that were already refused."""

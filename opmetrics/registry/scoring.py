@@ -1,72 +1,41 @@
-"""Loading registered versions, and scoring them on one reading of a feature table."""
+"""Scoring registered versions on one reading of a feature table, and checking that scoring."""
 
-import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import mlflow
 import numpy as np
 import pandas as pd
 
-from opmetrics.clients.mlflow_connection import Connection
-from opmetrics.clients.mlflow_search import find_version
-from opmetrics.errors import InputError
+from opmetrics.errors import InputError, UnscoredChampionError
 from opmetrics.kinds.lookup import KINDS, layout_of
-from opmetrics.names import fold
+from opmetrics.metrics.arrays import Floats
+from opmetrics.names import CHAMPION, LIVE, fold, label_key
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
-from opmetrics.registry.history import Derivation
 from opmetrics.registry.live import Live
-from opmetrics.registry.versions import STAND_IN_TAG
-from opmetrics.serving.inputs import ModelInputs
-from opmetrics.serving.outputs import Output
-from opmetrics.serving.scorer import Scorer
+from opmetrics.registry.live_model import load_version, pin
+from opmetrics.registry.records import Record
+from opmetrics.serving.categories import is_number
+from opmetrics.serving.decider import Pinned
+from opmetrics.serving.inputs import NEVER_INPUTS, OFFSET, ModelInputs, levels_of
+from opmetrics.serving.method import ScoringMethod
+from opmetrics.serving.outputs import Output, Reading
+from opmetrics.serving.scorer import ModelFailedError, Scorer
+from opmetrics.tables.columns import column_at
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.predictions import PulledTable, pull
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.storage.locator import Locator, templates
-
-
-class VersionScorer(Scorer):
-    """A version, loaded by its own number: an alias could move while two models are loaded.
-
-    `derivation` gives that of the version's decision, if it has one. It is called only for a model
-    that could be scored in more than one way.
-    """
-
-    def __init__(
-        self, model: str, version: int, output: Output, derivation: Callable[[], Derivation | None]
-    ) -> None:
-        self.name, self.version, self.uri = model, version, f"models:/{model}/{version}"
-        self._folder = tempfile.TemporaryDirectory(prefix="opmetrics-")
-        super().__init__(self._load(), self.uri, output)
-        if self.needs_record and (derived := derivation()) is not None:
-            if not self.inputs.is_named:
-                self.inputs = replace(self.inputs, names=derived.features())
-            self.takes_margin &= not derived.read_predictions_as_logits
-
-    def _load(self) -> Any:
-        connection = Connection()
-        if (found := find_version(connection, self.name, self.version)) is None:
-            raise InputError(f"{self.uri} is not registered, so it cannot be scored. Register it.")
-        if STAND_IN_TAG in found.tags:
-            raise InputError(
-                f"{self.uri} is a stand-in for prediction files, and holds no model. Register the "
-                "model itself, or score the rows yourself and pass them to load_decision's decide."
-            )
-        path = connection.download(
-            lambda _: mlflow.artifacts.download_artifacts(self.uri, dst_path=self._folder.name)
-        )
-        try:
-            return mlflow.pyfunc.load_model(path, suppress_warnings=True)
-        except Exception as error:  # loading runs the model's own code
-            raise InputError(
-                f"{self.uri} cannot be loaded ({error}). Install its requirements here, or give "
-                "predictions in place of features."
-            ) from None
-
+from opmetrics.tables.table import ScoredHere
+from opmetrics.verdict.scoring_checks import (
+    are_alike,
+    check_class_order,
+    check_row_order,
+    checked_rows,
+)
 
 _NEVER_FEATURES = ("label", "split", "id", "score")
 _MISSING = {
@@ -81,8 +50,12 @@ def score_versions(
     versions: Mapping[str, int],
     batch: str | None,
     numbers: Iterable[str] = (),
+    record: Record | None = None,
 ) -> dict[str, PulledTable]:
-    """The policy's feature table, once for each model, with that model's scores."""
+    """The policy's feature table, once for each model, with that model's scores.
+
+    If production scores the live `record`'s version in another way, `LIVE` has those scores too.
+    """
     if any(varies_by(template, "version") for template in templates(policy).values()):
         raise InputError(
             f"{policy.name}: features must be the same for every model. Remove the version."
@@ -98,56 +71,163 @@ def score_versions(
         every_column=True,
         expectations=True,
     )
-    live, output = Live.of(policy), wanted_output(policy)
+    if not (first := pulled.raw_tables[0].origin).rows:
+        raise InputError(f"{first.name}: has no rows. Write the features to it.")
+    live, table, scored = Live.of(policy), _FeatureTable(policy, pulled), {}
+    for model, version in versions.items():
+        try:
+            loaded = load_version(live.model, version)
+            scored[model] = table.scored(loaded, version, live.last_method(version))
+            if record is not None and record.version == version:
+                scored |= table.as_served(loaded, pin(live, record), scored[model])
+        except InputError as error:
+            raise UnscoredChampionError(*error.problems) if model == CHAMPION else error from None
+    return scored
 
-    def scorer(version: int) -> VersionScorer:
-        derivation = partial(Derivation.of_version, live, version)
-        return VersionScorer(live.model, version, output, derivation)
 
-    return {model: _scored(pulled, scorer(version), policy) for model, version in versions.items()}
+@dataclass(frozen=True)
+class _FeatureTable:
+    policy: Policy
+    pulled: PulledTable
 
+    @property
+    def raw_tables(self) -> list[RawTable]:
+        return [*self.pulled.raw_tables, *self.pulled.unlabelled, *self.pulled.immature]
 
-def _scored(pulled: PulledTable, scorer: VersionScorer, policy: Policy) -> PulledTable:
-    first, warnings = pulled.raw_tables[0], pulled.warnings
-    if not first.origin.rows:
-        raise InputError(f"{first.origin.name}: has no rows. Write the features to it.")
-    reserved = [column.name for column in pulled.columns]
-    inputs = scorer.inputs.choose(list(first.frame.columns), reserved, first.origin.name)
-    if not scorer.inputs.is_named:
+    def scored(self, loaded: Any, version: int, last: ScoringMethod | None) -> PulledTable:
+        """A version's scores, by today's method. One that names no inputs keeps its `last` ones."""
+        uri, output = f"models:/{self.policy.model}/{version}", wanted_output(self.policy)
+        labels, spellings = self._labels
+        known = dict.fromkeys(last.inputs, "") if last and last.inputs else None
+        scorer = Scorer(loaded, uri, output, ScoringMethod(inputs=known, classes=spellings))
+        headers, features, reading = self._read(scorer)
+        scores = scorer.checked(reading)
+        unverified = check_row_order(scorer, features, scores)
+        if reading.by_order:
+            check_class_order(scorer, scores[: len(labels)], labels)
+
+        inputs = dict(zip(headers, scorer.inputs.types_in(features), strict=True))
+        levels = {
+            header: levels_of(features[name])
+            for header, name in zip(headers, features, strict=True)
+        }
+        method = ScoringMethod(
+            inputs=inputs,
+            classes=spellings if reading.by_order else (),
+            levels={header: each for header, each in levels.items() if each is not None},
+            row_keys=reading.row_keys,
+        )
+        keys = _for_older_servers(scorer, features, reading)
+        table = self._with(scores, output, version, ScoredHere(method, keys, unverified))
+        if scorer.inputs.is_named:
+            return table
         note = (
-            f"{scorer.uri} does not name its inputs, so it was given these columns, in this "
-            f"order: {', '.join(inputs)}. Log it with a signature to be sure of them."
+            f"{uri} does not name its inputs, so it was given these columns, in this order: "
+            f"{', '.join(inputs)}. Log it with a signature that names them, to be sure."
         )
-        warnings = (*warnings, note)
-    for key in _NEVER_FEATURES:
-        if (name := getattr(policy.columns, key)) and fold(name) in map(fold, inputs):
-            raise InputError(
-                f'{scorer.uri} takes "{name}" as a feature, but that is columns.{key}. '
-                "Train it without that column, or correct the policy."
+        return replace(table, warnings=(*table.warnings, note))
+
+    def as_served(self, loaded: Any, pinned: Pinned, today: PulledTable) -> dict[str, PulledTable]:
+        """The live version's scores as production gets them, if those are not `today`'s."""
+        scorer, wanted = pinned.scorer(loaded), wanted_output(self.policy)
+        then, now = [*scorer.output.classes], [*wanted.classes]
+        if not (pinned.method.is_old or then != now) or set(then) != set(now):
+            return {}
+        try:
+            scores = self._read(scorer)[2].scores.astype(np.float64)
+        except InputError:  # then production cannot be using load_model, and has its own scores
+            return {}
+        output = replace(wanted, classes={name: wanted.classes[name] for name in then})
+        how = ScoredHere(pinned.method, {}, None)
+        served = self._with(scores, output, pinned.decision.version, how)
+        names = [*wanted.classes.values()] or [wanted.column]
+        ours, theirs = (_columns(each, names) for each in (today, served))
+        if are_alike(ours, theirs, ours):
+            return {}
+        if today.scored_here and today.scored_here.unverified:  # a random model differs from itself
+            again = self._read(Scorer(loaded, scorer.uri, wanted, today.scored_here.method))[2]
+            noise = np.abs(again.scores[: len(ours)].reshape(ours.shape) - ours).mean()
+            if np.abs(theirs - ours).mean() < 2 * noise:
+                return {}
+        return {LIVE: served}
+
+    def _read(self, scorer: Scorer) -> tuple[list[str], pd.DataFrame, Reading]:
+        """The headers of a model's inputs, those inputs, and what it gives for them."""
+        columns, first = self.policy.columns, self.pulled.raw_tables[0]
+
+        def without(withheld: list[str]) -> tuple[list[str], pd.DataFrame, Reading]:
+            chosen = scorer.inputs.choose(list(first.frame), withheld, first.origin.name)
+            for key in _NEVER_FEATURES:
+                if (name := getattr(columns, key)) and fold(name) in map(fold, chosen):
+                    raise InputError(
+                        f'{scorer.uri} takes "{name}" as a feature, but that is columns.{key}. '
+                        "Train it without that column, or correct the policy."
+                    )
+            # All files at once, so that a column has one type in all of them.
+            features = pd.DataFrame(
+                {n: _feature(self.raw_tables, n, scorer.inputs) for n in chosen}
             )
-    # All files at once, so that a column has one type in all of them.
-    unscored = [*pulled.raw_tables, *pulled.unlabelled, *pulled.immature]
-    frame = pd.DataFrame({name: _feature(unscored, name, scorer.inputs) for name in inputs})
-    scores, start, raw_tables = scorer.score(frame), 0, []
-    for raw_table in unscored:
-        its, own = raw_table, scores[start : start + raw_table.origin.rows]
-        for name, column in scorer.output.as_columns(own, policy.columns.score).items():
-            its = its.with_column(name, column)
-        origin = replace(
-            raw_table.origin, name=f"{raw_table.origin.name} scored by v{scorer.version}"
+            return list(chosen.values()), features, scorer.read(features)
+
+        try:
+            return without([column.name for column in self.pulled.columns])
+        except ModelFailedError as failure:
+            if scorer.inputs.names is not None or not failure.lacks_column:
+                raise
+            # It may read a column that the policy names too, such as the time.
+            never = (getattr(columns, key) for key in (*NEVER_INPUTS, *_NEVER_FEATURES))
+            return without([*filter(None, never)])
+
+    @cached_property
+    def _labels(self) -> tuple[list[str], tuple[str, ...]]:
+        """Each labelled row's label as it is compared, and the distinct labels as they sort."""
+        if KINDS[self.policy.kind].predicts_numbers:
+            return [], ()
+        label, raws = column_at(self.pulled.columns, "label"), self.pulled.raw_tables
+        text = pd.concat([Cells(raw, label.required_in(raw)).text() for raw in raws])
+        keys = {spelt: label_key(spelt) for spelt in text.unique() if spelt}
+        spellings = {key: spelt for spelt, key in keys.items()}
+        by_value = sorted(spellings, key=float) if all(map(is_number, spellings)) else []
+        ordered = [spellings[key] for key in by_value] or sorted(spellings.values())
+        return text.map(keys).fillna("").tolist(), tuple(ordered)
+
+    def _with(
+        self, scores: Floats, output: Output, version: int | None, how: ScoredHere
+    ) -> PulledTable:
+        pulled, start, scored = self.pulled, 0, []
+        for raw in self.raw_tables:
+            own, start = scores[start : start + raw.origin.rows], start + raw.origin.rows
+            for name, column in output.as_columns(own, output.column).items():
+                raw = raw.with_column(name, column)
+            origin = replace(raw.origin, name=f"{raw.origin.name} scored by v{version}")
+            scored.append(replace(raw, origin=origin))
+        labelled, mature = len(pulled.raw_tables), len(scored) - len(pulled.immature)
+        return replace(
+            pulled,
+            raw_tables=scored[:labelled],
+            unlabelled=scored[labelled:mature],
+            immature=scored[mature:],
+            scored_here=how,
         )
-        raw_tables.append(replace(its, origin=origin))
-        start += raw_table.origin.rows
-    labelled, mature = len(pulled.raw_tables), len(unscored) - len(pulled.immature)
-    return replace(
-        pulled,
-        raw_tables=raw_tables[:labelled],
-        unlabelled=raw_tables[labelled:mature],
-        immature=raw_tables[mature:],
-        warnings=warnings,
-        scored_here=True,
-        features=tuple(inputs) if scorer.needs_record else None,
-    )
+
+
+def _columns(pulled: PulledTable, names: list[str]) -> Floats:
+    return np.concatenate([raw.frame[names].to_numpy(np.float64) for raw in pulled.raw_tables])
+
+
+def _for_older_servers(scorer: Scorer, features: pd.DataFrame, reading: Reading) -> dict[str, Any]:
+    """The keys by which a server of release 0.2 scores a model rightly, or refuses it."""
+    method = ScoringMethod(release="0.2", inputs=dict.fromkeys(map(str, features), ""))
+    old = Scorer(scorer.model, scorer.uri, scorer.output, method)
+    rows, keys = checked_rows(len(features)), dict[str, Any]()
+    is_logit = scorer.output.score_type == "logit"
+    if not old.inputs.is_named or is_logit or reading.predicted is not None:
+        keys["features"] = tuple(features)
+    with suppress(InputError):  # where it cannot score the model, it refuses by itself
+        found = old.read(features.iloc[rows]).scores
+        if reading.row_keys or not are_alike(found, reading.scores[rows], reading.scores):
+            keys["scoring"] = scorer.method.release
+    return keys
 
 
 def _feature(raw_tables: Sequence[RawTable], name: str, inputs: ModelInputs) -> "pd.Series[Any]":
@@ -173,11 +253,20 @@ def _feature(raw_tables: Sequence[RawTable], name: str, inputs: ModelInputs) -> 
         typed = cells.text()
     elif kind == "datetime" and (typed := cells.times()).dtype.kind == "M":
         typed = typed.dt.tz_localize(None)
+        typed = _with_offsets(typed, cells.text()) if cells.names_zone else typed
     else:
         typed = cells.inferred(keep_zeros=kind is None)
     if cells.problems:
         raise InputError(*cells.problems)
     return typed.set_axis(column.index[~missing]).reindex(column.index)
+
+
+def _with_offsets(utc: "pd.Series[Any]", written: "pd.Series[str]") -> "pd.Series[Any]":
+    """Dates in ISO 8601, each with the offset that it was written with."""
+    zones = written.str.extract(OFFSET)[0].fillna("Z")
+    offsets = {zone: pd.Timestamp(f"2000-01-01T00:00{zone}").utcoffset() for zone in zones.unique()}
+    local = utc + pd.to_timedelta(zones.map(offsets))
+    return pd.Series(local.dt.strftime("%Y-%m-%dT%H:%M:%S.%f") + zones)
 
 
 def wanted_output(policy: Policy) -> Output:

@@ -22,6 +22,8 @@ IS_COMMITTED = f"tags.`{ACTION_TAG}` != 'none'"
 ROOT_TAG = "opmetrics.history"
 """On the run of a committed record, the id of the oldest record of its history."""
 
+STAND_IN_TAG = "opmetrics.predictions_only"
+"""On a version that holds no model, and stands in for prediction files."""
 MOST_IN_RUN = 8
 """How many pieces a run's copy may have. MLflow's list of runs loads every tag of every run."""
 

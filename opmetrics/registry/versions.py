@@ -10,11 +10,10 @@ from mlflow.entities.model_registry import ModelVersion
 from opmetrics.clients.mlflow_connection import NoEndpointError, RefusedError
 from opmetrics.clients.mlflow_search import find_model, find_version, versions_of
 from opmetrics.errors import InputError
-from opmetrics.registry.live import HOW_TO_ADOPT, Live, State
+from opmetrics.registry.live import Live
+from opmetrics.registry.live_reader import HOW_TO_ADOPT, State
 from opmetrics.registry.runs import experiment_of, has_committed_run
-from opmetrics.registry.tags import RECORD_TAG
-
-STAND_IN_TAG = "opmetrics.predictions_only"
+from opmetrics.registry.tags import RECORD_TAG, STAND_IN_TAG
 
 _MAX_STAND_INS = 100
 _NO_SOURCE = "opmetrics://stand-in/predictions"

@@ -8,13 +8,13 @@ import numpy as np
 from opmetrics.decision.rules import RowCostRule
 from opmetrics.metrics.episodes import AT_ONCE
 from opmetrics.metrics.reliability import Reliability
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.report import summary, tables
 from opmetrics.report.plot import BLUE, GREY, ORANGE, Axis, Chart, Series
 from opmetrics.results.catalog import METRICS
 from opmetrics.results.phrases import duration, number
 from opmetrics.results.report_data import CostCurve, Curves, Sensitivity
 from opmetrics.results.result import ModelResult, Result
-from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 _MARKERS = {"half": "s", "best_f1": "^"}
 _MOST_REGIONS = 12

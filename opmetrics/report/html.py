@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 
 from opmetrics.errors import InputError
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.report import charts, summary, tables
 from opmetrics.report.plot import Chart, to_svg
 from opmetrics.report.summary import opening
@@ -16,7 +17,6 @@ from opmetrics.report.tables import Grid
 from opmetrics.report.text import printable
 from opmetrics.results.phrases import percent
 from opmetrics.results.result import DataSummary, Result
-from opmetrics.tables.dataset import CHALLENGER, CHAMPION
 
 _EXPECTATIONS_SHOWN = 40
 _DOMINANCE = {

@@ -199,6 +199,27 @@ class ModelResult(Data):
         return (self.metrics.get("within_tolerance") or 0) >= 0.01
 
 
+Form = Literal["constant", "classes", "top_class", "graded"]
+"""One value; two; probabilities of which none is under 0.5; or any other scores."""
+
+
+class ScoreSample(Data):
+    """What a record keeps of one version's table. The tuples have one entry for each row."""
+
+    version: int
+    batch: str | None
+    form: Form
+    positive_share: float | None = None
+    hashes: tuple[int, ...]
+    """Ascending hashes of the rows' ids."""
+    truth: tuple[float, ...]
+    scores: tuple[float, ...]
+    second_scores: tuple[float, ...] | None = None
+    times: tuple[float, ...] | None = None
+    class_scores: tuple[tuple[float, ...], ...] = ()
+    """Where each class has a score, a tuple for each class."""
+
+
 class TableSummary(Data):
     source: str
     rows: int

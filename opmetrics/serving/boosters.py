@@ -17,6 +17,7 @@ import pandas as pd
 from opmetrics.errors import InputError
 from opmetrics.names import fold
 from opmetrics.serving.categories import is_number, is_text, plain, with_levels
+from opmetrics.serving.estimators import layers
 
 Columns = Sequence["pd.Series[Any] | None"]
 """A column for each of a booster's features, or None for one that a pipeline computes."""
@@ -34,6 +35,8 @@ class Booster(ABC):
     has_levels: bool
     gives: Literal["probability", "margin", "class", "value"]
     """What its objective makes of the sum of the trees."""
+    logit_scale = 1.0
+    """What its margin is multiplied by, to be the logit of its probability."""
 
     @abstractmethod
     def levels(self, columns: Columns, *, in_pipeline: bool = False) -> Levels:
@@ -50,6 +53,8 @@ class Booster(ABC):
                 f"{self.uri} was trained on {self.count} columns, but its signature has "
                 f"{features.shape[1]}. Log it with the signature of its training features."
             )
+        if not self.has_levels and all(map(_is_plain_number, set(features.dtypes.tolist()))):
+            return features if self.names else features.to_numpy(np.float64)
         levels = self.levels([column for _, column in features.items()])
         encoded = pd.DataFrame(
             {
@@ -98,7 +103,11 @@ class LightGBM(Booster):
         text = booster.model_to_string(num_iteration=1)
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]", text, re.M)
         self._declared = set(map(int, declared[1].split(","))) if declared else set()
-        objective = described.get("objective", "custom").split()[0]
+        objective, *settings = described.get("objective", "custom").split()
+        slopes = [each.removeprefix("sigmoid:") for each in settings if "sigmoid:" in each]
+        self.logit_scale = float(slopes[0]) if slopes else 1.0
+        if described["average_output"]:  # a random forest's margin is still the sum of its trees
+            self.logit_scale /= max(booster.best_iteration, 0) or booster.current_iteration()
         if objective in ("binary", "cross_entropy", "multiclass", "multiclassova"):
             self.gives = "probability"
         else:
@@ -178,12 +187,12 @@ class XGBoost(Booster):
         }
 
     def _levels(self, stored: Any, column: "pd.Series[Any]") -> "pd.Index[Any]":
-        """XGBoost 3.2 cuts the UTF-8 of the levels at their lengths in characters.
+        """Before 3.4, XGBoost cut the UTF-8 of the levels at their lengths in characters.
 
-        Levels beyond ASCII therefore cannot be read back, and only those of training will do.
+        Levels beyond ASCII then cannot be read back, and only those of training will do.
         """
         pieces = stored.cast("binary").to_pylist() if stored.type == "string" else []
-        if (text := b"".join(pieces)).isascii():
+        if (text := b"".join(pieces)).isascii() or _are_whole(pieces, column):
             levels: pd.Index[Any] = pd.Index(stored.to_pandas())
             return levels
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -192,8 +201,9 @@ class XGBoost(Booster):
             if "".join(given).encode().startswith(text) and list(map(len, pieces)) in lengths:
                 return column.cat.categories
         raise InputError(
-            f'{self.uri} has categories of "{column.name}" that are not ASCII, which XGBoost does '
-            "not store faithfully. Train it on ASCII names, or give that column as a categorical "
+            f'{self.uri} has categories of "{column.name}" that are not ASCII, which XGBoost '
+            "stores faithfully only from 3.4. Train it with that or on ASCII names, or "
+            "give that column as a categorical "
             "with exactly the levels of training, in a DataFrame or Parquet."
         )
 
@@ -201,6 +211,16 @@ class XGBoost(Booster):
         if self._is_native:
             features = sys.modules["xgboost"].DMatrix(features, enable_categorical=True)
         return self._model.predict(features, output_margin=margin)
+
+
+def _are_whole(pieces: list[bytes], column: "pd.Series[Any]") -> bool:
+    """Whether XGBoost's levels can be believed. A model that an older one trained stays cut."""
+    if [*map(int, sys.modules["xgboost"].__version__.split(".")[:2])] < [3, 4]:
+        return False
+    if any(piece.decode(errors="replace").encode() != piece for piece in pieces):
+        return False
+    unseen = (text for text in map(str, column.unique()) if text.encode() not in pieces)
+    return not any(text.encode()[: len(text)] in pieces for text in unseen)
 
 
 def booster_of(model: Any, uri: str) -> Booster | None:
@@ -215,14 +235,8 @@ def booster_of(model: Any, uri: str) -> Booster | None:
 
 def booster_within(model: Any, uri: str) -> Booster | None:
     """The booster that a scikit-learn pipeline, search or calibration ends in, if there is one."""
-    while model is not None and (booster := booster_of(model, uri)) is None:
-        fitted = vars(model) if hasattr(model, "__dict__") else {}
-        if "steps" in fitted:
-            model = fitted["steps"][-1][1]
-        elif "calibrated_classifiers_" in fitted:
-            model = fitted["calibrated_classifiers_"][0].estimator
-        elif type(model).__name__ == "FrozenEstimator":
-            model = fitted["estimator"]
-        else:
-            model = fitted.get("best_estimator_", fitted.get("estimator_"))
-    return None if model is None else booster
+    return next(filter(None, (booster_of(each, uri) for each in layers(model, step=-1))), None)
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"

@@ -9,6 +9,7 @@ import pandas as pd
 
 from opmetrics.errors import InputError, NoLabelsYetError
 from opmetrics.metrics.arrays import Bools, Ints
+from opmetrics.names import CHALLENGER, CHAMPION, LIVE
 from opmetrics.tables.columns import MODEL_KEYS, is_models_own
 from opmetrics.tables.ids import examples, positions
 from opmetrics.tables.layout import Layout, Splits
@@ -25,8 +26,6 @@ from opmetrics.tables.splits import (
     training_leaks,
 )
 from opmetrics.tables.table import Provenance, Table, require_same_columns
-
-CHALLENGER, CHAMPION, BASELINE = "challenger", "champion", "baseline"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,22 @@ class Dataset:
 
     @property
     def models(self) -> list[str]:
-        return list(self.provenance)
+        """The roles of the models that are judged. `LIVE` is not a further model."""
+        return [model for model in self.provenance if model != LIVE]
+
+    def as_served(self, model: str) -> str:
+        """The role whose scores the live decision gets, where `model` is the live version's."""
+        return LIVE if LIVE in self.provenance else model
+
+    def only_as_served(self) -> "Dataset":
+        """A dataset of the live version alone, with the scores that production gives it."""
+        if LIVE not in self.provenance:
+            return self
+        calibration, test = (
+            InMemory({CHALLENGER: split.excerpt(LIVE)}) for split in (self.calibration, self.test)
+        )
+        provenance = {CHALLENGER: self.provenance[LIVE]}
+        return replace(self, calibration=calibration, test=test, provenance=provenance)
 
     @property
     def tables(self) -> dict[str, Provenance]:

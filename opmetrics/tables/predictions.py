@@ -14,6 +14,7 @@ from opmetrics.tables.raw_table import Split, Wanted
 from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.storage.address import Address
 from opmetrics.tables.storage.locator import Locator
+from opmetrics.tables.table import ScoredHere
 
 SplitSources = Mapping[Split | None, Source]
 """One model's tables, by the split that each holds. The key None is for a table of both."""
@@ -25,10 +26,7 @@ class PulledTable(ByLabel):
 
     columns: Sequence[Column]
     suite: Suite | None
-    scored_here: bool = False
-    """Whether opmetrics scored the model itself."""
-    features: tuple[str, ...] | None = None
-    """The columns that a model was scored on, where its decision is to record them."""
+    scored_here: ScoredHere | None = None
 
     @property
     def wanted(self) -> Wanted:

@@ -1,7 +1,7 @@
 """One model's predictions, typed."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,9 +11,21 @@ import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Ints
+from opmetrics.serving.method import ScoringMethod
 from opmetrics.tables.columns import Column
 from opmetrics.tables.ids import Hash, LastHashes, stable_hash
 from opmetrics.tables.raw_table import Origin, joint_name
+
+
+@dataclass(frozen=True)
+class ScoredHere:
+    """How opmetrics scored a version itself. The scores are then surely that version's."""
+
+    method: ScoringMethod
+    decision_keys: Mapping[str, Any]
+    """What a decision that is fitted on these scores must record."""
+    unverified: str | None
+    """Why the scoring could not be verified, if it could not."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +36,7 @@ class Provenance:
     rows: int
     sha256: str
     validation: tuple[dict[str, Any], ...] = ()
-    scored_here: bool = False
-    """Whether opmetrics scored the model itself, so that the scores are surely that version's."""
-    features: tuple[str, ...] | None = None
+    scored_here: ScoredHere | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +58,11 @@ class Table:
     """Likewise, the rows that are too young for a final label."""
     unanswered: int = 0
     """How many of the unlabelled rows had been picked for a label."""
-    scored_here: bool = False
+    scored_here: ScoredHere | None = None
     zoned: bool = False
     """Whether its dates named a time zone."""
     shown: str | None = None
     """Its name in messages, if that is not the name of its files."""
-    features: tuple[str, ...] | None = None
-    """The columns that a model was scored on, where its decision is to record them."""
     labels: frozenset[str] = frozenset()
     """Where `positive_label` is a list, every label that occurs, as its `label_key`."""
     hash_ids: Hash = field(default_factory=LastHashes, repr=False)
@@ -80,7 +88,6 @@ class Table:
             self.sha256,
             self.validation,
             self.scored_here,
-            self.features,
         )
 
     @cached_property

@@ -17,11 +17,12 @@ from opmetrics.metrics.arrays import Floats, ratio
 from opmetrics.metrics.bound import Weighting
 from opmetrics.metrics.curve import Curve, at_most
 from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import DAY, WEEK
 from opmetrics.results.report_data import ReportData, Sensitivity
 from opmetrics.results.result import GroupCost, Metrics, ModelResult, Result
-from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Paired, Sample
 from opmetrics.tables.rows import Groups, Rows
 

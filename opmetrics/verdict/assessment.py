@@ -9,9 +9,10 @@ from opmetrics.errors import InputError
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.thresholds.limits import LimitCheck, breaches
+from opmetrics.names import BASELINE, CHALLENGER, CHAMPION
 from opmetrics.results.phrases import Money, decision_phrase, number
 from opmetrics.results.result import Check, DataSummary, ModelResult, Result, TableSummary, Terms
-from opmetrics.tables.dataset import BASELINE, CHALLENGER, CHAMPION, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.units import unit_name
 from opmetrics.verdict.analysis import (
@@ -166,10 +167,10 @@ def _rivals(
         name, decision = kind.no_model(data.test_sample(CHALLENGER))
         rivals.append(RivalDecision(name, CHALLENGER, decision, is_model=False))
     if context.live is not None:
-        if broken := excuses(kind, data, CHAMPION, context.live):
+        if broken := excuses(kind, data, served := data.as_served(CHAMPION), context.live):
             excused.append(f"The champion as it runs today is no rival. {' '.join(broken)}")
         else:
-            rivals.append(RivalDecision("live", CHAMPION, context.live, versions.get(CHAMPION)))
+            rivals.append(RivalDecision("live", served, context.live, versions.get(CHAMPION)))
     if BASELINE in fitted:
         decision = fitted[BASELINE].decision
         rivals.append(RivalDecision("baseline", BASELINE, decision, versions.get(BASELINE)))
@@ -206,5 +207,6 @@ def fit_decision(kind: Kind, data: Dataset, model: str) -> FittedDecision:
     except InputError as error:
         source = data.provenance[model].source
         raise InputError(*(f"{source}: {problem}" for problem in error.problems)) from None
-    scored_on = {"features": data.provenance[model].features}
-    return replace(fitted, decision=fitted.decision.model_copy(update=scored_on))
+    if (scored := data.provenance[model].scored_here) is None:
+        return fitted
+    return replace(fitted, decision=fitted.decision.model_copy(update=scored.decision_keys))

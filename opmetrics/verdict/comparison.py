@@ -16,8 +16,9 @@ from opmetrics.kinds.base import Kind
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.bound import Mean, Spread, Weighting, mean_of, spread_of
 from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
+from opmetrics.names import CHALLENGER
 from opmetrics.results.result import Slice
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Paired, Partitions
 
 K = TypeVar("K", bound=Hashable)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from opmetrics.decision.decision import Decision
 from opmetrics.policy import Policy
+from opmetrics.results.result import ScoreSample
 from opmetrics.verdict.safeguards.codes import Observation
-from opmetrics.verdict.safeguards.identity import ScoreSample
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class RegistryContext:
     """The version of each model in the dataset."""
     live: Decision | None = None
     """The champion's decision, exactly as production applies it."""
+    live_version: int | None = None
+    """The version that production runs, with a recorded decision or without."""
     is_first: bool = False
     """Whether there is no champion, so that the challenger must beat having no model."""
     batch: str | None = None

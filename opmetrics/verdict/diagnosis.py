@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import Kind
+from opmetrics.names import CHALLENGER
 from opmetrics.results.catalog import METRICS
 from opmetrics.results.phrases import Money, cut_text, decision_phrase, percent
 from opmetrics.results.result import Metrics, ModelResult
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Sample
 
 WORTH_SAYING = 0.05

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from opmetrics.errors import NoLabelsYetError
 from opmetrics.kinds.base import Kind
 from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
+from opmetrics.names import CHALLENGER
 from opmetrics.policy.keys import TimeBlocks
 from opmetrics.results.phrases import joined
 from opmetrics.results.result import Advice, Check, Result, Rival
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.units import unit_name
 from opmetrics.verdict.comparison import CostComparison
 

@@ -13,11 +13,12 @@ from opmetrics.kinds.alarms.confusion import rule_inputs
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.lookup import KINDS, kind_of, layout_of
 from opmetrics.metrics.arrays import Floats, Ints
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import number
 from opmetrics.tables.checks.validation import validate
 from opmetrics.tables.columns import CHANCE, column_at, columns_read_by
-from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset, pair
+from opmetrics.tables.dataset import Dataset, pair
 from opmetrics.tables.partitions import Paired
 from opmetrics.tables.predictions import PulledTable, pull
 from opmetrics.tables.reader import Source

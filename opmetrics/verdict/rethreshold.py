@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.core import FittedDecision
+from opmetrics.names import CHALLENGER
 from opmetrics.results.result import Check, Result, Verdict
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.verdict import sentences
 from opmetrics.verdict.assessment import check_limits, describe, excuses, measure, with_judgement
 from opmetrics.verdict.comparison import RivalDecision
@@ -28,11 +29,12 @@ def assess_rethreshold(
     """
     live, test, version = context.live, data.test_sample(CHALLENGER), context.versions[CHALLENGER]
     assert live is not None
+    served = data.as_served(CHALLENGER)
     seen = review.review_tables(kind, data, fitted.decision, context)
     limits = check_limits(kind, test, fitted)
     new = measure(kind, data, {CHALLENGER: fitted}, context, limits, gated=False)
-    old = describe(kind, data, CHALLENGER, FittedDecision(live, best_f1=fitted.best_f1), None)
-    rivals = [RivalDecision("live", CHALLENGER, live, version)]
+    old = describe(kind, data, served, FittedDecision(live, best_f1=fitted.best_f1), None)
+    rivals = [RivalDecision("live", served, live, version)]
     judgement = judge(kind, data, fitted.decision, rivals, may_estimate=False)
     [rival] = judgement.rivals
     seen += review.review_comparison(kind, data, fitted.decision, rivals, context)
@@ -41,7 +43,7 @@ def assess_rethreshold(
         seen += check_new_alarms(kind, new.challenger.metrics, rival.metrics)
         seen += check_new_cost(rival)
 
-    live_faults = excuses(kind, data, CHALLENGER, live)
+    live_faults = excuses(kind, data, served, live)
     move = sentences.on_new_decision(live, fitted.decision, rival, kind)
     costs_more = rival.outcome == "fail" and not live_faults
     cost = Check(name="cost", outcome="fail" if costs_more else "pass", message=move)

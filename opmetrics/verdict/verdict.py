@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import Kind
+from opmetrics.names import CHALLENGER
 from opmetrics.results.result import (
     Check,
     Comparison,
@@ -16,7 +17,7 @@ from opmetrics.results.result import (
     Rival,
     Verdict,
 )
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.units import candidate_blocks, persists, unit_name
 from opmetrics.verdict import sentences
 from opmetrics.verdict.comparison import CostComparison, RivalDecision

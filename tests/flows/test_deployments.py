@@ -87,6 +87,10 @@ def test_a_worker_runs_the_shipped_project(tmp_path):
         assert [run("retrain"), run("retrain")] == ["Completed", "Completed"]
         before = live()
         assert before.version == 2  # trained on the same rows, it decides every one alike
+        assert [path.parent.name for path in sorted(tmp_path.glob("data/exports/*/MLmodel"))] == [
+            "v1",
+            "v2",
+        ]
         Variable.set("inspection_costs", {"false_negative": 2000}, overwrite=True)
         eventually(lambda: live().threshold < before.threshold, "the re-threshold")
         assert [run("opmetrics-gate"), run("opmetrics-watch")] == ["Skipped", "Completed"]

@@ -9,7 +9,7 @@ import pytest
 from opmetrics import Decision, InputError, Policy
 from opmetrics.monitoring.actuals import LiveEntry
 from opmetrics.monitoring.pricing import Promise, price_production, require_production_keys
-from opmetrics.registry.records import public_policy
+from opmetrics.policy.policy import public_policy
 from opmetrics.report.actuals import timeline_html
 from opmetrics.tables.storage.locator import Locator
 from tests.support.data import simulated

@@ -19,7 +19,7 @@ from opmetrics import InputError, ServiceError, flows, history, log_serving_mode
 from opmetrics.clients import mlflow_connection
 from opmetrics.clients.mlflow_connection import Connection
 from opmetrics.registry.claims import Claim
-from opmetrics.registry.versions import STAND_IN_TAG
+from opmetrics.registry.tags import STAND_IN_TAG
 from tests.support.projects import forget_artifact_stores, project_on, purge
 from tests.support.proxy import counting, proxy
 from tests.support.servers import serving_mlflow

@@ -1,17 +1,20 @@
 """`load_model` serves the class and the columns that the live decision was derived for."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import lightgbm as lgb
 import mlflow
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from opmetrics import InputError, load_model, log_serving_model
+from opmetrics import InputError, load_decision, load_model, log_serving_model
 from tests.release import store
 from tests.release.answers import assert_agrees
 from tests.support.models import adopt, register, scored, simulated_features
@@ -39,8 +42,9 @@ def as_release_wrote_it(project, record):
     """Remove from a stored record the keys that release 0.1 did not have."""
 
     def change(stored):
-        for key in ("graded", "features"):
+        for key in ("graded", "features", "scoring"):
             stored["decision"].pop(key, None)
+        stored["inputs"].pop("method", None)
 
     rewrite_record(project, record, change)
 
@@ -108,7 +112,7 @@ def test_a_boosters_logits_are_what_its_decision_was_fitted_on(project):
     assert served_scores(project.uri) == pytest.approx(booster.predict(X, raw_score=True))
     as_release_wrote_it(project, project.history()[-1])  # which took predict for the logits
     assert served_scores(project.uri) == pytest.approx(booster.predict(X))
-    assert scored(project, 1) == pytest.approx(booster.predict(X))
+    assert scored(project, 1) == pytest.approx(booster.predict(X, raw_score=True))
 
 
 @pytest.mark.parametrize(
@@ -178,7 +182,9 @@ def test_rows_may_come_in_any_usual_shape(flowless):
     flowless.set(kind="regression", costs={"under": 1, "over": 1}, tolerance=1, calibration=None)
     adopt(flowless, register(flowless, model))
     live, row = load_model(flowless.uri), TABLE.iloc[7]
-    for rows in (row, row.to_dict(), [row.to_dict()], TABLE.iloc[[7]].to_dict("list")):
+    polars = pl.from_pandas(TABLE.iloc[[7], ::-1])
+    frames = (polars, polars.lazy(), polars.to_arrow())
+    for rows in (row, row.to_dict(), [row.to_dict()], TABLE.iloc[[7]].to_dict("list"), *frames):
         answer = live.predict(rows)
         assert answer.to_dict("list") == {
             "score": [pytest.approx(model.predict(X)[7])],
@@ -200,6 +206,35 @@ def test_what_cannot_be_served_is_refused_with_the_fix(flowless):
     flowless.command("adopt", "--version", 1, "--threshold", 0.5, check=True)
     with pytest.raises(InputError, match=r"is a stand-in.*load_decision"):
         load_model(flowless.uri)
+
+
+def test_a_version_loads_unless_its_live_decisions_differ(flowless):
+    version, uri = register(flowless, LogisticRegression().fit(X, Y)), f"models:/{flowless.model}/1"
+    flowless.adopt(0.3, version=version)
+    flowless.set(alias="shadow")
+    flowless.adopt(0.3, version=version)
+    assert load_decision(uri).threshold == 0.3
+    flowless.adopt(0.6)
+    with pytest.raises(InputError, match="@champion, @shadow"):
+        load_decision(uri)
+    flowless.client.delete_registered_model_alias(flowless.model, "shadow")
+    assert load_decision(uri).threshold == 0.3
+
+
+@pytest.mark.server
+def test_a_models_files_outlast_a_forked_child_and_not_its_process(flowless):
+    adopt(flowless, register(flowless, LogisticRegression().fit(X, Y)), threshold=0.3)
+    script = f"""
+import glob, os, sys, tempfile, opmetrics
+tempfile.tempdir = {str(flowless.folder)!r}
+model = opmetrics.load_model({flowless.uri!r})
+if not os.fork():
+    sys.exit()
+os.wait()
+print(len(glob.glob("opmetrics-*/model/MLmodel")))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"1"
+    assert not list(flowless.folder.glob("opmetrics-*"))
 
 
 @pytest.mark.locked

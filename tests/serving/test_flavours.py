@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
+from scipy.special import logit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -15,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from opmetrics import InputError, load_model, log_serving_model
+from opmetrics import InputError, export_model, load_model, log_serving_model
 from opmetrics.serving.outputs import Output
 from opmetrics.serving.scorer import Scorer
 from tests.support.models import adopt, register, scored, simulated_features
@@ -132,6 +133,8 @@ def test_production_decides_what_a_real_gate_counted(project, name):
     mlflow.end_run()
     pd.testing.assert_frame_equal(served.predict(table), answer)
     assert_served(served.predict, expected)
+    exported = mlflow.pyfunc.load_model(str(export_model(project.uri, "export")))
+    assert_served(exported.predict, expected)
 
     config = {"evaluators": "opmetrics", "evaluator_config": {"policy": str(project.path)}}
     evaluated = mlflow.models.evaluate(
@@ -183,8 +186,8 @@ def test_a_booster_of_several_classes_gives_the_positive_ones_probability(score)
         assert_same(score(model, positive="2"), own_scores(model)[:, 2])
         with pytest.raises(InputError, match='has the classes 0, 1, 2, and none is "dent"'):
             score(model, positive="dent")
-        with pytest.raises(InputError, match="gives no logit"):
-            score(model, score_type="logit")
+        found = score(model, score_type="logit", positive="2")
+        assert found == pytest.approx(logit(own_scores(model)[:, 2].astype(float)), abs=1e-5)
     with pytest.raises(InputError, match="gives only classes"):
         score(xgboost(label=THREE, objective="multi:softmax", num_class=3), score_type="score")
 

@@ -14,8 +14,9 @@ WITH_MLFLOW = (
 )
 WITH_SERVERS = ("opmetrics.flows.",)
 IN_A_FOLDER = ("opmetrics.operations.", *WITH_MLFLOW, *WITH_SERVERS)
-WITH_A_LIVE_MODEL = tuple(
-    f"opmetrics.registry.{module}." for module in ("live_model", "pyfunc", "decisions")
+WITH_A_LIVE_MODEL = (
+    *(f"opmetrics.registry.{module}." for module in ("live_model", "pyfunc", "decisions")),
+    *("opmetrics.operations.export.", "opmetrics.serving.decider."),
 )
 POLICY = """\
 model: {model}

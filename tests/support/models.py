@@ -2,6 +2,7 @@
 
 import inspect
 import uuid
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -30,23 +31,28 @@ def simulated_features(rows=1500):
     return frame, label
 
 
-def register(project, model, example=None):
-    """Save a model in its own flavour, with a signature if there is an example, as a version."""
+def saved(model, path, example=None):
+    """Save a model in its own flavour, with a signature if there is an example."""
     import mlflow
 
-    library = type(model).__module__.partition(".")[0]
-    path = project.folder / uuid.uuid4().hex
+    library = type(model).__module__.partition(".")[0].replace("pyod", "sklearn")
     signature = False if example is None else mlflow.models.infer_signature(example)
     options = {"signature": signature, "pip_requirements": []}
     if library == "builtins":
-        mlflow.pyfunc.save_model(
-            path, python_model=model, **options | {"signature": signature or None}
-        )
-    else:
-        save = getattr(mlflow, library).save_model
-        if "serialization_format" in inspect.signature(save).parameters:
-            options["serialization_format"] = "cloudpickle"
-        save(model, path, **options)
+        options["signature"] = signature or None
+        return mlflow.pyfunc.save_model(path, python_model=model, **options)
+    save = getattr(mlflow, library).save_model
+    if "serialization_format" in inspect.signature(save).parameters:
+        options["serialization_format"] = "cloudpickle"
+    return save(model, str(path), **options)
+
+
+def register(project, model, example=None):
+    """Register a model as the next version. A `partial` is taken for what saves one to a path."""
+    import mlflow
+
+    path = project.folder / uuid.uuid4().hex
+    model(str(path)) if isinstance(model, partial) else saved(model, path, example)
     return int(mlflow.register_model(path.as_uri(), project.model).version)
 
 
@@ -54,7 +60,7 @@ def scored(project, version):
     """The scores that the gate gives a version."""
     from opmetrics.registry.scoring import score_versions
 
-    pulled = score_versions(Policy.load(project.path), {"model": version}, None)["model"]
+    pulled = score_versions(Policy.model_validate(project.keys), {"model": version}, None)["model"]
     return pulled.raw_tables[0].frame["score"].to_numpy()
 
 

@@ -19,7 +19,10 @@ BIN = Path(sys.executable).parent
 SERVER_FIXTURES = {"prefect_api", "postgres", "s3", "browser"}
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not os.getenv("OPMETRICS_STACKS"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("stack")])
+        items[:] = [item for item in items if not item.get_closest_marker("stack")]
     for item in items:
         if SERVER_FIXTURES & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.server)

@@ -31,7 +31,6 @@ def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) 
         immature=immature,
         unanswered=pulled.unanswered,
         scored_here=pulled.scored_here,
-        features=pulled.features,
     )
 
 

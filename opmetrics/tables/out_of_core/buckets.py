@@ -20,12 +20,13 @@ import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Ints
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.policy import Policy
 from opmetrics.policy.sections import Scale
 from opmetrics.tables.checks.expectations import load_suite
 from opmetrics.tables.checks.validation import repeats, validate_labelled
 from opmetrics.tables.columns import GROUP, MODEL_KEYS, Column
-from opmetrics.tables.dataset import CHALLENGER, CHAMPION, Dataset, for_each_model, paired_columns
+from opmetrics.tables.dataset import Dataset, for_each_model, paired_columns
 from opmetrics.tables.ids import stable_hash
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.limits import available_bytes

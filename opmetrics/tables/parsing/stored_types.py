@@ -1,6 +1,5 @@
 """Cells of any stored type as plain ones: numbers, dates, truth values and text."""
 
-import uuid
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from opmetrics.names import spell_bytes
 from opmetrics.tables.formats.arrow import UNCONVERTIBLE, arrow_cells, is_list, series_of
 from opmetrics.tables.raw_table import column_of
 
@@ -91,7 +91,7 @@ def _plain_cell(cell: Any) -> Any:
     if isinstance(cell, list) and len(cell) <= 1:
         return _plain_cell(cell[0]) if cell else None
     if isinstance(cell, bytes | bytearray | memoryview):
-        return _spelt(bytes(cell))
+        return spell_bytes(bytes(cell))
     if pd.api.types.is_scalar(cell) and pd.isna(cell):
         return None
     if pd.api.types.is_number(cell):
@@ -100,11 +100,3 @@ def _plain_cell(cell: Any) -> Any:
         return str(cell).encode(errors="backslashreplace").decode()
     except UNCONVERTIBLE:
         return f"an unreadable {type(cell).__name__}"
-
-
-def _spelt(cell: bytes) -> str:
-    """Bytes as the text that they hold, or else as a UUID or in hexadecimal."""
-    with suppress(UnicodeError):
-        if (text := cell.decode()).isprintable():
-            return text
-    return str(uuid.UUID(bytes=cell)) if len(cell) == 16 else f"0x{cell.hex()}"

@@ -1,7 +1,6 @@
 """The address of one table, and the errors that its store can raise."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -75,9 +74,9 @@ class Address:
         return replace(self, block=None, uri=content, shown=block)
 
     def _downloaded(self) -> "Address":
-        from opmetrics.clients.mlflow_artifacts import download
+        from opmetrics.clients.mlflow_artifacts import DownloadFolder, download
 
-        folder = tempfile.TemporaryDirectory(prefix="opmetrics-")
+        folder = DownloadFolder()
         name, local = download(self.uri, self.model, self.version, folder.name)
         return replace(self, uri=local, shown=name, keeps=folder)
 

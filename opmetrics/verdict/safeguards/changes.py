@@ -9,13 +9,14 @@ from scipy.special import logit
 
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.skill import PROOF_Z
+from opmetrics.names import CHALLENGER
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import number, percent
-from opmetrics.results.result import Metrics, Rival
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.results.result import Metrics, Rival, ScoreSample
+from opmetrics.tables.dataset import Dataset
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.safeguards.codes import Observation
-from opmetrics.verdict.safeguards.identity import KnownRows, ScoreSample
+from opmetrics.verdict.safeguards.identity import KnownRows
 from opmetrics.verdict.safeguards.sampling import ClassScores, both_splits, positive_share
 
 LARGE_CHANGE = 10.0

@@ -55,6 +55,11 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "The watch's recent labels give a new base rate, but their scores rule it out or drifted",
         "Unknown outcomes may be labelled as negatives, the table may hold only reviewed rows, or "
         "the scores have drifted. Put all rows in watch.recent, and leave unknown labels empty."),
+    "unscored_champion": Safeguard("always",
+        "Under an override, the champion cannot score the features. With no override that is an "
+        "error",
+        "The challenger was therefore compared only with having no model. To compare the two, add "
+        "what the champion takes to the features."),
     "costs_reveal_label": Safeguard("strict",
         "A cost column that the decision reads has an AUROC of its own over 0.9 or under 0.1. "
         "Beyond 0.99 or 0.01, or where it varies in one class only, it is refused as bad input",
@@ -89,6 +94,12 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "times as far short of 1",
         "The label may have leaked into the features or the score, or the model was trained on "
         "these rows. Check how it was trained and scored."),
+    "unverified_scoring": Safeguard("strict",
+        "A model that the gate scores gives a row another score alone than among other rows. It "
+        "never holds for the version that is live",
+        "The model is probably random, or reads a row's neighbours, so the gate cannot check that "
+        "each row got its own score. Fix its seed, put a network in eval mode, or compute such "
+        "features before the model."),
     "repeated_rows": Safeguard("strict",
         "Whole rows repeat, labels included, far beyond what tied scores explain",
         "A join or oversampling may have copied rows, and the bound counts each copy as new "
@@ -114,7 +125,8 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "only the period that the table of events covers."),
     "large_change": Safeguard("strict",
         "Unattended, the ratio of the costs, the odds of the base rate or their product has moved "
-        "over tenfold since a person last confirmed it; or a new threshold is proven twice as dear",
+        "over tenfold since a person last confirmed it; or a new threshold is proven to cost "
+        "twice as much, or is for [other scores](serving.md#after-an-upgrade) than the live one",
         "A cost, a limit, the volume or the base rate may be wrong. Check them. A re-threshold "
         "that a person runs confirms them."),
     "new_rows_differ": Safeguard("strict",

@@ -13,15 +13,16 @@ import numpy as np
 
 from opmetrics.kinds.base import Kind
 from opmetrics.metrics.arrays import Floats, Ints
+from opmetrics.names import CHALLENGER
 from opmetrics.results.phrases import percent
-from opmetrics.stored import Data
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.results.result import ScoreSample
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.ids import value_hash
 from opmetrics.tables.partitions import Paired
 from opmetrics.tables.rows import Rows
 from opmetrics.verdict.safeguards.codes import Observation
 from opmetrics.verdict.safeguards.sampling import positive_share
-from opmetrics.verdict.safeguards.scores import Form, agree, form_of
+from opmetrics.verdict.safeguards.scores import agree, form_of
 
 _KEPT_ROWS = 128  # shared evenly among the classes
 _LEAST_ROWS, _LEAST_RARE_ROWS = 16, 4
@@ -29,23 +30,6 @@ _AGREEING_LABELS = 0.9
 _RESCORING = 1e-3  # the relative error of scoring one model on other hardware
 _CHANGED_ROWS = 0.05
 _LEAST_DISTINCT = 12  # two models with fewer distinct scores may agree on a sample by chance
-
-
-class ScoreSample(Data):
-    """What a record keeps of one version's table. The tuples have one entry for each row."""
-
-    version: int
-    batch: str | None
-    form: Form
-    positive_share: float | None = None
-    hashes: tuple[int, ...]
-    """Ascending hashes of the rows' ids."""
-    truth: tuple[float, ...]
-    scores: tuple[float, ...]
-    second_scores: tuple[float, ...] | None = None
-    times: tuple[float, ...] | None = None
-    class_scores: tuple[tuple[float, ...], ...] = ()
-    """Where each class has a score, a tuple for each class."""
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from opmetrics.kinds.base import Kind
 from opmetrics.kinds.events.series import SeriesRows
 from opmetrics.kinds.skill import PROOF
 from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.names import CHALLENGER
 from opmetrics.policy.quantities import DAY
 from opmetrics.results.phrases import counted, percent
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.verdict.comparison import RivalDecision

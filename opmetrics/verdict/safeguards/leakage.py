@@ -11,8 +11,9 @@ from opmetrics.kinds.skill import PROOF_Z, auroc_error
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
+from opmetrics.names import CHALLENGER
 from opmetrics.results.phrases import number, percent
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.ids import share_by_value
 from opmetrics.tables.partitions import Paired
 from opmetrics.verdict.safeguards.codes import SAFEGUARDS, Observation

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from opmetrics.decision.decision import Decision
 from opmetrics.kinds.base import Kind
+from opmetrics.names import CHALLENGER
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import versioned
 from opmetrics.results.result import Finding, Metrics, Rival
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.tables.dataset import Dataset
 from opmetrics.verdict.comparison import RivalDecision
 from opmetrics.verdict.context import RegistryContext
 from opmetrics.verdict.safeguards import changes, identity, labels, leakage, scores
@@ -34,6 +35,7 @@ def review_tables(
         *scores.check_twins(twins, names),
         *identity.check_identity(data, known, context.versions, to_identify),
         *scores.check_skill(kind, data, names),
+        *_unverified(data, context, names),
         *scores.check_filled(data, names),
         *scores.check_scales(kind, data, names),
         *scores.check_forms(forms, names, {m: context.was_graded(m) for m in names}),
@@ -89,6 +91,16 @@ def findings(observations: Iterable[Observation], policy: Policy) -> tuple[Findi
     ranked = sorted(dict.fromkeys(observations), key=lambda each: order.index(each.code))
     found = [finding_of(observation, policy.safeguards) for observation in ranked]
     return tuple(sorted(found, key=lambda finding: (not finding.holds, finding.accepted)))
+
+
+def _unverified(
+    data: Dataset, context: RegistryContext, names: dict[str, str]
+) -> Iterator[Observation]:
+    for model, name in names.items():
+        if (scored := data.provenance[model].scored_here) and scored.unverified:
+            is_live = context.versions.get(model) == context.live_version
+            seen = f"The scoring of {name} could not be verified. {scored.unverified}"
+            yield Observation("unverified_scoring", seen, holds=False if is_live else None)
 
 
 def _names(data: Dataset, context: RegistryContext) -> dict[str, str]:

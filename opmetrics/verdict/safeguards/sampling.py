@@ -10,7 +10,8 @@ import numpy as np
 from opmetrics.kinds.skill import PROOF
 from opmetrics.metrics.arrays import Bools, Floats, Ints
 from opmetrics.metrics.ranked import Ranked
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.names import CHALLENGER
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Paired, Sample
 from opmetrics.tables.rows import Rows
 

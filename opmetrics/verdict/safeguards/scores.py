@@ -3,23 +3,20 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from opmetrics.kinds.base import Kind
 from opmetrics.kinds.skill import INVERTED, Skill, ranking_skill
 from opmetrics.metrics.arrays import Bools, Floats
+from opmetrics.names import CHALLENGER
 from opmetrics.results.phrases import number, percent
-from opmetrics.results.result import Rival
-from opmetrics.tables.dataset import CHALLENGER, Dataset
+from opmetrics.results.result import Form, Rival
+from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Paired, Sample
 from opmetrics.tables.rows import Rows
 from opmetrics.verdict.safeguards.codes import Observation
 from opmetrics.verdict.safeguards.sampling import ClassScores, both_splits, even_sample
-
-Form = Literal["constant", "classes", "top_class", "graded"]
-"""One value; two; probabilities of which none is under 0.5; or any other scores."""
 
 NO_SIGNAL, WEAK = 0.55, 0.6
 """On the scale of an AUROC."""
