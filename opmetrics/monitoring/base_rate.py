@@ -68,7 +68,7 @@ def _has_ids(source: Source, policy: Policy, name: str) -> bool:
 
 
 def _scores(tables: Sequence[Table]) -> Ranked:
-    """The scores at their own weights. Weights that came with the labels are known for too few."""
+    """The scores, weighted only if every row has a weight, and not just the labelled rows."""
     frames = [table.frame for table in tables]
     score, weight = np.concatenate([frame["score"] for frame in frames]), None
     if all("weight" in frame and frame["weight"].notna().all() for frame in frames):
@@ -174,7 +174,10 @@ def read_base_rate(calibration: Curve, recent: Recent, in_force: float | None) -
 
 
 def _contradiction(by_labels: RateEstimate, by_scores: RateEstimate | None) -> str | None:
-    """The two intervals must lie well apart, since a little drift parts them on many rows."""
+    """A sentence, if the labels and the scores give base rates that lie well apart.
+
+    On many rows a little drift already separates the two intervals, so that alone is not enough.
+    """
     if by_scores is None:
         return None
     if by_labels.upper * _APART >= by_scores.lower and by_scores.upper * _APART >= by_labels.lower:

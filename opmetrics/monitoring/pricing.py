@@ -52,7 +52,7 @@ class Promise:
         return any(self.settings[key] != self.in_force[key] for key in shared)
 
     def pricing(self, policy: Policy) -> Policy:
-        """Today's tables and columns at this promise's prices, with rows counted as they came."""
+        """The policy at this entry's prices, with no base rate to reweight the rows."""
         today, then = policy.to_dict(), self.settings
         keys = {key: then[key] for key in (*_PRICES, *_DECIDING) if key in then}
         events = policy.events.model_dump(mode="json")

@@ -1,4 +1,4 @@
-"""Reading production's own rows for pricing: those with a final label, and when the rest came."""
+"""Reading production's rows for pricing. Of a row with no final label, only its time is kept."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -188,6 +188,6 @@ def as_in_production(policy: Policy) -> Policy:
 
 
 def with_own_labels(policy: Policy) -> Policy:
-    """The policy for rows to which its table of labels, and any chances in it, do not apply."""
+    """The policy without its table of labels, for rows that carry their own labels."""
     labelling = policy.to_dict().get("labelling", {}) | {"probability": None}
     return policy.changed(labels=None, labelling=labelling)

@@ -31,7 +31,7 @@ from opmetrics.results.result import Metrics, Result, Run
 
 
 def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
-    """Every entry, oldest first. One that restored or copied a decision has that one's promise."""
+    """Each entry's expected cost, oldest first. A restored decision keeps its original figure."""
     records = read_history(live, state).entries
     # Writers' clocks may disagree, and no entry can have begun before its parent.
     starts = list(accumulate((record.at.astimezone(UTC) for record in records), max))
@@ -109,7 +109,7 @@ def log_actuals(connection: Connection, actuals: Actuals) -> Actuals:
 
 
 def _points(actuals: Actuals) -> set[Point]:
-    """A figure that is not known has no point, so a chart shows a gap and not a zero."""
+    """The metric points. An unknown figure gets none, so a chart shows a gap and not a zero."""
     points, words = set(), KINDS[actuals.kind].words
     for step, period in enumerate(actuals.periods):
         values = {key: getattr(period, key) for key in (*_FIGURES, *_FIGURES_OF_EVERY_PERIOD)}
@@ -130,5 +130,5 @@ def _logged(connection: Connection, run_id: str, keys: list[str]) -> set[Point]:
 
 
 def _rounded(value: float) -> float:
-    """Without the last digits, which depend on the order in which the rows were added up."""
+    """A value less its last digits, which depend on the order in which rows were added up."""
     return float(f"{value:.12g}")

@@ -1,4 +1,4 @@
-"""What follows from a record's ancestors: read from its summary, or else worked out from them."""
+"""Facts that come from earlier records. A record's summary has them, or else they are traced."""
 
 import json
 import re
@@ -27,7 +27,7 @@ def origin_of(reader: RecordReader, entry: Entry) -> DerivedIn:
 
 
 def confirmed_by(reader: RecordReader, entry: Entry) -> Inputs:
-    """The inputs from which a person last had a decision derived, on the way to a record.
+    """The last inputs that a person confirmed, in the history that leads to a record.
 
     Neither a rollback nor an adoption confirms the inputs of its day, and nor does a schedule.
     """
@@ -41,7 +41,7 @@ def confirmed_by(reader: RecordReader, entry: Entry) -> Inputs:
 
 
 def was_scored_without_record(origin: DerivedIn, decision: Decision) -> bool:
-    """Whether the gate scored the version itself, and the decision does not say on what."""
+    """Whether the gate scored the version itself, and the decision lists no feature columns."""
     table = origin.inputs.data.get(CHALLENGER)
     was_scored = table is not None and _SCORED.format(version=decision.version) in table.source
     return was_scored and decision.features is None

@@ -70,7 +70,7 @@ def _name_without_result(record: Record, replaced: Record | None) -> str:
 
 
 def _log_figures(reader: RecordReader, record: Record, judged: Run | None) -> None:
-    """The metrics that were logged for the same decision, or else its threshold alone."""
+    """Copy the metrics of the run that judged this decision, or else log only its threshold."""
     figures = {} if record.decision.threshold is None else {"threshold": record.decision.threshold}
     if judged is not None and (source := reader.run(judged.id)) is not None:
         figures = source.data.metrics

@@ -29,7 +29,7 @@ def recorded_batch(live: Live, state: State) -> str | None:
 
 
 def confirmed_inputs(live: Live, state: State) -> Inputs | None:
-    """The inputs from which a person last had a decision derived, on the way to the live one."""
+    """The last inputs that a person confirmed, in the history of the live decision."""
     return None if state.record is None else confirmed_by(live.reader, live.entry(state.record))
 
 

@@ -132,7 +132,7 @@ class LiveReader:
         return (each.record.named(self.model) for each in self.reader.walk(state.newest, limit))
 
     def summary(self, state: State) -> Summary | None:
-        """That of the whole history, or None if there is none."""
+        """The summary of the whole history, or None if the history is empty."""
         newest = next(self.reader.walk(state.newest), None)
         return None if newest is None else summarised(self.reader, newest).summary
 
@@ -151,7 +151,7 @@ class LiveReader:
         return ScoringMethod(release="0.1" if is_first else "0.2", inputs=inputs)
 
     def last_method(self, version: int) -> ScoringMethod | None:
-        """That of a version's last decision under the alias, or None if it was never live."""
+        """The scoring method of a version's last decision, or None if it was never live."""
         found = find_version(self.connection, self.model, version)
         record = None if found is None else self.record_of(found)
         return None if record is None else self.method(record)
@@ -173,7 +173,7 @@ class LiveReader:
         return self.connection.registry.call(lambda c: c.get_model_version(self.model, str(number)))
 
     def _own(self, record: Record, version: int, head: str | None) -> Record | None:
-        """The record, unless it came along with a version that was copied.
+        """The record, or None if its tags were copied here with another model's version.
 
         The head follows a renamed model and is never copied, so it tells the two apart.
         """

@@ -81,7 +81,7 @@ class Looks:
         )
 
     def tags(self, sample: ScoreSample) -> dict[str, str]:
-        """What makes a run one of these looks."""
+        """The tags that mark a run as one of these looks."""
         rows = " ".join(sorted(_row_marks(sample)))
         tags = {_SERIES_TAG: self.series, _BATCH_TAG: sample.batch, _ROWS_TAG: rows}
         return {key: value for key, value in tags.items() if value}

@@ -38,7 +38,7 @@ def compare_page(run: Run) -> str | None:
 
 
 def linked(run: Run, ui: str | None) -> Run:
-    """The run with whole URLs, for a reader who is not in MLflow yet. They take a server."""
+    """The run with full URLs to its pages, if MLflow has a server at the address `ui`."""
     if ui is None:
         return run
     compare = compare_page(run)
@@ -51,7 +51,7 @@ MAX_TAG = 5_000
 
 
 def result_tags(result: Result) -> dict[str, str]:
-    """Those of the challenger's run."""
+    """The tags and the description of the challenger's run."""
     assert result.run is not None
     codes = dict.fromkeys(each.code for each in result.findings)
     override = result.override
@@ -93,7 +93,7 @@ def champion_note(result: Result) -> str:
 
 
 def note_without_result(record: Record, replaced: Record | None, judged: Run | None) -> str:
-    """For a rollback or an adoption. `judged` is the run in which its decision was measured."""
+    """The description of a rollback's or an adoption's run. `judged` measured its decision."""
     undone = f", in place of v{replaced.version}" if replaced else ""
     if replaced is not None and replaced.version == record.version:
         undone = f", in place of {decision_phrase(replaced.decision)}"
@@ -156,7 +156,11 @@ def describe_refused(connection: Connection, result: Result) -> None:
 def describe_live(
     connection: Connection, record: Record, own: Run | None, judged: Run | None, verdict: str | None
 ) -> None:
-    """`judged` has the report on its decision, and `verdict` is the last on its version."""
+    """Say in a version's description that it is live, how it got there, and where its report is.
+
+    `own` is the record's run, `judged` is the run with the report on its decision, and `verdict` is
+    the last verdict on the version.
+    """
     lead = f"Live as @{record.alias}, with {decision_phrase(record.decision)}."
     how = _HOW[record.action]
     if verdict is not None and record.action not in ("promoted", "adopted"):
@@ -215,7 +219,7 @@ def _brief(reason: str) -> str:
 
 
 def _link(connection: Connection, run: Run) -> str | None:
-    """The pages of a registry that is apart do not have the run, so there it takes a host."""
+    """A link to a run's report. It names the host if the registry is on another server."""
     is_apart = connection.registry is not connection
     address = linked(run, connection.ui).url if is_apart else report_page(run)
     return address and f"[Open the report]({address})"

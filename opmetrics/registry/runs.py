@@ -112,7 +112,7 @@ def close(connection: Connection, result: Result, tags: Mapping[str, str] | None
 
 
 def find_runs(connection: Connection, model: str, tag: str, value: str) -> list[dict[str, str]]:
-    """The tags of each of a model's runs that has a hash as a tag's value, newest first."""
+    """Find a model's runs in which `tag` has the hash `value`. Returns their tags, newest first."""
     experiment, query = experiment_of(connection, model), f"tags.`{tag}` = '{value}'"
     found = connection.call(lambda c: c.search_runs([experiment], query, max_results=_MOST_FOUND))
     return [run.data.tags for run in found]
@@ -210,7 +210,7 @@ def note_unreported(connection: Connection, record: Record) -> None:
 
 
 def take_unreported(connection: Connection, record: Record) -> bool:
-    """Whether a record has that note, which is removed."""
+    """Whether `note_unreported` has marked a record. This removes the mark."""
     run = active_run(connection, record.model, record.id)
     if run is None or _UNREPORTED_TAG not in run.data.tags:
         return False

@@ -129,7 +129,7 @@ def waiting_version(live: Live, state: State) -> int | None:
 
 
 def _may_have_been_live(live: Live, state: State, version: ModelVersion) -> bool:
-    """A tag alone does not tell, since its writer may have died before it moved the alias."""
+    """Whether a version was ever live. Its tag is no proof: the writer may have died mid-way."""
     number = int(version.version)
     if (summary := live.summary(state)) is not None and number in summary.versions:
         return True

@@ -11,7 +11,7 @@ from opmetrics.verdict.safeguards.codes import Observation
 
 @dataclass(frozen=True)
 class RegistryContext:
-    """Its defaults are those of an evaluation that has no registry."""
+    """The versions, the live decision and the history. The defaults mean that there is none."""
 
     versions: Mapping[str, int] = field(default_factory=dict)
     """The version of each model in the dataset."""

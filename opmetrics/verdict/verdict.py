@@ -70,7 +70,7 @@ def judge(
     may_estimate: bool = True,
     others: Sequence[Check] = (),
 ) -> Judgement:
-    """Hold the challenger's decision against every rival. The advice allows for `others`."""
+    """Compare the challenger's cost with each rival's. Its advice heeds the `others` checks."""
     comparisons = [CostComparison(kind, data, decision, rival) for rival in rivals]
     for name, rows in zip(kind.words.strata, comparisons[0].totals.rows, strict=True):
         if not rows:

@@ -50,7 +50,7 @@ def featured(project):
 
 
 def test_the_gate_scores_each_version_on_its_own_features(featured):
-    tables = []
+    featured.through_flows, tables = True, []
     for columns in (["weak"], ["strong", "weak"]):
         model = LogisticRegression().fit(FEATURES[columns], FEATURES["label"])
         result = featured.gate(register(featured, model))

@@ -175,6 +175,7 @@ def test_an_unreachable_database_is_named_without_its_password(postgres, monkeyp
 
 def test_secrets_in_uris_are_stored_nowhere(served_project, mlflow_server, monkeypatch):
     project = served_project
+    project.through_flows = True
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.replace("//", "//me:hunter2@"))
     files = partial(SimpleHTTPRequestHandler, directory=project.folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), files) as store:

@@ -117,6 +117,7 @@ def test_each_flavour_is_scored_as_it_scores_itself(flowless, name, example):
 
 @pytest.mark.parametrize("name", ["sklearn pipeline", "lightgbm booster", "xgboost booster"])
 def test_production_decides_what_a_real_gate_counted(project, name):
+    project.through_flows = True
     model = MODELS[name]()
     is_test, expected = np.arange(len(X)) % 2 == 0, own_scores(model)
     table = TABLE.assign(split=np.where(is_test, "test", "calibration"))

@@ -64,6 +64,7 @@ def test_a_worker_that_is_killed_midway_changes_nothing(cluster, tmp_path):
 
 
 def test_the_gate_flow_runs_on_the_cluster(cluster, project):
+    project.through_flows = True
     project.set(predictions="v{version}", scale=on(cluster, project.folder, rows=6000))
     for version, separation in ((1, 2), (2, 3)):
         write_parts(simulated(separation), project.folder / f"v{version}", version, seed=version)

@@ -59,6 +59,7 @@ def kept_by_prefect():
 def test_a_password_is_kept_nowhere(project, database, caplog, user, password):
     caplog.set_level(logging.INFO)
     project, uri = Project(project.folder), f"postgresql://{user}:{password}@{database}"
+    project.through_flows = True
     project.set(
         kind="events",
         columns={"entity": "e", "time": "t"},
