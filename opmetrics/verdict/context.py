@@ -25,7 +25,10 @@ class RegistryContext:
     recorded: Sequence[ScoreSample] = ()
     """What recent records know of the versions' tables, newest first."""
     previous: Policy | None = None
-    """The policy with the inputs that a person last confirmed."""
+    """The policy with the inputs that a person last confirmed.
+
+    It is None for a first model, and where those inputs do not fit the rest of today's policy.
+    """
     unattended: bool = False
     """Whether the inputs may have changed without a person there to see the outcome."""
     observed: Sequence[Observation] = ()

@@ -177,6 +177,15 @@ def test_under_strict_a_change_of_over_tenfold_needs_a_person(project):
     assert (project.rethreshold().action, project.live) == ("rethresholded", (1, 0.01))
 
 
+def test_an_unrelated_edit_does_not_switch_that_guard_off(project):
+    project.set(safeguards=STRICT)
+    project.promote(1, simulated(2).assign(took=0.01))
+    project.price_miss(99)
+    project.set(columns={"latency": "took"}, latency={"unit": "s", "p95": "1s"})
+    assert (held(watch(project.path).result), project.live) == ({"large_change"}, (1, 0.1))
+    assert (project.rethreshold().action, project.live) == ("rethresholded", (1, 0.01))
+
+
 def test_small_steps_add_up_and_the_way_back_is_open(project):
     project.set(safeguards=STRICT)
     project.promote(1, 2)

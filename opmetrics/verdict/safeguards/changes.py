@@ -25,8 +25,15 @@ SCORES_MOVED = 0.1
 ODDS_MOVED = 3.0
 
 
-def check_inputs(kind: Kind, data: Dataset, previous: Policy) -> Iterator[Observation]:
+def check_inputs(kind: Kind, data: Dataset, previous: Policy | None) -> Iterator[Observation]:
     """Compare what sets the threshold today with what a person last confirmed."""
+    if previous is None:
+        yield Observation(
+            "large_change",
+            "The inputs that a person last confirmed do not fit the rest of today's policy, so "
+            "nothing shows how far they have moved.",
+        )
+        return
     change = kind.change_since(type(kind)(previous, data.statistics), data.test_sample(CHALLENGER))
     if change.factor > LARGE_CHANGE * (1 + 1e-9):
         yield Observation(

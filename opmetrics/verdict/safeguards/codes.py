@@ -125,7 +125,8 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "only the period that the table of events covers."),
     "large_change": Safeguard("strict",
         "Unattended, the ratio of the costs, the odds of the base rate or their product has moved "
-        "over tenfold since a person last confirmed it; or a new threshold is proven to cost "
+        "over tenfold since a person last confirmed it, or that cannot be checked; or a new "
+        "threshold is proven to cost "
         "twice as much, or is for [other scores](serving.md#after-an-upgrade) than the live one",
         "A cost, a limit, the volume or the base rate may be wrong. Check them. A re-threshold "
         "that a person runs confirms them."),

@@ -49,7 +49,7 @@ def review_tables(
     elif share is not None:
         seen += labels.check_selection(share, names)
     seen += labels.check_events(kind, data)
-    if context.unattended and context.previous is not None:
+    if context.unattended and context.live_version is not None:
         seen += changes.check_inputs(kind, data, context.previous)
     return seen
 
