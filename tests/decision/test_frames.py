@@ -13,6 +13,7 @@ from opmetrics import Decision, InputError, evaluate, load_decision
 from tests.support.data import COSTS, ROOT, simulated
 
 ACTIONS = load_decision(ROOT / "tests/fixtures/format-1/decision-actions.json")
+WITH_UUIDS = pytest.mark.skipif(pa.__version__.startswith("18."), reason="Arrow 18 takes no UUID")
 FRAMES = {
     "pandas": lambda rows: rows,
     "Polars": pl.from_pandas,
@@ -50,7 +51,7 @@ def test_a_pair_of_scores_is_not_taken_for_two_rows():
         [b"east", b"west"],
         [b"\x00\x01", b"\x00\x02"],
         [uuid.UUID(int=1).bytes, uuid.UUID(int=2).bytes],
-        [uuid.UUID(int=1), uuid.UUID(int=2)],
+        pytest.param([uuid.UUID(int=1), uuid.UUID(int=2)], marks=WITH_UUIDS),
         [date(2026, 1, 1), date(2026, 1, 2)],
     ],
     ids=["text as bytes", "bytes", "UUIDs as bytes", "UUIDs", "dates"],
