@@ -19,13 +19,19 @@ from opmetrics.errors import InputError, ServiceError
 from opmetrics.uris import public_uri, without_secrets_of
 
 _SCHEMES = ("databricks", "databricks-uc", "uc")
-_DOMAINS = (".databricks.com", ".azuredatabricks.net", ".databricks.azure.cn")
+_DOMAINS = (
+    ".databricks.com",
+    ".databricks.us",
+    ".azuredatabricks.net",
+    ".databricks.azure.cn",
+    ".databricks.azure.us",
+)
 
 
 def is_databricks(uri: str) -> bool:
     """Whether a tracking or registry URI is that of Databricks or of a Unity Catalog.
 
-    >>> [is_databricks(uri) for uri in ("databricks-uc://dev", "https://a.cloud.databricks.com")]
+    >>> [is_databricks(uri) for uri in ("databricks-uc://dev", "https://a.cloud.databricks.us")]
     [True, True]
     >>> [is_databricks(uri) for uri in ("sqlite:///databricks.db", "https://databricks.example")]
     [False, False]
@@ -126,6 +132,12 @@ class Connection:
                     f'MLflow\'s {role} URI is "{uri}", and opmetrics cannot write to Databricks or '
                     "Unity Catalog. Set MLFLOW_TRACKING_URI and MLFLOW_REGISTRY_URI to an "
                     "open-source MLflow, or use `opmetrics evaluate`, which needs no registry."
+                )
+            if len(scheme := urlsplit(uri).scheme) < 2 or scheme == "file":  # a path, even C:\runs
+                raise InputError(
+                    f'MLflow\'s {role} URI is "{uri}", which is a file store. It cannot lock, so '
+                    "two writers could lose a change. Set MLFLOW_TRACKING_URI to a server or a "
+                    "database, such as sqlite:///mlflow.db."
                 )
 
     @property

@@ -124,6 +124,20 @@ def test_databricks_and_unity_catalog_are_refused_before_any_request(
     assert paths == []
 
 
+def test_a_file_store_is_read_and_never_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    project = project_on((tmp_path / "runs").as_uri(), tmp_path, monkeypatch)
+    with monkeypatch.context() as patch:  # as release 0.2 let it be written
+        patch.setattr(Connection, "require_writable", lambda self: None)
+        project.adopt(0.5, version=1)
+    for uri in ((tmp_path / "runs").as_uri(), "runs"):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        for attempt in (lambda: project.gate(1), lambda: project.adopt(0.1), project.rollback):
+            with pytest.raises(InputError, match="is a file store"):
+                attempt()
+        assert (project.live, len(project.history())) == ((1, 0.5), 1)
+
+
 def test_a_server_with_no_logged_models_and_no_latest_versions_serves(
     served_project, mlflow_server, monkeypatch
 ):

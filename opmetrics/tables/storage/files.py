@@ -208,7 +208,10 @@ def _files_in(filesystem: fsspec.AbstractFileSystem, entry: Entry) -> Iterator[E
 def _is_bookkeeping(name: str) -> bool:
     """Whether to skip a name: `_SUCCESS`, a checksum or Excel's lock file, but not `_late.csv`."""
     holds_rows = re.search(rf"=|\.parquet$|{_NOT_PARQUET}", name.lower())
-    return name.startswith((".", "~$")) or (name.startswith("_") and not holds_rows)
+    is_of_windows = name.lower() in ("thumbs.db", "desktop.ini")
+    return (
+        is_of_windows or name.startswith((".", "~$")) or (name.startswith("_") and not holds_rows)
+    )
 
 
 def _children(

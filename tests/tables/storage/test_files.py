@@ -37,7 +37,8 @@ def by_id(table):
 def test_a_partitioned_folder_gives_its_columns(source):
     ROWS.to_parquet("v7", partition_cols=["split"])
     write("v7/split=test/empty.parquet", ROWS.drop(columns="split")[:0])
-    Path("v7/_SUCCESS").touch()
+    for name in ("_SUCCESS", "Thumbs.db", "desktop.ini"):
+        Path("v7", name).write_text("Not a table.")
     Path("v7/split=test/.part.crc").touch()
     assert by_id(located(source)) == by_id(typed(source)) == by_id(typed(ROWS))
 
