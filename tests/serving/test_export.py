@@ -75,7 +75,7 @@ def test_a_stand_in_exports_its_decision_under_every_rule(flowless, name):
     answer = served.predict(rows)
     assert list(answer) == served.metadata.get_output_schema().input_names()
     if name == "a regression":
-        assert answer["score"].equals(rows["score"])
+        assert answer["score"].tolist() == rows["score"].tolist()
     else:
         decided = answer["action" if name == "actions" else "alarm"]
         assert decided.nunique() > 1 and decided.tolist() == decision.decide(rows).tolist()
@@ -198,7 +198,7 @@ def test_spark_serves_an_export_and_the_alias(flowless, request):
 
     def decide(rows):
         answer = mlflow.pyfunc.load_model(whole_series).predict(rows)
-        return rows[["row"]].assign(alarm=answer["alarm"])
+        return rows[["row"]].assign(alarm=answer["alarm"].to_numpy())
 
     rows = spark.createDataFrame(series.assign(row=range(len(series))).sample(frac=1))
     found = rows.groupBy("e").applyInPandas(decide, "row long, alarm boolean").toPandas()

@@ -46,7 +46,7 @@ def test_each_row_gets_the_score_that_the_model_itself_gives_it(flowless, name):
     live = load_model(flowless.uri)
     exported = mlflow.pyfunc.load_model(str(export_model(flowless.uri, "export")))
     for rows in (shuffled, shuffled[:1]):
-        given = backwards.iloc[rows].assign(unused="x")
+        given = backwards.iloc[rows].assign(unused="x").reset_index(drop=True)
         assert_scores(answer := live.predict(given), rows)
         pd.testing.assert_frame_equal(exported.predict(given), answer)
         assert list(answer) == exported.metadata.get_output_schema().input_names()
