@@ -84,7 +84,7 @@ def export_model(uri: str, path: str | os.PathLike[str]) -> Path:
             loader_module=exported.__name__.replace("opmetrics", package.name, 1),
             data_path=str(data),
             code_paths=[str(package)],
-            signature=signature_of(record.decision, inputs),
+            signature=_signature(record.decision, inputs),
             pip_requirements=_requirements(loaded, files),
             metadata=_metadata(record) | {"description": description},
         )
@@ -93,7 +93,7 @@ def export_model(uri: str, path: str | os.PathLike[str]) -> Path:
     return folder
 
 
-def signature_of(decision: Decision, inputs: list[str] | None) -> ModelSignature:
+def _signature(decision: Decision, inputs: list[str] | None) -> ModelSignature:
     """The inputs may be of any type, since the scorer types them as the gate did.
 
     With types, MLflow would refuse whole numbers for a double, any categorical, and a time zone.

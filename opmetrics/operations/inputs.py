@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from opmetrics.errors import InputError
 from opmetrics.notation import ambiguity
@@ -18,7 +19,7 @@ class InForce:
     """The policy with the Variable's costs, and with the base rate that its file states."""
     measured: MeasuredRate | None
 
-    @property
+    @cached_property
     def policy(self) -> Policy:
         if self.measured is None:
             return self.written

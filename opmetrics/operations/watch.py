@@ -73,9 +73,7 @@ def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
         if (recent := current.policy.watch.recent) and KINDS[current.policy.kind].has_base_rate:
             try:
                 reading = _measure(current, recent, champion)
-            except (
-                InputError
-            ) as error:  # raised at the end, so that a cost change still goes through
+            except InputError as error:  # raised last, so that a cost change goes through
                 unread = error
         result = _follow(current, reading, champion, dry_run)
         is_mended = result is not None and result.action == "rethresholded"

@@ -107,18 +107,17 @@ class LiveModel:
         """
         decision, output, rows = self.decision, self._output, self._rows(features)
         score = self._score(rows)
-        answer: dict[str, Any] = output.as_columns(score, "score")
         scored: Any = output.as_columns(score, output.column)
+        answer = [*scored.values()]  # in the order of `answer_types`, which names them
         scored = rows.assign(**scored) if self._reads_rows else scored
         if output.classes:
-            names = (f"probability_{name}" for name in output.classes)
-            answer |= zip(names, decision.probability(scored).T, strict=True)
+            answer.extend(decision.probability(scored).T)
         elif decision.calibrator is not None:
-            answer["probability"] = decision.probability(scored)
+            answer.append(decision.probability(scored))
         if not output.is_number:
-            answer["alarm" if decision.actions is None else "action"] = decision.decide(scored)
-        answer["version"] = np.full(len(rows), self.version)
-        frame = pd.DataFrame(dict(enumerate(answer.values())), index=rows.index, copy=False)
+            answer.append(decision.decide(scored))
+        answer.append(np.full(len(rows), self.version))
+        frame = pd.DataFrame(dict(enumerate(answer)), index=rows.index, copy=False)
         frame.columns = self._columns.copy()  # pandas takes long to make an index of text
         return frame
 
@@ -126,7 +125,7 @@ class LiveModel:
         if self._scorer is not None:
             reserved, never = self._pinned.reserved, self._pinned.never
             return self._scorer.score_rows(rows, "The rows", reserved=reserved, never=never)
-        names = class_columns(self.decision).values() or [self._output.column]
+        names = self._output.classes.values() or [self._output.column]
         scores = np.array([column(rows, name) for name in names]).T
         return scores if self._output.classes else scores[:, 0]
 
