@@ -11,6 +11,11 @@ SPACES = " \u00a0\u202f\u2009"
 MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
 """Each decimal mark, and the mark that then separates thousands."""
 
+OFFSET = r"Z|[+-]\d\d:?(?:\d\d)?"
+"""An offset from UTC, as ISO 8601 writes it."""
+BEFORE_OFFSET = r"\d:?\d\d(?::\d\d(?:\.\d+)?)?\s*"
+"""The end of a time of day, which tells an offset from the end of a date."""
+
 _IN_FIGURES = re.compile(r"([0-9]{1,2})([-/.]) ?([0-9]{1,2})(?:[-/.] ?[0-9]{4}|[/.][0-9]{2})\b")
 """A date such as 03/04/2026, whose first two numbers are the day and the month in some order."""
 _MONTHS = "january february march april may june july august september october november december"

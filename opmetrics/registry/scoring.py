@@ -13,6 +13,7 @@ from opmetrics.errors import InputError, UnscoredChampionError
 from opmetrics.kinds.lookup import KINDS, layout_of
 from opmetrics.metrics.arrays import Floats
 from opmetrics.names import CHAMPION, LIVE, fold, label_key
+from opmetrics.notation import OFFSET
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.registry.live import Live
@@ -20,7 +21,7 @@ from opmetrics.registry.live_model import load_version, pin
 from opmetrics.registry.records import Record
 from opmetrics.serving.categories import is_number
 from opmetrics.serving.decider import Pinned
-from opmetrics.serving.inputs import NEVER_INPUTS, OFFSET, ModelInputs, levels_of
+from opmetrics.serving.inputs import NEVER_INPUTS, ModelInputs, levels_of
 from opmetrics.serving.method import ScoringMethod
 from opmetrics.serving.outputs import Output, Reading
 from opmetrics.serving.scorer import ModelFailedError, Scorer
@@ -263,7 +264,7 @@ def _feature(raw_tables: Sequence[RawTable], name: str, inputs: ModelInputs) -> 
 
 def _with_offsets(utc: "pd.Series[Any]", written: "pd.Series[str]") -> "pd.Series[Any]":
     """Dates in ISO 8601, each with the offset that it was written with."""
-    zones = written.str.extract(OFFSET)[0].fillna("Z")
+    zones = written.str.extract(f"({OFFSET})$")[0].fillna("Z")
     offsets = {zone: pd.Timestamp(f"2000-01-01T00:00{zone}").utcoffset() for zone in zones.unique()}
     local = utc + pd.to_timedelta(zones.map(offsets))
     return pd.Series(local.dt.strftime("%Y-%m-%dT%H:%M:%S.%f") + zones)

@@ -10,14 +10,14 @@ import pandas as pd
 
 from opmetrics.errors import InputError
 from opmetrics.names import fold
+from opmetrics.notation import BEFORE_OFFSET, OFFSET
 from opmetrics.serving.categories import as_text, plain, with_levels
 from opmetrics.serving.method import ScoringMethod
 
 NEVER_INPUTS = ("id", "label", "split", "weight", "champion_score")
 """The keys of `columns` that are always withheld from a model that does not name its inputs."""
 
-OFFSET = r"\d\d:?\d\d(?:[:.]\d+)*\s*(Z|[+-]\d\d:?(?:\d\d)?)$"
-"""Finds the offset from UTC at the end of a date and time."""
+_ZONE = rf"{BEFORE_OFFSET}({OFFSET})$"
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MOST_LEVELS = 1_000
 _TYPE_NAMES: dict[Any, str] = {
@@ -146,7 +146,7 @@ class ModelInputs:
         written = [features[name] for name in dates if features[name].dtype.kind == "O"]
         if not written:
             return []
-        offsets = [plain(each).astype(str).str.extract(OFFSET)[0].fillna("") for each in written]
+        offsets = [plain(each).astype(str).str.extract(_ZONE)[0].fillna("") for each in written]
         groups = features.groupby([each.to_numpy() for each in offsets]).indices
         return list(groups.values()) if len(groups) > 1 else []
 

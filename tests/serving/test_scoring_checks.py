@@ -192,3 +192,13 @@ def test_a_categorical_reaches_a_served_model_as_it_reached_the_gate(flowless):
             assert served.predict(given)["score"].tolist() == pytest.approx(
                 by_code(rows)[given.index]
             )
+
+
+@pytest.mark.parametrize("spelling", ["4 Mar 2026 9:00 +02:00", "4 Mar 2026 9:00 am +0200"])
+def test_a_date_in_any_spelling_keeps_its_offset(flowless, spelling):
+    def hour(model_input):
+        return model_input["at"].dt.hour.to_numpy() / 100
+
+    version = register(flowless, hour, pd.DataFrame({"at": [pd.Timestamp("2026-03-04")]}))
+    found = scored(featured(flowless, pd.DataFrame({"at": [spelling] * len(Y)})), version)
+    assert set(found) == {0.09}

@@ -17,7 +17,9 @@ from pandas.api import types
 from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.names import spelling
 from opmetrics.notation import (
+    BEFORE_OFFSET,
     MARKS,
+    OFFSET,
     PLAIN_NUMBER,
     SPACES,
     DecimalMark,
@@ -34,7 +36,7 @@ _IN_BRACKETS = r"^\[ *([^, ]+) *\]$"
 """A list of one entry, as JSON and Python write it."""
 _CURRENCIES = "$€£¥₹"
 _ISO = r"[0-9]{4}([-/.][0-9]{1,2}[-/.][0-9]|[0-9]{4}T|-[0-9]{2}$)"
-_ZONE = r"\d:?\d\d(?::\d\d(?:\.\d+)?)?\s*(?:Z|[+-]\d\d:?(?:\d\d)?)$"
+_ZONE = rf"{BEFORE_OFFSET}(?:{OFFSET})$"
 _DAY_ZERO = pd.Timestamp("1899-12-30")
 _SERIALS = (36_526, 55_153)  # the years 2000 to 2050
 
