@@ -186,6 +186,8 @@ class Remedy:
     cost_per_row: float
     in_hindsight: bool = False
     """Whether it was chosen with a look at the test rows."""
+    segments: str | None = None
+    """The column of segments that the decision would begin to read."""
 
 
 class DiagnosisHooks(PricingCore):

@@ -41,6 +41,9 @@ class Skill:
     def is_proven_over(self, level: float) -> bool:
         return self.value - PROOF_Z * self.error > level
 
+    def is_proven_worse_than(self, other: "Skill") -> bool:
+        return other.value - self.value > PROOF_Z * math.hypot(self.error, other.error)
+
 
 def auroc_error(negatives: float, positives: float) -> float:
     """The standard error of an AUROC at chance (Mann and Whitney 1947)."""

@@ -137,7 +137,7 @@ def with_judgement(result: Result, kind: Kind, data: Dataset, judgement: Judgeme
 
 def excuses(kind: Kind, data: Dataset, model: str, live: Decision) -> list[str]:
     """Why the live decision need not be matched: it breaks a limit, or it reads the label."""
-    leak = reads_the_label(data, live)
+    leak = reads_the_label(kind.policy, data, live)
     return [*breaches(kind.check_limits(data.test_sample(model), live)), *filter(None, [leak])]
 
 

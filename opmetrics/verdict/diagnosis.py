@@ -10,6 +10,7 @@ from opmetrics.results.phrases import Money, cut_text, decision_phrase, percent
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Sample
+from opmetrics.verdict.safeguards.leakage import segments_reveal_label
 
 WORTH_SAYING = 0.05
 """A difference is mentioned only if it exceeds this share of the cost."""
@@ -110,6 +111,8 @@ def _other_remedies(
     money, cost = Money.of(kind.policy), _cost(model.metrics)
     samples = data.calibration_sample(subject), data.test_sample(subject)
     for remedy in kind.remedies(*samples, model):
+        if remedy.segments and segments_reveal_label(kind.policy, data, remedy.segments):
+            continue
         if _clearly_less(remedy.cost_per_row, cost):
             yield (
                 f"{remedy.change} would bring {name}'s cost from {money.bare(cost)} to "

@@ -55,9 +55,8 @@ def assess_rethreshold(
             return f"{cause} {reason} The threshold stays as it is."
         if not live_faults:
             return f"{cause} {reason}"
-        fault = (
-            "cannot be believed" if reads_the_label(data, live) else "no longer meets the limits"
-        )
+        leak = reads_the_label(kind.policy, data, live)
+        fault = "cannot be believed" if leak else "no longer meets the limits"
         return " ".join([cause, reason, f"The old threshold {fault}.", *live_faults])
 
     update = {

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
 from opmetrics.decision.decision import Decision
 from opmetrics.kinds.actions.capacity import check_capacities, within_capacities
@@ -22,7 +23,7 @@ from opmetrics.kinds.alarms.kind import describe_calibration
 from opmetrics.kinds.base import InputChange, Kind, PricedPart, Words
 from opmetrics.kinds.core import FittedDecision, Losses
 from opmetrics.kinds.disagreements import Disagreements, row_disagreements
-from opmetrics.kinds.skill import INVERTED, PROOF_Z, Skill, ranking_skill
+from opmetrics.kinds.skill import INVERTED, Skill, ranking_skill
 from opmetrics.kinds.thresholds.limits import LimitCheck
 from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.metrics.bound import Weighting
@@ -287,13 +288,30 @@ def _class_skill(samples: Sequence[Sample], policy: Policy) -> Skill | None:
             pairs[classes[j], classes[k]] = skill
     if not pairs:
         return None
-    (one, other), worst = min(pairs.items(), key=lambda p: p[1].value + PROOF_Z * p[1].error)
-    if worst.is_proven_under(INVERTED):
-        return replace(worst, wrong_order=f'"{one}" and "{other}" the wrong way round')
+    for (one, other), skill in sorted(pairs.items(), key=lambda pair: pair[1].value):
+        if skill.is_proven_under(INVERTED) and all(
+            _fits_another_column(logits, rows, classes.index(name)) for name in (one, other)
+        ):
+            return replace(skill, wrong_order=f'"{one}" and "{other}" the wrong way round')
     mean = float(np.mean([skill.value for skill in pairs.values()]))
     error = float(np.mean([skill.error for skill in pairs.values()]))
     text = f"its mean AUROC over the pairs of classes is {number(mean, 4 if mean > 0.99 else 3)}"
     return Skill(mean, error, text, True, 1 - mean, text, wrong_order="the classes wrongly")
+
+
+def _fits_another_column(logits: Floats, rows: Rows, k: int) -> bool:
+    """Whether another class's column ranks the rows of class k higher than its own column does.
+
+    That is true of both classes whose columns were swapped. If a model merely failed to learn a
+    rare class, then it is true of that class alone.
+    """
+    aurocs = [
+        Curve.of(
+            *(Ranked.sort(column[at], None) for at in (rows.label != k, rows.label == k))
+        ).auroc
+        for column in log_softmax(logits, axis=0)
+    ]
+    return max(aurocs) > aurocs[k]
 
 
 def _change_between(before: Policy, now: Policy, sizes: Floats) -> InputChange:

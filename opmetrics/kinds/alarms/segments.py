@@ -140,7 +140,8 @@ def segment_remedies(
         if not fitted.unmet:
             cost = kind.metrics(shifts.applied_to(test), fitted.decision)["cost_per_row"]
             change = f"A threshold for each {column} (threshold.by: {column})"
-            yield Remedy(change, cost or 0.0, segmentation.is_entity or not has_calibration_rows)
+            in_hindsight = segmentation.is_entity or not has_calibration_rows
+            yield Remedy(change, cost or 0.0, in_hindsight, segments=column)
 
 
 @dataclass(frozen=True, eq=False)

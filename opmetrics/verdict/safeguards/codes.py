@@ -61,11 +61,12 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "The challenger was therefore compared only with having no model. To compare the two, add "
         "what the champion takes to the features."),
     "costs_reveal_label": Safeguard("strict",
-        "A cost column that the decision reads has an AUROC of its own over 0.9 or under 0.1. "
-        "Beyond 0.99 or 0.01, or where it varies in one class only, it is refused as bad input",
-        "If that cost is only known after the outcome, the decision would read the answer from it. "
-        "Use a cost that is known beforehand, or set threshold.rule: sweep, whose decision reads "
-        "only the score while the column still prices the errors."),
+        "A column that the decision reads, of costs or of `threshold.by`, has an AUROC of its own "
+        "over 0.9 or under 0.1. Beyond 0.99 or 0.01, where a cost varies in one class only, or "
+        "where a segment has positives alone, it is refused as bad input",
+        "If that column is only known after the outcome, the decision would read the answer from "
+        "it. Use one that is known beforehand. For a cost, you can also set threshold.rule: sweep, "
+        "whose decision reads only the score while the column still prices the errors."),
     "class_scores": Safeguard("strict",
         "One model gives at most two values, such as 0 and 1, and another gives graded scores",
         "The table probably has predicted classes in place of scores, which no threshold can "

@@ -1,4 +1,4 @@
-"""Safeguards against leakage: a cost column that reveals the label, and rows that were copied."""
+"""Safeguards against leakage: a column that reveals the label, and rows that were copied."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,26 +8,28 @@ import numpy as np
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
 from opmetrics.kinds.skill import PROOF_Z, auroc_error
-from opmetrics.metrics.arrays import Floats
+from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
-from opmetrics.names import CHALLENGER
+from opmetrics.names import CHALLENGER, fold
+from opmetrics.policy.policy import Policy
 from opmetrics.results.phrases import number, percent
 from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.ids import share_by_value
 from opmetrics.tables.partitions import Paired
+from opmetrics.tables.rows import Rows
 from opmetrics.verdict.safeguards.codes import SAFEGUARDS, Observation
 from opmetrics.verdict.safeguards.sampling import both_splits
 
 _REFUSED_AUROC, _SUSPECT_AUROC = 0.99, 0.9
-"""Limits on a cost column's own AUROC, or on 1 minus it."""
+"""Limits on a column's own AUROC, or on 1 minus it."""
 
 _LEAST_VARIED_ROWS = 10
 
 _SAMPLED_ROWS = 20_000  # in which copies are looked for
 _LEAST_GROUPS = 8
 _TIMES_THE_MIXED = 10
-_LEAST_SHARE_WITH_IDS = 0.25
+_LEAST_SHARE, _LEAST_SHARE_WITH_IDS = 0.01, 0.25
 
 
 @dataclass(frozen=True)
@@ -36,55 +38,91 @@ class _Leak:
     is_certain: bool
 
 
-def check_cost_columns(data: Dataset, decision: Decision) -> Iterator[Observation]:
-    """Detect a cost column that the decision reads, and that predicts the label by itself.
+def check_read_columns(policy: Policy, data: Dataset, decision: Decision) -> Iterator[Observation]:
+    """Detect a column that the decision reads, and that predicts the label by itself.
 
     Raises:
         InputError: The column certainly reveals the label.
     """
-    for leak in _leaks(data, decision):
+    for leak in _leaks(policy, data, decision):
         if leak.is_certain:
             fix = SAFEGUARDS["costs_reveal_label"].cause_and_fix
             raise InputError(f"{data.name}: costs_reveal_label. {leak.seen} {fix}")
         yield Observation("costs_reveal_label", leak.seen)
 
 
-def reads_the_label(data: Dataset, decision: Decision) -> str | None:
-    """Explain how a live decision reads the label from a cost column, or give None."""
-    return next((leak.seen for leak in _leaks(data, decision) if leak.is_certain), None)
+def reads_the_label(policy: Policy, data: Dataset, decision: Decision) -> str | None:
+    """Explain how a live decision reads the label from a column, or give None."""
+    return next((leak.seen for leak in _leaks(policy, data, decision) if leak.is_certain), None)
 
 
-def _leaks(data: Dataset, decision: Decision) -> Iterator[_Leak]:
-    for name in dict.fromkeys(decision.decision_rule.cost_columns):
-        negatives, positives = _by_class(data, name)
-        if not len(negatives) or not len(positives):
-            continue
-        auroc = Curve.of(Ranked(negatives), Ranked(positives)).auroc
-        apart, column = max(auroc, 1 - auroc), f'The cost column "{name}"'
-        if apart > _SUSPECT_AUROC and apart - 0.5 > PROOF_Z * auroc_error(
-            len(negatives), len(positives)
-        ):
-            seen = f"{column} tells positives from negatives by itself (AUROC {number(auroc)})."
-            yield _Leak(seen, apart > _REFUSED_AUROC)
-        for same, varied, label in (
-            (negatives, positives, "negative"),
-            (positives, negatives, "positive"),
-        ):
-            others = np.count_nonzero(varied != same[0])
-            # As large a share of the constant class would surely have been seen to differ too.
-            if (
-                same[0] == same[-1]
-                and min(others, others / len(varied) * len(same)) >= _LEAST_VARIED_ROWS
-            ):
-                seen = f"{column} is {number(same[0])} on every {label} row, and not on the others."
-                yield _Leak(seen, is_certain=True)
+def segments_reveal_label(policy: Policy, data: Dataset, column: str) -> bool:
+    """Whether a threshold for each value of the column might read the label from it."""
+    return any(_segment_leaks(policy, both_splits(data, CHALLENGER), column))
 
 
-def _by_class(data: Dataset, name: str) -> tuple[Floats, Floats]:
-    """The column's sorted values on an even sample of the negatives, and of the positives."""
-    rows = both_splits(data, CHALLENGER)
+def _leaks(policy: Policy, data: Dataset, decision: Decision) -> Iterator[_Leak]:
+    rule = decision.decision_rule
+    for name in dict.fromkeys(rule.cost_columns):
+        yield from _cost_leaks(both_splits(data, CHALLENGER), name)
+    if rule.segment_column is not None:
+        yield from _segment_leaks(policy, both_splits(data, CHALLENGER), rule.segment_column)
+
+
+def _cost_leaks(rows: Rows, name: str) -> Iterator[_Leak]:
+    column = f'The cost column "{name}"'
     negatives, positives = (np.sort(rows.numbers[name][at]) for at in (~rows.label, rows.label))
-    return negatives, positives
+    if not len(negatives) or not len(positives):
+        return
+    yield from _tells_classes_apart(column, negatives, positives, either_way=True)
+    for same, varied, label in (
+        (negatives, positives, "negative"),
+        (positives, negatives, "positive"),
+    ):
+        if same[0] == same[-1] and _would_be_seen(varied != same[0], len(same)):
+            seen = f"{column} is {number(same[0])} on every {label} row, and not on the others."
+            yield _Leak(seen, is_certain=True)
+
+
+def _segment_leaks(policy: Policy, rows: Rows, name: str) -> Iterator[_Leak]:
+    """Rank half of the rows by the rate of positives that their segment has in the other half.
+
+    An entity's threshold follows from its negatives alone, so it cannot learn from that rate.
+    """
+    if fold(name) == fold(policy.columns.entity or "") or rows.label.all() or not rows.label.any():
+        return
+    column, groups = f'The column "{name}" of threshold.by', rows.groups[name]
+    is_learned = np.random.default_rng(0).random(len(rows)) < 0.5
+    codes, label = groups.codes[is_learned], rows.label[is_learned]
+    positives, sizes = (
+        np.bincount(at, minlength=len(groups.names)) for at in (codes[label], codes)
+    )
+    rates = ((positives + rows.label.mean()) / (sizes + 1))[groups.codes]
+    by_class = (np.sort(rates[~is_learned & at]) for at in (~rows.label, rows.label))
+    yield from _tells_classes_apart(column, *by_class, either_way=False)
+    of_negatives, of_positives = groups.codes[~rows.label], groups.codes[rows.label]
+    for code in np.setdiff1d(of_positives, of_negatives):
+        if _would_be_seen(of_positives == code, len(of_negatives)):
+            yield _Leak(f'{column} is "{groups.names[code]}" on positives alone.', is_certain=True)
+
+
+def _tells_classes_apart(
+    column: str, negatives: Floats, positives: Floats, *, either_way: bool
+) -> Iterator[_Leak]:
+    if not len(negatives) or not len(positives):
+        return
+    auroc = Curve.of(Ranked(negatives), Ranked(positives)).auroc
+    apart = max(auroc, 1 - auroc) if either_way else auroc
+    noise = PROOF_Z * auroc_error(len(negatives), len(positives))
+    if apart > _SUSPECT_AUROC and apart - 0.5 > noise:
+        seen = f"{column} tells positives from negatives by itself (AUROC {number(auroc)})."
+        yield _Leak(seen, apart > _REFUSED_AUROC)
+
+
+def _would_be_seen(is_marked: Bools, other_rows: int) -> bool:
+    """Whether one class has so many marked rows that the other would surely have some too."""
+    marked = int(is_marked.sum())
+    return min(marked, marked / len(is_marked) * other_rows) >= _LEAST_VARIED_ROWS
 
 
 def check_repeats(data: Dataset, *, by_entity: bool) -> Iterator[Observation]:
@@ -109,8 +147,8 @@ def check_repeats(data: Dataset, *, by_entity: bool) -> Iterator[Observation]:
         return
     found = [_count_ties(table, first) for first in range(len(models))]
     pure, (_, mixed, copies) = min(each[0] for each in found), found[0]
-    # Ids say that the rows are distinct, so it takes many copies to conclude otherwise.
-    is_plain = not has_ids or copies >= _LEAST_SHARE_WITH_IDS
+    # A few duplicates are ordinary. Ids say that the rows are distinct, so then it takes many.
+    is_plain = copies > (_LEAST_SHARE_WITH_IDS if has_ids else _LEAST_SHARE)
     if is_plain and pure >= _LEAST_GROUPS and pure > _TIMES_THE_MIXED * mixed:
         about = "About " if share < 1 else ""
         seen = f"{about}{percent(copies)} of the rows repeat another row, with its label."

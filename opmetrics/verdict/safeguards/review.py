@@ -21,7 +21,7 @@ def review_tables(
     """What the safeguards see in the tables, given the decision that would go live.
 
     Raises:
-        InputError: That decision would read the label from a cost column.
+        InputError: That decision would read the label from a column.
     """
     names = _names(data, context)
     forms = {model: scores.form_of(kind, data, model) for model in names}
@@ -31,7 +31,7 @@ def review_tables(
     to_identify = {model: names[model] for model in names if not (twins and model == CHALLENGER)}
     seen = [
         *context.observed,
-        *leakage.check_cost_columns(data, decision),
+        *leakage.check_read_columns(kind.policy, data, decision),
         *scores.check_twins(twins, names),
         *identity.check_identity(data, known, context.versions, to_identify),
         *scores.check_skill(kind, data, names),

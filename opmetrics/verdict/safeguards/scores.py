@@ -39,7 +39,11 @@ def form_of(kind: Kind, data: Dataset, model: str) -> Form:
     if data.test_rows + data.calibration_rows < _LEAST_ROWS:
         return "graded"
     samples = data.samples(model)
-    values = np.unique(np.concatenate([v for sample in samples for v in sample.map(_few_lowest)]))
+    parts = [each for sample in samples for each in sample.map(_few_values)]
+    # One class's column may be constant, such as that of a class too rare to be predicted.
+    values = max(
+        (np.unique(np.concatenate(column)) for column in zip(*parts, strict=True)), key=len
+    )
     if len(values) == 1:
         return "constant"
     if kind.predicts_numbers:
@@ -55,15 +59,19 @@ def form_of(kind: Kind, data: Dataset, model: str) -> Form:
     return "top_class" if 5 * negatives >= data.test_rows else "graded"
 
 
-def _few_lowest(rows: Rows) -> Floats:
-    """The lowest score and the highest, and one between them if there is any."""
-    if not len(rows):
-        return rows.score
-    ends = np.array([rows.score.min(), rows.score.max()])
-    for score in (rows.score[:_FIRST_LOOK], rows.score):
-        if len(between := score[(score > ends[0]) & (score < ends[1])][:1]):
-            break
-    return np.append(ends, between)
+def _few_values(rows: Rows) -> list[Floats]:
+    """For each output, its lowest value and its highest, and one between them if there is any."""
+
+    def few(output: Floats) -> Floats:
+        if not len(output):
+            return output
+        ends = np.array([output.min(), output.max()])
+        for part in (output[:_FIRST_LOOK], output):
+            if len(between := part[(part > ends[0]) & (part < ends[1])][:1]):
+                break
+        return np.append(ends, between)
+
+    return [*map(few, rows.outputs)]
 
 
 def check_forms(
@@ -135,7 +143,10 @@ def _check_ranking(
             seen = f"{name} does little or no better than chance: {skill.text}."
             yield Observation("no_signal", seen, False if has_decayed else None)
         elif model == CHALLENGER and (splits := [*filter(None, by_split.get(model, ()))]):
-            for split in (each for each in splits if _has_no_signal(each, splits)):
+            for split in splits:
+                # One of two small halves is often weak by chance.
+                if not _has_no_signal(split, [*filter(split.is_proven_worse_than, splits)]):
+                    continue
                 seen = f"In one split, {names[model]} does no better than chance: {split.text}."
                 yield Observation("no_signal", seen)
     challenger = skills.get(CHALLENGER)
@@ -152,14 +163,29 @@ def _check_ranking(
 
 def check_filled(data: Dataset, names: Mapping[str, str]) -> Iterator[Observation]:
     """Detect that only one model gives many rows the same score, as after a failed join."""
-    filled = {model: _filler(both_splits(data, model)) for model in names}
-    for model, found in filled.items():
-        if found and None in filled.values() and not data.provenance[model].scored_here:
-            yield Observation("no_signal", f"{names[model].capitalize()} {found}.")
+    rows = {model: both_splits(data, model) for model in names}
+    for model, name in names.items():
+        if data.provenance[model].scored_here or (value := _filler(rows[model])) is None:
+            continue
+        # A rival of the same family, such as a forest with another seed, ties about as often.
+        ties = {each: _commonest_share(rows[each]) for each in names}
+        if min(ties.values()) < ties[model] / 2:
+            yield Observation(
+                "no_signal",
+                f"{name.capitalize()} gives {percent(ties[model])} of the rows the one score "
+                f"{number(value)}, whatever their outcome.",
+            )
 
 
-def _filler(rows: Rows) -> str | None:
-    """Describe a score that seems filled in: far commoner than any other, in every class."""
+def _commonest_share(rows: Rows) -> float:
+    """The share of the rows with the commonest score, if that is far commoner than the next."""
+    _, codes = np.unique(rows.score, return_inverse=True)
+    *_, second, first = np.sort(np.append(np.bincount(codes, rows.weights), 0.0))
+    return float(first / rows.weights.sum()) if first >= 3 * second else 0.0
+
+
+def _filler(rows: Rows) -> float | None:
+    """A score that seems filled in: it is far commoner than any other, in every class."""
     values, counts = np.unique(rows.score, return_counts=True)
     if len(values) < _LEAST_ROWS or counts.max() < 10 * np.sort(counts)[-2]:
         return None
@@ -167,10 +193,7 @@ def _filler(rows: Rows) -> str | None:
     is_filled = rows.score == value
     groups = rows.label if rows.truth is None else rows.truth > np.median(rows.truth)
     shares = [float(is_filled[groups == each].mean()) for each in np.unique(groups)]
-    if min(shares) < max(_FILLED, max(shares) / 2):
-        return None
-    share = percent(float(np.average(is_filled, weights=rows.weight)))
-    return f"gives {share} of the rows the one score {number(value)}, whatever their outcome"
+    return value if min(shares) >= max(_FILLED, max(shares) / 2) else None
 
 
 def _is_too_good(challenger: float, rival: float) -> bool:

@@ -171,3 +171,30 @@ def test_a_table_of_events_must_have_their_times_and_cover_the_rows(slip, tmp_pa
 def test_labels_that_fit_no_models_test_rows_are_held():
     label = GOOD.label.where(GOOD.split != "test", GOOD.label.to_numpy()[::-1])
     assert "no_signal" in held(run(STRICT, WORSE.assign(label=label), GOOD.assign(label=label)))
+
+
+def with_status(rows, of_positives, of_negatives):
+    """The rows, with a status that is "returned" for these shares of each class."""
+    share = np.where(rows.label, of_positives, of_negatives)
+    is_returned = np.random.default_rng(2).random(len(rows)) < share
+    return rows.assign(status=np.where(is_returned, "returned", "kept"))
+
+
+@pytest.mark.parametrize("shares", [(1, 0.01), (0.3, 0)])
+def test_a_segment_that_is_only_known_afterwards_is_refused_and_never_advised(shares):
+    rows = with_status(WORSE, *shares)
+    with pytest.raises(InputError, match=r'costs_reveal_label.*"status"'):
+        run(POLICY | {"threshold": {"by": "status"}}, rows)
+    result = run(POLICY | {"gate": {"slices": ["status"]}}, rows)
+    assert "threshold.by" not in result.model_dump_json().replace(result.reason, "")
+
+
+def test_a_segment_that_nearly_reveals_the_label_is_held_and_one_that_informs_passes():
+    policy = STRICT | {"threshold": {"by": "status"}}
+    assert held(run(policy, with_status(GOOD, 0.95, 0.05))) == {"costs_reveal_label"}
+    assert not held(run(policy, with_status(GOOD, 0.7, 0.3)))
+
+
+def test_many_small_segments_do_not_seem_to_reveal_the_label():
+    rows = GOOD.assign(shop=np.random.default_rng(0).integers(0, 2000, len(GOOD)))
+    assert not held(run(STRICT | {"threshold": {"by": "shop"}}, rows))
