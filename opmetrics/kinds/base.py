@@ -117,6 +117,8 @@ class InputChange:
     """The factor by which they have moved, in either direction. It is at least 1."""
     moves: Sequence[str]
     """A phrase for each input, such as `the cost of a miss from 9 to 900`."""
+    unmeasured: Sequence[str] = ()
+    """The inputs that have changed in a way that no factor describes."""
 
 
 class SafeguardHooks(PricingCore):
@@ -158,22 +160,24 @@ class SafeguardHooks(PricingCore):
         return None
 
     def drivers(self, test: Sample) -> dict[str, float]:
-        """The inputs that most affect the decision, such as the ratio of the costs, by name.
-
-        Each value is positive.
-        """
+        """The inputs that most affect the decision, such as the ratio of the costs, by name."""
         return {}
 
     def change_since(self, previous: "Kind", test: Sample) -> InputChange:
         """How far the inputs have moved since an older policy. The default compares `drivers`."""
         before, now = previous.drivers(test), self.drivers(test)
-        factors = {name: now[name] / before[name] for name in now if name in before}
-        moved = [name for name, factor in factors.items() if factor != 1]
+        changed = [name for name in now | before if now.get(name) != before.get(name)]
+        factors = {
+            name: now[name] / before[name]
+            for name in changed
+            if now.get(name, 0) > 0 and before.get(name, 0) > 0
+        }
         # The threshold follows their product, so two moves that are each plausible can add up.
         candidates = (*factors.values(), math.prod(factors.values()))
         return InputChange(
             max(max(each, 1 / each) for each in candidates),
-            [f"{name} from {number(before[name])} to {number(now[name])}" for name in moved],
+            [f"{name} from {number(before[name])} to {number(now[name])}" for name in factors],
+            [name.removesuffix(",") for name in changed if name not in factors],
         )
 
 

@@ -4,6 +4,7 @@ import re
 import shlex
 import sqlite3
 
+import numpy as np
 import pytest
 from prefect.variables import Variable
 
@@ -184,6 +185,18 @@ def test_an_unrelated_edit_does_not_switch_that_guard_off(project):
     project.set(columns={"latency": "took"}, latency={"unit": "s", "p95": "1s"})
     assert (held(watch(project.path).result), project.live) == ({"large_change"}, (1, 0.1))
     assert (project.rethreshold().action, project.live) == ("rethresholded", (1, 0.01))
+
+
+def test_a_change_that_no_factor_describes_needs_a_person(project):
+    """The column that the confirmed cost of a miss came from is no longer read."""
+    project.set(safeguards=STRICT, costs={"false_positive": 1, "false_negative": "loss"})
+    table = simulated(2)
+    project.promote(1, table.assign(loss=np.random.default_rng(5).uniform(8, 10, len(table))))
+    project.price_miss(10)
+    assert watch(project.path).result.action == "rethresholded"  # the live decision reads it
+    project.price_miss(11)
+    assert held(watch(project.path).result) == {"large_change"}
+    assert project.rethreshold().action == "rethresholded"
 
 
 def test_small_steps_add_up_and_the_way_back_is_open(project):

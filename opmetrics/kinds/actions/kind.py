@@ -31,7 +31,7 @@ from opmetrics.metrics.calibrators import are_not_distributions
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
-from opmetrics.names import find_name, label_key
+from opmetrics.names import find_name
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import number, price_text
 from opmetrics.results.report_data import Disagreement
@@ -320,16 +320,15 @@ def _change_between(before: Policy, now: Policy, sizes: Floats) -> InputChange:
     The factor is the largest change in the ratio of two costs, times that in the ratio of two
     shares. `sizes` is the weight of each class in the table, and is used if no share is stated.
     """
+    costs = _costs(before), _costs(now)
+    if before.classes != now.classes or costs[0].keys() != costs[1].keys():
+        return InputChange(1.0, [], ["the list of actions or classes"])
     factor, moves = 1.0, list[str]()
-    if [*map(label_key, before.classes)] == [*map(label_key, now.classes)]:
-        shares = _shares(before, sizes), _shares(now, sizes)
-    else:
-        shares = {}, {}
-    for old, new in ((_costs(before), _costs(now)), shares):
+    for old, new in (costs, (_shares(before, sizes), _shares(now, sizes))):
         # A cost of 0 has no ratio, so it counts as the smallest one that there was.
         least = min((abs(value) for value in old.values() if value), default=1.0)
         factors = [1.0]
-        for name in (name for name in new if old.get(name, new[name]) != new[name]):
+        for name in (name for name in new if old[name] != new[name]):
             factors.append((abs(new[name]) or least) / (abs(old[name]) or least))
             moves.append(f"{name} from {number(old[name])} to {number(new[name])}")
         factor *= max(factors) / min(factors)

@@ -182,7 +182,7 @@ class Classification(AlarmKind):
             costs = RowCosts.of(policy.cell_costs, means)
             miss, false_alarm = float(np.mean(costs.miss)), float(np.mean(costs.false_alarm))
             found["the cost of a miss, in false alarms,"] = ratio(miss, false_alarm)
-        return {name: value for name, value in found.items() if value > 0}
+        return found
 
     def disagreements(
         self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]

@@ -203,13 +203,12 @@ class Events(AlarmKind):
         miss = ratio(coverage.at_stake, coverage.events) - float(
             self.policy.cell_costs.true_positive
         )
-        found = {
+        return {
             "the cost of a missed event, in false episodes,": miss / self._false_episode,
             "the rate of events, as a multiple of the table's,": coverage.event_factor(
                 self.settings
             ),
         }
-        return {name: value for name, value in found.items() if value > 0}
 
     def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
         assert self._statistics is not None

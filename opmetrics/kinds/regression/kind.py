@@ -163,8 +163,11 @@ class Regression(Kind):
         )
 
     def drivers(self, test: Sample) -> dict[str, float]:
-        cost_ratio = self._cost_ratio()
-        return {"the cost of a high prediction, in low ones,": cost_ratio} if cost_ratio else {}
+        (under, under_form), (over, over_form) = map(_amount, (self._costs.under, self._costs.over))
+        if under_form == over_form:
+            return {"the cost of a high prediction, in low ones,": ratio(over, under)}
+        name = f"the cost of a high prediction ({over_form}), in low ones ({under_form}),"
+        return {name: ratio(over, under)}
 
     def disagreements(
         self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]
@@ -212,6 +215,16 @@ class Regression(Kind):
             case (PerUnit(under), PerUnit(over)) | (float(under), float(over)):
                 return ratio(over, under) or None
         return None
+
+
+def _amount(cost: float | str | PerUnit) -> tuple[float, str]:
+    """A cost as a number, and what it multiplies."""
+    match cost:
+        case PerUnit(amount):
+            return amount, "per unit"
+        case str(column):
+            return 1.0, f'the column "{column}"'
+    return cost, "per row"
 
 
 def _rank_skill(samples: Sequence[Sample]) -> Skill | None:

@@ -35,7 +35,13 @@ def check_inputs(kind: Kind, data: Dataset, previous: Policy | None) -> Iterator
         )
         return
     change = kind.change_since(type(kind)(previous, data.statistics), data.test_sample(CHALLENGER))
-    if change.factor > LARGE_CHANGE * (1 + 1e-9):
+    if change.unmeasured:
+        yield Observation(
+            "large_change",
+            f"Since a person last confirmed the inputs, {change.unmeasured[0]} has changed by an "
+            "amount that cannot be measured.",
+        )
+    elif change.factor > LARGE_CHANGE * (1 + 1e-9):
         yield Observation(
             "large_change",
             f"Since a person last confirmed them, the inputs have moved {number(change.factor)}-"
@@ -45,9 +51,11 @@ def check_inputs(kind: Kind, data: Dataset, previous: Policy | None) -> Iterator
 
 def check_new_cost(live: Rival) -> Iterator[Observation]:
     """Detect a new threshold that costs over twice as much, as a mistyped limit can cause."""
-    cost, extra = live.metrics["cost_per_row"], live.comparison.lower
-    if cost and extra is not None and extra > cost:
-        seen = "The new threshold is proven to cost over twice as much as the live one."
+    cost, comparison = live.metrics["cost_per_row"], live.comparison
+    # Where there are too few units for a bound, the measured difference has to decide.
+    extra = comparison.difference if comparison.lower is None else comparison.lower
+    if cost is not None and extra is not None and extra > abs(cost):
+        seen = "The new threshold costs over twice as much as the live one."
         yield Observation("large_change", seen)
 
 
@@ -61,7 +69,15 @@ def check_new_rows(kind: Kind, data: Dataset, context: RegistryContext) -> Itera
     """Compare the rows of a re-threshold, if they are new, with those on the version's record."""
     version = context.versions[CHALLENGER]
     then = next((each for each in context.recorded if each.version == version), None)
-    if then is None or kind.predicts_numbers:
+    if kind.predicts_numbers:
+        return
+    if then is None:
+        if context.unattended:
+            yield Observation(
+                "new_rows_differ",
+                f"No rows of v{version} are on record to compare today's with. A re-threshold "
+                "that a person runs records them.",
+            )
         return
     # The record's sample has no weights.
     rows = replace(both_splits(data, CHALLENGER), weight=None)

@@ -18,8 +18,8 @@ class Safeguard:
 # fmt: off
 SAFEGUARDS: dict[Code, Safeguard] = {
     "inverted_scores": Safeguard("always",
-        "A classifier's AUROC, between any two classes, is proven under 0.45 in either split. Not "
-        "for events",
+        "A classifier's AUROC, between any two classes, is proven under 0.45 in either split. Of "
+        "several classes, both must also fit another column better than their own. Not for events",
         "The table probably has the other class's probability, or the policy names the wrong "
         "class. Write each class's own score, or correct positive_label or columns.scores."),
     "same_scores": Safeguard("always",
@@ -102,7 +102,8 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "each row got its own score. Fix its seed, put a network in eval mode, or compute such "
         "features before the model."),
     "repeated_rows": Safeguard("strict",
-        "Whole rows repeat, labels included, far beyond what tied scores explain",
+        "Whole rows repeat, labels included, far beyond what tied scores explain: over 1% of the "
+        "rows, or a quarter of them if they have ids",
         "A join or oversampling may have copied rows, and the bound counts each copy as new "
         "evidence. Remove the copies, or name what they share in columns.entity."),
     "selective_labels": Safeguard("strict",
@@ -127,13 +128,14 @@ SAFEGUARDS: dict[Code, Safeguard] = {
     "large_change": Safeguard("strict",
         "Unattended, the ratio of the costs, the odds of the base rate or their product has moved "
         "over tenfold since a person last confirmed it, or that cannot be checked; or a new "
-        "threshold is proven to cost "
-        "twice as much, or is for [other scores](serving.md#after-an-upgrade) than the live one",
+        "threshold is proven to cost twice as much, or is for "
+        "[other scores](serving.md#after-an-upgrade) than the live one",
         "A cost, a limit, the volume or the base rate may be wrong. Check them. A re-threshold "
         "that a person runs confirms them."),
     "new_rows_differ": Safeguard("strict",
         "A re-threshold reads new rows, on which a class's scores are proven to have moved since "
-        "the live record; or, with no stated rate, the odds of a positive over threefold",
+        "the live record; or, with no stated rate, the odds of a positive over threefold. Or "
+        "it is unattended, and no rows are on record",
         "The new threshold would then follow from the table more than from the policy. Check that "
         "the table was neither filtered nor rescaled."),
 }
