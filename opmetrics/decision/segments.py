@@ -55,6 +55,10 @@ class Segments(Strict):
     def thresholds_of(self, values: Iterable[object]) -> Floats:
         return self._each(values, self.thresholds, self.common)
 
+    @property
+    def has_shifts(self) -> bool:
+        return any(self.shifts.values())
+
     def shifts_of(self, values: Iterable[object]) -> Floats:
         return self._each(values, self.shifts, 0.0)
 

@@ -83,6 +83,17 @@ class Mean:
         s = self.spread
         return Mean(self.value, Spread(s.squares / factor, s.cubes / factor**2, s.largest / factor))
 
+    def rescaled(self, factor: float, shift: float) -> "Mean":
+        """The mean of the same values, each multiplied by a positive factor and then shifted."""
+        s = self.spread
+        spread = Spread(s.squares * factor**2, s.cubes * factor**3, s.largest * factor)
+        return Mean(self.value * factor + shift, spread)
+
+    @property
+    def standard_error(self) -> float:
+        """The root of V, so it allows for the further unit."""
+        return math.hypot(math.sqrt(self.spread.squares), self.spread.largest)
+
     def _bound(self, sign: int, confidence: float) -> float:
         z, extra = float(ndtri(confidence)), sign * self.spread.largest
         variance = self.spread.squares + extra**2

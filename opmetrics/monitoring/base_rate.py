@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from opmetrics.decision.decision import Decision
+from opmetrics.decision.segments import shifted
 from opmetrics.errors import InputError
 from opmetrics.kinds.lookup import layout_of
 from opmetrics.metrics.base_rate import RateEstimate, has_drifted, labelled_rate, unlabelled_rate
@@ -17,10 +19,10 @@ from opmetrics.results.phrases import percent
 from opmetrics.results.result import Result
 from opmetrics.stored import Data, Figure, Stored
 from opmetrics.tables.checks.validation import validate
-from opmetrics.tables.columns import CHANCE, column_at
+from opmetrics.tables.columns import CHANCE, GROUP, Column, column_at, live_column
 from opmetrics.tables.predictions import pull
 from opmetrics.tables.reader import Source, read_raw_tables
-from opmetrics.tables.rows import Rows
+from opmetrics.tables.rows import Groups, Rows
 from opmetrics.tables.storage.locator import Locator
 from opmetrics.tables.table import Table
 
@@ -36,16 +38,24 @@ class Recent:
     """
     rows: int
     rows_with_label: int
+    missing_segment: str | None = None
+    """The column of the live decision's segments, if it shifts scores and these rows lack it."""
 
 
-def read_recent(source: Source, locator: Locator) -> Recent:
-    """Read the scores, with labels from the policy's `labels` if the rows have ids to join by."""
+def read_recent(source: Source, locator: Locator, live: Decision | None = None) -> Recent:
+    """Read the scores, with labels from the policy's `labels` if the rows have ids to join by.
+
+    They are shifted as `live` shifts each segment's. Otherwise the growth of a segment that
+    scores high would look like a rise in the base rate.
+    """
     policy, name = as_in_production(locator.policy), "the recent predictions"
-    if policy.labels is not None and not _has_ids(source, policy, name):
+    if policy.labels is not None and not _has(source, policy, name):
         policy = with_own_labels(policy)
+    by = live.segments.column if live and live.segments and live.segments.has_shifts else None
+    read = [GROUP + by] if by and _has(source, policy, name, live_column(GROUP + by)) else []
     layout, locator = layout_of(policy), Locator(policy)
-    pulled = pull({None: source}, layout, locator, name=name, labels_optional=True)
-    needed = {"score", "label", "weight", CHANCE} | ({"id"} if policy.labels else set())
+    pulled = pull({None: source}, layout, locator, name=name, numbers=read, labels_optional=True)
+    needed = {"score", "label", "weight", CHANCE, *read} | ({"id"} if policy.labels else set())
     columns = [
         replace(column, required=column.key != "weight")
         for column in pulled.columns
@@ -58,19 +68,26 @@ def read_recent(source: Source, locator: Locator) -> Recent:
     labelled = Rows.of(table.frame).curve() if with_label and is_whole else None
     parts = [table, table.unlabelled, table.immature if labelled is None else None]
     counted = [part for part in parts if part is not None and len(part.frame)]
-    return Recent(_scores(counted), labelled, sum(len(t.frame) for t in counted), with_label)
+    scores, rows = _scores(counted, live if read else None), sum(len(t.frame) for t in counted)
+    return Recent(scores, labelled, rows, with_label, None if read else by)
 
 
-def _has_ids(source: Source, policy: Policy, name: str) -> bool:
+def _has(source: Source, policy: Policy, name: str, column: Column | None = None) -> bool:
+    """Whether the table has a column, which by default is that of the ids."""
     columns = layout_of(policy).columns(champion=False)
-    ids, score = column_at(columns, "id"), column_at(columns, "score")
-    return any(map(ids.header_in, read_raw_tables(source, [ids.name, score.name], name, policy)))
+    column, score = column or column_at(columns, "id"), column_at(columns, "score")
+    found = read_raw_tables(source, [column.name, score.name], name, policy)
+    return any(map(column.header_in, found))
 
 
-def _scores(tables: Sequence[Table]) -> Ranked:
+def _scores(tables: Sequence[Table], shifted_by: Decision | None) -> Ranked:
     """The scores, weighted only if every row has a weight, and not just the labelled rows."""
     frames = [table.frame for table in tables]
     score, weight = np.concatenate([frame["score"] for frame in frames]), None
+    if shifted_by is not None and (segments := shifted_by.segments) is not None:
+        each = (Groups.of(frame[GROUP + segments.column]) for frame in frames)
+        shifts = [segments.shifts_of(groups.names.tolist())[groups.codes] for groups in each]
+        score = shifted(score, np.concatenate(shifts), shifted_by.score_type)
     if all("weight" in frame and frame["weight"].notna().all() for frame in frames):
         weight = np.concatenate([frame["weight"] for frame in frames])
         if not weight.any():
@@ -137,6 +154,8 @@ def read_base_rate(calibration: Curve, recent: Recent, in_force: float | None) -
     rate: RateEstimate | None
     if recent.labelled is not None:
         rate = labelled_rate(recent.labelled)
+    elif recent.missing_segment is not None:
+        rate, drifted = None, False
     else:  # without labels drift looks like a moved rate, so drifted scores get no estimate
         rate = unlabelled_rate(calibration, recent.scores)
         # An interval that lies wholly at 0 or 1 means that no base rate explains the scores.
@@ -205,7 +224,12 @@ def _sentences(
             "The scores have drifted in a way that no base rate explains. A new threshold will "
             "not mend that: recalibrate on fresh labels, or retrain."
         )
-    if finding == "unknown":
+    if finding == "unknown" and recent.missing_segment is not None:
+        sentences.append(
+            f'The recent rows need the column "{recent.missing_segment}" or labels. Otherwise a '
+            "change in the mix of segments looks like a change in the base rate."
+        )
+    elif finding == "unknown":
         sentences.append("The scores tell the classes apart too little to measure it unlabelled.")
     if 0 < recent.rows_with_label < recent.rows:
         few = f"{recent.rows_with_label:,} rows have a label"

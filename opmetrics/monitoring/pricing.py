@@ -14,7 +14,7 @@ from opmetrics.errors import InputError
 from opmetrics.kinds.base import PricedPart
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.metrics.arrays import Bools, Floats, Ints
-from opmetrics.metrics.bound import Mean, Weighting, estimate_mean
+from opmetrics.metrics.bound import Mean, Spread, Weighting, estimate_mean
 from opmetrics.metrics.unit_losses import Exposure, UnitLosses
 from opmetrics.monitoring.actuals import Actuals, Calendar, LiveEntry, Period, PeriodLength, Status
 from opmetrics.monitoring.production import NoRowsError, Production, read_production
@@ -22,6 +22,7 @@ from opmetrics.policy import Policy
 from opmetrics.policy.sources import Location, varies_by
 from opmetrics.results import phrases
 from opmetrics.results.phrases import Money, counted, percent
+from opmetrics.results.result import Metrics
 from opmetrics.tables.columns import columns_read_by
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
@@ -44,6 +45,24 @@ class Promise:
     """The policy's keys when the decision was derived. After a rollback they are older than it."""
     in_force: Mapping[str, Any]
     """The policy's keys while it was live."""
+    error: float | None = None
+    """The standard error of the promised cost per row. Releases before 0.3 stored none."""
+    test_rows: int | None = None
+
+    def variance(self, paid: Mean, rows: int, metrics: Metrics) -> float:
+        """The variance of the promise, given a period's cost per row, its size and its metrics.
+
+        With no error on record, it is the period's own variance at the size of the test rows. A
+        test set that was enriched in positives counts as the larger one that it stands for.
+        """
+        if self.error is not None:
+            return self.error**2
+        if not self.test_rows:
+            return 0.0
+        factor = rows / self.test_rows
+        if tested := _positives(self.entry.promised_metrics):
+            factor = min(factor, max(_positives(metrics), 1) / tested)
+        return paid.standard_error**2 * factor
 
     @property
     def has_other_prices(self) -> bool:
@@ -63,6 +82,10 @@ class Promise:
         keys["columns"] = today.get("columns", {}) | {"second_score": second}
         keys |= dict.fromkeys(("base_rate", "calibrated_at"))
         return policy.changed_by(f"{policy.name}, at the prices of entry {self.entry.number}", keys)
+
+
+def _positives(metrics: Metrics) -> float:
+    return sum(metrics.get(key) or 0 for key in ("tp", "fn"))
 
 
 def has_production_keys(policy: Policy) -> bool:
@@ -145,6 +168,8 @@ def _price_table(
         found = list(_Pricer(priced.policy, production, promise, calendar).periods())
         if found and promise.has_other_prices:
             warnings.append(_on_other_prices(promise))
+        if found and priced.policy.kind == "regression" and "tolerance" not in promise.settings:
+            warnings.append(_on_unknown_tolerance(promise))
         periods += found
     assert production is not None
     if left_out := production.size - sum(period.rows for period in periods):
@@ -216,20 +241,21 @@ class _Pricer:
         policy, promised = self.policy, period.promised_per_row
         paid, weight = part.metrics["cost_total"] or 0.0, float(rows.weights.sum())
         # With a stated probability, the labelled rows' weights already stand for the others.
-        lower = _least_cost_per_row(
-            part, rows, policy, 0 if policy.labelling.probability else unknown
-        )
+        mean = _cost_per_row(part, rows, policy, 0 if policy.labelling.probability else unknown)
+        margin, confidence = policy.gate.margin, policy.gate.confidence
         status: Status = "no_promise"
         if promised is not None:
-            allowed = promised + policy.gate.margin * abs(promised)  # a promise may be of a gain
+            allowed = promised + margin * abs(promised)  # a promise may be of a gain
+            doubt = (1 + margin) ** 2 * self.promise.variance(mean, len(rows), part.metrics)
+            least = replace(mean, spread=mean.spread + Spread(doubt, 0.0, 0.0)).lower(confidence)
             is_above = paid / weight > allowed
-            status = "within" if not is_above else "overrun" if lower > allowed else "unproven"
+            status = "within" if not is_above else "overrun" if least > allowed else "unproven"
         figures = {
             "status": status,
             "paid": paid,
             "promised": None if promised is None else promised * weight,
             "paid_per_row": paid / weight,
-            "lower": lower,
+            "lower": mean.lower(confidence),
             "alerts": part.alerts,
             "misses": part.misses,
             "metrics": part.metrics,
@@ -237,15 +263,15 @@ class _Pricer:
         return Period.model_validate(dict(period) | figures)
 
 
-def _least_cost_per_row(part: PricedPart, rows: Rows, policy: Policy, unknown: int) -> float:
-    """The gate's lower bound on the cost of a row. It is NaN if one unit holds all the rows.
+def _cost_per_row(part: PricedPart, rows: Rows, policy: Policy, unknown: int) -> Mean:
+    """The mean cost of a row. Its bounds are NaN if one unit holds all the rows.
 
     Args:
         part: What the labelled rows cost.
         rows: Those rows.
-        policy: Gives the confidence, and what is independent.
+        policy: Says what is independent.
         unknown: How many further rows have no label, for no stated reason. Often only the
-            alarms are looked into, so the bound takes these rows to have been decided rightly.
+            alarms are looked into, so these rows are taken to have been decided rightly.
     """
     exposure = part.exposure
     mean = _mean(part, exposure)
@@ -256,9 +282,12 @@ def _least_cost_per_row(part: PricedPart, rows: Rows, policy: Policy, unknown: i
             mean = by_block
     weight = np.ones(len(part.cost)) if exposure.weight is None else exposure.weight
     # Where events are items too, the mean is over more items than there are rows.
-    lower = mean.lower(policy.gate.confidence) * weight.sum() / rows.weights.sum()
-    cheapest = np.min(part.cost[weight > 0] / weight[weight > 0], initial=0.0)
-    return float((lower * len(rows) + cheapest * unknown) / (len(rows) + unknown))
+    items_per_row, known = (
+        float(weight.sum() / rows.weights.sum()),
+        len(rows) / (len(rows) + unknown),
+    )
+    cheapest = float(np.min(part.cost[weight > 0] / weight[weight > 0], initial=0.0))
+    return mean.rescaled(items_per_row * known, cheapest * (1 - known))
 
 
 def _mean(part: PricedPart, exposure: Exposure) -> Mean:
@@ -311,6 +340,13 @@ def _on_other_prices(promise: Promise) -> str:
     return (
         f"Entry {promise.entry.number} is priced at the costs under which its decision was made, "
         "so that it compares with any promise. Other costs have been in force while it was live."
+    )
+
+
+def _on_unknown_tolerance(promise: Promise) -> str:
+    return (
+        f"The tolerance of entry {promise.entry.number} is not on record, so its rows are priced "
+        "at today's. What it paid changes whenever the policy's tolerance does."
     )
 
 

@@ -104,7 +104,7 @@ def _gate_version(
     """Judge one version, and act on the verdict. None if a schedule has nothing new to judge."""
     live, policy, champion = current.live, current.policy, current.state.version
     scheduled, unregistered = request.scheduled, versions.needs_stand_in(live, version)
-    looks = Looks.find(live, policy, version, champion)
+    looks = Looks.find(live, current.in_force.written, policy, version, champion)
     if scheduled and looks.are_over:
         return None
     try:

@@ -47,13 +47,19 @@ def request_labels(
     """
     policy = as_policy(policy)
     given = {CHALLENGER: table} | ({} if champion is None else {CHAMPION: champion})
-    return pick_rows(policy, given, _live_decision(policy), budget=budget, seed=seed)
+    policy, live = _in_force(policy)
+    return pick_rows(policy, given, live, budget=budget, seed=seed)
 
 
-def _live_decision(policy: Policy) -> Decision | None:
-    if policy.model is None:
-        return None
+def _in_force(policy: Policy) -> tuple[Policy, Decision | None]:
+    """The policy with the inputs that the gate will use, and the live decision."""
+    if policy.model is None and policy.costs_variable is None:
+        return policy, None
+    # These import MLflow and Prefect, which a policy that names neither does without.
+    from opmetrics.operations.inputs import resolve_inputs
     from opmetrics.registry.live import Live
+    from opmetrics.registry.live_reader import State
 
-    record = Live.of(policy).state().record
-    return None if record is None else record.decision
+    state = State() if policy.model is None else Live.of(policy).state()
+    live = None if state.record is None else state.record.decision
+    return resolve_inputs(policy, state).policy, live

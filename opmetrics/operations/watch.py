@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
+from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
+from opmetrics.kinds.alarms.segments import calibrated_curve
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.base_rate import RateReading, Recent, Watch, read_base_rate, read_recent
 from opmetrics.names import CHALLENGER
@@ -107,16 +109,19 @@ def _on_old_scoring(current: Current, champion: Champion) -> list[str]:
 
 
 def _measure(current: Current, recent: Location, champion: Champion) -> RateReading:
-    policy = current.policy
-    rows = pull_recent(policy, Locator(policy).locate(recent, current.state.version))
+    policy, record = current.policy, current.state.record
+    assert record is not None
+    rows = pull_recent(policy, Locator(policy).locate(recent, record.version), record.decision)
     data, _ = champion()
     fitted_on = data.calibration_sample if data.calibration_rows else data.test_sample
-    return read_base_rate(fitted_on(data.as_served(CHALLENGER)).curve(), rows, policy.positive_rate)
+    sample = fitted_on(data.as_served(CHALLENGER))
+    curve = sample.curve() if rows.missing_segment else calibrated_curve(sample, record.decision)
+    return read_base_rate(curve, rows, policy.positive_rate)
 
 
 @reading_step
-def pull_recent(policy: Policy, source: Source) -> Recent:
-    return read_recent(source, Locator(policy))
+def pull_recent(policy: Policy, source: Source, live: Decision) -> Recent:
+    return read_recent(source, Locator(policy), live)
 
 
 def _follow(

@@ -5,6 +5,7 @@ Once a late label changes one, a new run takes over, and the old one is marked a
 """
 
 import json
+from dataclasses import replace
 from datetime import UTC
 from functools import partial
 from itertools import accumulate
@@ -27,7 +28,7 @@ from opmetrics.registry.pages import linked
 from opmetrics.registry.records import DerivedIn, digest
 from opmetrics.report.actuals import timeline_html
 from opmetrics.results.phrases import threshold_text
-from opmetrics.results.result import Metrics, Result, Run
+from opmetrics.results.result import Result, Run
 
 
 def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
@@ -38,7 +39,8 @@ def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
     promises = []
     for after, (record, start) in enumerate(zip(records, starts, strict=True), start=1):
         assert record.number is not None
-        metrics, settings = _promised(live, live.origin(record))
+        result, settings = _promised(live, live.origin(record))
+        metrics = {} if result is None else result.challenger.metrics
         entry = LiveEntry(
             number=record.number,
             id=record.id,
@@ -53,19 +55,21 @@ def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
         if until is not None and records[after].parent != record.id:
             until = start  # a lost entry replaced it, and nothing says when, so it prices no row
         in_force = public_policy(policy) if until is None else record.inputs.settings
-        # With no promise to keep comparable, the prices are those of the entry's own day.
-        settings = settings or record.inputs.settings
-        promises.append(Promise(entry, record.decision, until, settings, in_force))
+        promise = Promise(entry, record.decision, until, settings, in_force)
+        if result is not None:
+            error, rows = result.challenger.cost_error, result.data.test_rows
+            promise = replace(promise, error=error, test_rows=rows)
+        promises.append(promise)
     return promises
 
 
-def _promised(live: Live, origin: DerivedIn) -> tuple[Metrics, dict[str, Any] | None]:
-    """The metrics and the policy of a record's result. An adoption or a purged run has none."""
+def _promised(live: Live, origin: DerivedIn) -> tuple[Result | None, dict[str, Any]]:
+    """A decision's result, which an adoption or a purged run lacks, and the policy of its day."""
     text = live.reader.text(origin.run, "result.json")
     if text is None or (policy := live.reader.text(origin.run, "policy.json")) is None:
-        return {}, None
+        return None, origin.inputs.settings
     result = Result.from_json(text, f"result.json of run {origin.run}")
-    return result.challenger.metrics, json.loads(policy) | origin.inputs.settings
+    return result, json.loads(policy) | origin.inputs.settings
 
 
 SERIES_TAG = "opmetrics.actuals"

@@ -66,7 +66,7 @@ class Inputs(Data):
     """What was in force when a change was made."""
 
     settings: Annotated[dict[str, Any], AfterValidator(public_values)]
-    """The keys of the policy that a decision is derived from, as they were resolved."""
+    """The keys of the policy by which a decision is derived and priced, as they were resolved."""
     unit: str | None = None
     """The units over which limits were assured. None if unknown, or if there were no limits."""
     measured: MeasuredRate | None = None
@@ -86,7 +86,7 @@ class Inputs(Data):
         filled = policy.model_dump(mode="json")
         tables = {} if result is None else result.data.tables
         return cls(
-            settings={key: filled[key] for key in DECIDING_KEYS},
+            settings={key: filled[key] for key in (*DECIDING_KEYS, "tolerance")},
             unit=_unit_of_limits(policy),
             measured=measured,
             method=method,

@@ -49,23 +49,31 @@ class Looks:
     is_blocked: bool
 
     @classmethod
-    def find(cls, live: Live, policy: Policy, version: int, champion: int | None) -> Self:
-        series = digest(hashed_policy(policy), version, champion)
+    def find(
+        cls, live: Live, written: Policy, in_force: Policy, version: int, champion: int | None
+    ) -> Self:
+        """Looks are kept under the written policy, so a measured base rate starts no new series.
+
+        Release 0.2 kept them under the policy in force, and those count too.
+        """
+        policies = [hashed_policy(written), hashed_policy(in_force)]
+        series = list(dict.fromkeys(digest(each, version, champion) for each in policies))
+        keys = [digest(each | {"model": None}, version, champion) for each in policies]
         earlier = tuple(
             Look(
                 blocked=tags.get("opmetrics.verdict") == "block",
                 batch=tags.get(_BATCH_TAG, ""),
                 rows=frozenset(tags.get(_ROWS_TAG, "").split()),
             )
-            for tags in find_runs(live.connection, live.model, _SERIES_TAG, series)
+            for each in series
+            for tags in find_runs(live.connection, live.model, _SERIES_TAG, each)
         )
-        key = digest(hashed_policy(policy) | {"model": None}, version, champion)
         found = find_version(live.connection, live.model, version)
         text = "" if found is None else found.tags.get(_TALLY_TAG + live.alias, "")
         count, is_blocked = len(earlier), any(look.blocked for look in earlier)
-        if tally := re.fullmatch(rf"{key} (\d+) (open|block)", text):
+        if tally := re.fullmatch(rf"(?:{'|'.join(keys)}) (\d+) (open|block)", text):
             count, is_blocked = max(count, int(tally[1])), is_blocked or tally[2] == "block"
-        return cls(series, earlier, key, count, is_blocked)
+        return cls(series[0], earlier, keys[0], count, is_blocked)
 
     @property
     def are_over(self) -> bool:

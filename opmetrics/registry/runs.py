@@ -16,7 +16,13 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput, M
 from mlflow.entities import Run as LoggedRun
 
 from opmetrics.clients.mlflow_connection import Connection, RefusedError
-from opmetrics.clients.mlflow_search import experiment_name, find_experiment, find_run, find_version
+from opmetrics.clients.mlflow_search import (
+    experiment_name,
+    find_experiment,
+    find_model,
+    find_run,
+    find_version,
+)
 from opmetrics.errors import InputError
 from opmetrics.metrics.calibrators import LOWEST
 from opmetrics.names import CHALLENGER, CHAMPION
@@ -112,8 +118,14 @@ def close(connection: Connection, result: Result, tags: Mapping[str, str] | None
 
 
 def find_runs(connection: Connection, model: str, tag: str, value: str) -> list[dict[str, str]]:
-    """Find a model's runs in which `tag` has the hash `value`. Returns their tags, newest first."""
-    experiment, query = experiment_of(connection, model), f"tags.`{tag}` = '{value}'"
+    """Find a model's runs in which `tag` has the hash `value`. Returns their tags, newest first.
+
+    Runs from before the model was registered are of an earlier model with the same name.
+    """
+    if (registered := find_model(connection, model)) is None:
+        return []
+    query = f"tags.`{tag}` = '{value}' and attributes.start_time >= {registered.creation_timestamp}"
+    experiment = experiment_of(connection, model)
     found = connection.call(lambda c: c.search_runs([experiment], query, max_results=_MOST_FOUND))
     return [run.data.tags for run in found]
 

@@ -182,6 +182,8 @@ class ModelResult(Data):
     threshold: Figure
     decision: Decision
     metrics: Metrics
+    cost_error: Figure = None
+    """The standard error of `cost_per_row`, for a challenger that was judged."""
     alternatives: tuple[Alternative, ...] = ()
     calibration: Calibration | None = None
     regions: tuple[Region, ...] = ()

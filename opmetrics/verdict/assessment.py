@@ -123,6 +123,7 @@ def with_judgement(result: Result, kind: Kind, data: Dataset, judgement: Judgeme
     """The result with its rivals, and with where and why it differs from the deciding one."""
     deciding = judgement.deciding
     update = {
+        "challenger": ModelResult(**dict(result.challenger) | {"cost_error": deciding.own_error()}),
         "comparison": judgement.rivals[0].comparison,
         "rivals": judgement.rivals,
         "decided_by": deciding.rival.name,

@@ -27,6 +27,7 @@ SliceKey = tuple[str, str]
 """A column, and one of its values."""
 
 _MAX_SLICES = 1_000
+_MAX_COST = 1e90  # the bound takes its cube
 _WAYS = 2  # the challenger alone alarms, or the rival alone does
 _COLUMNS_KEPT = 1_000
 
@@ -107,10 +108,12 @@ class CostComparison:
             self.disputes = Disputes.of(kind, data, challenger, rival.decision, rival.model)
         self.margin = kind.policy.gate.margin if rival.is_model else 0.0
         """A first model gets no margin: it must be cheaper than having no model."""
-        self._test, self._price = data.test, partial(_price, kind, challenger, rival, self.disputes)
+        self._test = data.test
+        self._price = partial(_price, kind, challenger, rival, disputes=self.disputes)
         self._sums = PartitionSums(data.test, self._price)
         _require_few(key for key in self._sums.totals if key)
         self.totals: LossTotals = self._sums.totals[None]
+        _require_computable(self.totals, data, rival)
         self.weighting = kind.weighting(data.test_sample(CHALLENGER), self.totals)
         self.alike = self._sums.count == 0 and not (self.disputes and self.disputes.unlabelled)
         """Whether the two decide every test row the same."""
@@ -123,6 +126,13 @@ class CostComparison:
             request = MeanRequest(self.weighting, margin)
             self._means[margin] = self._sums.means({None: request})[None]
         return self._means[margin]
+
+    def own_error(self) -> float:
+        """The standard error of the challenger's own cost per row."""
+        sums = self._sums
+        if self.disputes is not None:  # those sums leave out the rows on which neither alarms
+            sums = PartitionSums(self._test, partial(self._price, disputes=None))
+        return sums.means({None: MeanRequest(self.weighting, margin=-1.0)})[None].standard_error
 
     def expect_bursts(self, length: float) -> None:
         """Assume that an unseen unit could hold a burst of `length` of the costliest errors."""
@@ -229,9 +239,9 @@ def _price(
     kind: Kind,
     decision: Decision,
     rival: RivalDecision,
-    disputes: Disputes | None,
     paired: Paired,
     *,
+    disputes: Disputes | None,
     by_row: bool = False,
 ) -> tuple[dict[SliceKey | None, UnitLosses], int]:
     """The losses in each slice and (under None) on all rows, and how many rows are disputed."""
@@ -257,6 +267,15 @@ def _price(
         losses = challenger.loss * alarms, other.loss * alarms
     whole = UnitLosses.of(exposure, *losses)
     return {None: whole} | slices, int(np.count_nonzero(challenger.choices != other.choices))
+
+
+def _require_computable(totals: LossTotals, data: Dataset, rival: RivalDecision) -> None:
+    for model, costs in ((CHALLENGER, totals.challenger), (rival.model, totals.rival)):
+        if (cost := np.abs(costs).max()) > _MAX_COST:
+            raise InputError(
+                f"{data.provenance[model].source}: the test rows cost {cost:.3g}, which is too "
+                "much to compute a bound for. Look for a runaway prediction, label or cost."
+            )
 
 
 def _require_few(slices: Iterable[SliceKey]) -> None:

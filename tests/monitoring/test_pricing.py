@@ -36,7 +36,7 @@ def parts(rows=6000, days=59, **options):
     return simulated(2, rows, **options).drop(columns="split").assign(t=times)
 
 
-def priced(rows, *entries, by="month", **keys):
+def priced(rows, *entries, by="month", promise=None, **keys):
     """Each entry is its day, its decision and its promise. The nth is of version n."""
     policy = Policy.model_validate(KEYS | keys)
     if rows is not None:
@@ -57,6 +57,7 @@ def priced(rows, *entries, by="month", **keys):
             starts[n] if n < len(starts) else None,
             public_policy(policy),
             public_policy(policy),
+            **promise or {},
         )
         for n, (at, (_, decision, promised)) in enumerate(zip(starts, entries, strict=True), 1)
     ]
@@ -102,6 +103,19 @@ def test_an_overrun_needs_proof_beyond_the_margin(share, status):
     [period] = priced(rows, ("2025-01-01", CUT, share * cost.mean()), by="year").periods
     normal = cost.mean() - 1.645 * cost.sem()
     assert period.status == status and normal - 0.003 < period.lower < normal
+
+
+@pytest.mark.parametrize(("errors", "status"), [(0.8, "overrun"), (1.2, "unproven")])
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_an_overrun_allows_for_the_error_of_the_promise(errors, status, is_stored):
+    """The promise has about the error at which a two-sample z test just rejects."""
+    rows = parts()
+    cost = cost_of(rows)
+    excess = cost.mean() * (1 - 1.05 * 0.6)
+    error = errors * np.sqrt((excess / 1.645) ** 2 - cost.sem() ** 2) / 1.05
+    promise = {"error": error} if is_stored else {"test_rows": round(cost.var() / error**2)}
+    found = priced(rows, ("2025-01-01", CUT, 0.6 * cost.mean()), by="year", promise=promise)
+    assert found.periods[0].status == status
 
 
 def test_a_cost_just_at_the_margin_is_seldom_called_an_overrun():

@@ -116,6 +116,26 @@ def test_for_the_schedule_a_block_is_final(project, weekly, sqlite_mlflow):
     assert any("was refused 1 time before" in warning for warning in named.warnings)
 
 
+def test_a_new_model_does_not_inherit_the_block_of_its_namesake(project, weekly):
+    weekly(9, 1)
+    assert project.gate(None).verdict == "block"
+    project.client.delete_registered_model(project.model)
+    project.gate(1, first=True)
+    add_version(project)
+    assert project.gate(None).verdict == "block"
+
+
+def test_a_block_outlasts_a_measured_base_rate(project, weekly):
+    weekly(9, 1)
+    assert project.gate(None).verdict == "block"
+    rows = simulated(2, noise_seed=5)
+    rows[(rows.label == 1) | (rows.id % 2 == 0)].to_parquet("recent.parquet")
+    project.set(watch={"recent": "recent.parquet"}, calibration="auto")
+    assert project.gate(None).verdict == "block"  # the policy was edited
+    assert watch(project.path).result.action == "rethresholded"
+    assert project.gate(None) is None
+
+
 def test_the_schedule_looks_again_only_at_new_rows_and_demands_more(project, weekly):
     weekly(9, 2, noise_seed=2)
     assert project.gate(None, dry_run=True).confidence == 0.95

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from opmetrics import InputError, watch
+from opmetrics import InputError, request_labels, watch
 from opmetrics.operations.current import Current
+from tests.support.data import simulated
 
 
 @pytest.fixture
@@ -51,6 +52,34 @@ def test_without_all_labels_a_moved_rate_is_applied_only_on_opt_in(watched):
     watched.set(watch={"recent": "recent-v{version}.csv", "apply_unlabelled": True})
     assert observe(watched, 0.3, labels=0).result.action == "rethresholded"
     assert watched.live[1] == found.result.challenger.threshold
+
+
+def test_the_growth_of_a_site_that_scores_high_is_no_rise_in_the_rate(project):
+    def on_two_sites(rows, share):
+        is_high = np.random.default_rng(7).random(len(rows)) < share
+        score = expit(logit(rows.score) + 3 * is_high)
+        return rows.assign(site=np.where(is_high, "high", "usual"), score=score)
+
+    watching = {"recent": "recent.parquet", "apply_unlabelled": True}
+    project.set(calibration="auto", threshold={"by": "site"}, watch=watching)
+    project.promote(1, on_two_sites(simulated(2, 40_000, 0.02), 0.02))
+    recent = on_two_sites(simulated(2, 40_000, 0.02, noise_seed=1), 0.1)
+    for columns, finding in ((["score", "site"], "steady"), (["score"], "unknown")):
+        recent[columns].to_parquet("recent.parquet")
+        found = watch(project.path)
+        assert (found.reading.finding, found.result) == (finding, None)
+    assert '"site"' in found.reading.message
+
+
+def test_labels_are_requested_at_the_measured_rate(watched):
+    observe(watched, 0.3)
+    new, old = (
+        rows.assign(label=rows.label.where(rows.split == "calibration"))
+        for rows in (simulated(2, noise_seed=1), simulated(2))
+    )
+    measured = request_labels(watched.path, new, old, budget=300)
+    watched.set(base_rate=0.3)
+    pd.testing.assert_frame_equal(measured, request_labels(watched.path, new, old, budget=300))
 
 
 def test_the_champions_table_is_read_once(watched, monkeypatch):

@@ -63,7 +63,7 @@ def fit_segments(
 
 def calibrated_curve(test: Sample, decision: Decision) -> Curve:
     """The curve of the scores that the calibrator receives, which is after the segments' shifts."""
-    if (segments := decision.segments) is None or not any(segments.shifts.values()):
+    if (segments := decision.segments) is None or not segments.has_shifts:
         return test.curve()
 
     def shift(rows: Rows) -> Rows:
