@@ -30,6 +30,16 @@ def test_bands_include_their_ends(tolerance, too_low, too_high):
     assert (metrics["mae"], metrics["rmse"], metrics["bias"]) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("runaway", [1e110, -1e140])
+@pytest.mark.parametrize("in_champion", [False, True])
+def test_a_runaway_prediction_is_refused(runaway, in_champion):
+    truth = np.arange(1000.0)
+    tables = [table(np.r_[runaway, truth[1:]], truth), table(truth + 8, truth)]
+    costs = {"under": "1 per unit", "over": "2 per unit"}
+    with pytest.raises(InputError, match="runaway"):
+        run(*(tables[::-1] if in_champion else tables), costs=costs, tolerance=0)
+
+
 def test_the_lower_mae_is_blocked_for_its_cost_and_the_diagnosis_names_the_region():
     truth = np.arange(1000.0)
     steady, sharp = table(truth + 8, truth), table(truth + 15 * (truth < 200), truth)

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from opmetrics import InputError, Policy, adopt, load_decision
+from opmetrics import InputError, Policy, actuals, adopt, load_decision
 from tests.support.data import cmapss_policy, nab_policy, simulated
 
 
@@ -60,3 +60,16 @@ def test_after_a_change_of_kind_the_advice_works(project):
         project.gate(2)
     assert adopt(project.path).decision.kind == "regression"
     assert project.gate(2).action == "promoted"
+
+
+def test_a_new_tolerance_does_not_reprice_the_past(project):
+    """Neither an adoption nor a purged run has a policy.json, so the record must hold it."""
+    keys = {"kind": "regression", "costs": {"under": 1, "over": 1}, "calibration": None}
+    project.set(**keys, tolerance=1, columns={"time": "t"}, watch={"recent": "recent.parquet"})
+    project.client.create_registered_model(project.model)
+    project.switch_by_hand()
+    adopt(project.path)
+    rows = {"score": [0.0, 3.0, 3.0], "label": 0.0, "t": pd.Timestamp("2100-01-01")}
+    pd.DataFrame(rows).to_parquet("recent.parquet")
+    project.set(tolerance=5)
+    assert [period.paid for period in actuals(project.path).periods] == [2]
