@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from opmetrics.operations.request_labels import request_labels
     from opmetrics.operations.rethreshold import rethreshold
     from opmetrics.operations.rollback import rollback
+    from opmetrics.operations.select import select
     from opmetrics.operations.watch import watch
     from opmetrics.policy import Policy
     from opmetrics.registry.decisions import load_decision
@@ -52,6 +53,7 @@ _HOMES = {
     "request_labels": "operations.request_labels",
     "rethreshold": "operations.rethreshold",
     "rollback": "operations.rollback",
+    "select": "operations.select",
     "watch": "operations.watch",
     "write_report": "report.html",
 }
@@ -78,6 +80,7 @@ __all__ = [
     "request_labels",
     "rethreshold",
     "rollback",
+    "select",
     "watch",
     "write_report",
 ]

@@ -6,11 +6,15 @@ import typer
 
 import opmetrics
 from opmetrics.cli.output import AsJson, Details, PolicyFile, Report, finish, working
+from opmetrics.uris import public_uri
 
 
 def evaluate(
     policy: PolicyFile,
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="A model's predictions.")],
+    tables: Annotated[
+        list[str],
+        typer.Argument(metavar="TABLE...", help="A model's predictions, or each candidate's."),
+    ],
     champion: Annotated[
         str | None, typer.Option(metavar="TABLE", help="The champion's, on the same rows.")
     ] = None,
@@ -20,5 +24,16 @@ def evaluate(
 ) -> None:
     """Report paired metrics, and a verdict if there is a champion."""
     with working("Evaluating"):
-        result = opmetrics.evaluate(policy, table, champion)
+        if len(tables) == 1:
+            result = opmetrics.evaluate(policy, tables[0], champion)
+        else:
+            result = opmetrics.select(policy, _named(tables), champion)
     finish(result, as_json=as_json, details=details, report=report)
+
+
+def _named(tables: list[str]) -> dict[str, str]:
+    """Each table under its path, less any secret in that."""
+    named = {public_uri(table): table for table in tables}
+    if len(named) < len(tables):
+        raise opmetrics.InputError("A table is given twice. Give each candidate's once.")
+    return named

@@ -18,7 +18,12 @@ from opmetrics.cli.runner import run
 
 def gate(
     policy: PolicyFile,
-    version: Annotated[int, typer.Option(min=1, metavar="N", help="The challenger's version.")],
+    version: Annotated[
+        str,
+        typer.Option(
+            metavar="N", help="The challenger: 7 or @alias. Or candidates: 12-31 or 12,14."
+        ),
+    ],
     batch: Annotated[
         str | None, typer.Option(metavar="NAME", help="The held-out rows. Default: the last.")
     ] = None,
@@ -36,5 +41,7 @@ def gate(
 ) -> None:
     """Judge a version, and promote it if it passes."""
     options = {"batch": batch, "override": override, "dry_run": dry_run, "first": first}
-    result = run("gate", f"Judging v{version}", policy, no_prefect, version=version, **options)
+    named = int(version) if version.isdecimal() else version
+    doing = f"Judging {'v' * version[:1].isdecimal()}{version}"
+    result = run("gate", doing, policy, no_prefect, version=named, **options)
     finish(result, as_json=as_json, details=details, report=report)

@@ -10,7 +10,7 @@ from opmetrics.results.result import Result
 @policy_flow
 def gate(
     policy: str | Path,
-    version: int | None = None,
+    version: int | str | list[int] | None = None,
     *,
     batch: str | None = None,
     override: str | None = None,
@@ -25,9 +25,10 @@ def gate(
 
     Args:
         policy: The path of the policy file. A `Policy` or a mapping is refused.
-        version: The challenger. Leave it out on a schedule: the newest version above the champion
-            is judged. A block is then final, an inconclusive version is judged again only on new
-            rows, and a run with nothing to judge, or with no final labels yet, returns None.
+        version: The challenger, as a number or an @alias. Of several, such as 12-31 or 12,14, the
+            cheapest on the calibration rows is judged. Leave it out on a schedule, which judges
+            what `gate.candidates` says. A block is then final, and an inconclusive version is
+            judged again only on new rows.
         batch: The held-out rows to use. Default: the last that the version has.
         override: A reason to promote whatever the verdict. The history keeps it.
         dry_run: Log the verdict, but change nothing.

@@ -70,9 +70,9 @@ class Current:
         return shlex.join(["opmetrics", name, str(self._path), *options])
 
     def load(
-        self, versions: Mapping[str, int], batch: str | None
+        self, versions: Mapping[str, int], batch: str | None, policy: Policy | None = None
     ) -> tuple[Dataset, RegistryContext]:
-        """The rows of some versions, and what the registry knows of them."""
+        """Some versions' rows, split as `policy` says, and what the registry knows of them."""
         live, state, record = self.live, self.state, self.state.record
         confirmed = confirmed_inputs(live, state)
         context = RegistryContext(
@@ -84,7 +84,7 @@ class Current:
             recorded=recorded_scores(live, state),
             previous=None if confirmed is None else confirmed.applied_to(self.policy),
         )
-        return load_versions(self.policy, versions, batch, record), context
+        return load_versions(policy or self.policy, versions, batch, record), context
 
     def load_champion(self, batch: str | None = None) -> tuple[Dataset, RegistryContext]:
         """The champion's own predictions, as the only model of a dataset."""

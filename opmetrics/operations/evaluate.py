@@ -54,7 +54,7 @@ def evaluate(
         (0.1, 500.0)
     """
     policy = as_policy(policy)
-    data = _load_tables(policy, table, champion, validate=validate)
+    data = load_tables(policy, table, champion, validate=validate)
     unused = _unused_keys(policy, has_champion=champion is not None, validate=validate)
     data = replace(data, warnings=(*data.warnings, *unused))
     fitted = {model: derive_decision(policy, data, model) for model in data.models}
@@ -63,7 +63,7 @@ def evaluate(
 
 def doubts_about_table(policy: Policy, table: Source) -> list[str]:
     """What the gate would say of a table as the champion's, whoever the challenger is."""
-    data = _load_tables(policy, table, None, validate=False)
+    data = load_tables(policy, table, None, validate=False)
     kind, fitted = kind_of(policy, data), derive_decision(policy, data, CHALLENGER)
     result = assess(kind, data, {CHALLENGER: fitted}, RegistryContext())
     itself = RivalDecision("itself", CHALLENGER, fitted.decision)
@@ -76,14 +76,15 @@ def doubts_about_table(policy: Policy, table: Source) -> list[str]:
     )
 
 
-def _load_tables(
-    policy: Policy, table: Source, champion: Source | None, *, validate: bool
+def load_tables(
+    policy: Policy, table: Source, champion: Source | None, *, validate: bool, alone: bool = False
 ) -> Dataset:
+    """The rows of one or two tables. With `alone`, `columns.champion_score` is not read."""
     locator, training = Locator(policy), policy.leakage.training
     given = {CHALLENGER: table} if champion is None else {CHALLENGER: table, CHAMPION: champion}
     request = Request(
         sources={model: {None: locator.source(source)} for model, source in given.items()},
-        holds_champion=champion is None,
+        holds_champion=champion is None and not alone,
         training=[locator.locate(training)] if training and not _needs_versions(policy) else [],
         validate=validate,
     )

@@ -27,6 +27,8 @@ def conflicts(policy: PolicyKeys) -> Iterator[Conflict]:
     yield from _columns(policy)
     yield from _sources(policy)
     yield from _serving(policy)
+    if policy.gate.candidates == f"@{policy.alias}":
+        yield "gate.candidates", "is the alias that the gate moves. Name the one that feeds it."
     if policy.kind == "actions":
         yield from _actions(policy)
         yield from _scores(policy)

@@ -151,6 +151,7 @@ class PolicyKeys(Section):
     """Your own Great Expectations suite, as JSON."""
 
     _time_blocks: TimeBlocks | None = PrivateAttr(default=None)
+    _halved_for: str | None = PrivateAttr(default=None)
 
     @field_validator("costs", mode="before")
     @classmethod
@@ -164,6 +165,12 @@ class PolicyKeys(Section):
         """A copy whose units are blocks of time. The blocks are not a key, and are never stored."""
         policy = self.model_copy()
         policy._time_blocks = blocks
+        return policy
+
+    def halved_for(self, purpose: str) -> Self:
+        """A copy that sets calibration rows aside whatever its keys say, as `a search` needs."""
+        policy = self.model_copy()
+        policy._halved_for = purpose
         return policy
 
     @property
@@ -246,3 +253,24 @@ class PolicyKeys(Section):
     def fits_anything(self) -> bool:
         """Whether deriving a decision reads calibration rows."""
         return self.searches or (self.calibration != "none" and self.kind != "regression")
+
+    @property
+    def sets_rows_aside(self) -> bool:
+        """Whether a table with no split column is halved into calibration and test rows."""
+        has_to = self.gate.rows == "halves" or self.needs_halves_for is not None
+        return self._halved_for is not None or (self.fits_anything and has_to)
+
+    @property
+    def needs_halves_for(self) -> str | None:
+        """What rules out `gate.rows: all`, whose error rate holds only for one simple threshold."""
+        reasons = {
+            f"kind: {self.kind}": self.kind != "classification",
+            "a threshold that is searched for or has limits": self.searches or self.has_limits,
+            "a cascade": self.cascade,
+            "threshold.by": self.threshold.by,
+            "costs for each row": self.costs.columns,
+            "rows that are not independent": self.unit != "row",
+            "weighted rows": self.columns.weight or self.labelling.probability,
+            "isotonic calibration": self.calibration == "isotonic",
+        }
+        return self._halved_for or next(filter(reasons.get, reasons), None)

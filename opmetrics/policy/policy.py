@@ -14,7 +14,7 @@ from opmetrics.policy.conflicts import ConflictError, conflicts
 from opmetrics.policy.costs import ActionCosts
 from opmetrics.policy.document import Document, Keys, read_document
 from opmetrics.policy.keys import PolicyKeys
-from opmetrics.policy.sections import Labelling, Safeguards
+from opmetrics.policy.sections import Gate, Labelling, Safeguards
 from opmetrics.uris import public_values
 
 
@@ -230,8 +230,10 @@ def hashed_policy(policy: Policy) -> dict[str, Any]:
     for name, default in (("safeguards", Safeguards()), ("labelling", Labelling())):
         if getattr(policy, name).model_dump() == default.model_dump():
             del keys[name]
-    if policy.gate.when_unproven == "keep":
-        del keys["gate"]["when_unproven"]
+    for name in ("when_unproven", "rows"):
+        if getattr(policy.gate, name) == getattr(Gate(), name):
+            del keys["gate"][name]
+    del keys["gate"]["candidates"]  # it picks the version, and has no say in the verdict
     for *section, name in (path.split(".") for path in _UNSET_BY_DEFAULT):
         holder = keys[section[0]] if section else keys
         if holder[name] is None:

@@ -1,6 +1,7 @@
 """The sections of a policy, other than its costs and the locations of its tables."""
 
 import itertools
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -112,6 +113,27 @@ Unit = Annotated[
 ]
 
 
+def _parse_alias(value: object, otherwise: str) -> str:
+    if not re.fullmatch(r"@[\w-]+", alias := str(value).strip()):
+        raise ValueError(f'"{value}" is not {otherwise} or an alias such as "@champion"')
+    return alias
+
+
+def _parse_candidates(value: object) -> str:
+    word = str(value).strip().lower()
+    return word if word in ("newest", "all") else _parse_alias(value, "newest, all")
+
+
+def _parse_version(value: object) -> int | str:
+    number = re.fullmatch(r"([1-9]\d*)(\.0)?", str(value).strip())
+    return int(number[1]) if number else _parse_alias(value, "a version's number")
+
+
+_TEXT = WithJsonSchema({"type": "string"})
+Candidates = Annotated[str, PlainValidator(_parse_candidates), _TEXT]
+VersionOrAlias = Annotated[int | str, PlainValidator(_parse_version), NUMBER_OR_TEXT]
+
+
 class Gate(Section):
     """What a challenger must prove."""
 
@@ -125,8 +147,12 @@ class Gate(Section):
     """What is independent: `row`, `entity` or a duration. Default: [found](gate.md#units)."""
     slices: Names = ()
     """Columns to group by. A challenger proven worse beyond the margin in any group is blocked."""
-    baseline: PositiveInt | None = None
-    """A pinned version that the challenger must match too, because margins compound."""
+    rows: Annotated[Literal["halves", "all"], ANY_CASE] = "halves"
+    """With `all`, a [small table](gate.md#small-tables) with no split column is not halved."""
+    candidates: Candidates = "newest"
+    """What a gate with no version judges: `newest`, [`all`](search.md) new ones, or `"@alias"`."""
+    baseline: VersionOrAlias | None = None
+    """A version or an `"@alias"` that the challenger must match too, because margins compound."""
     worst_miss: Positive | None = None
     """If errors differ in cost, the cost of the costliest error that the sample may lack."""
 
@@ -224,7 +250,6 @@ class Cascade(Section):
     """A fixed threshold on the first score. Default: chosen together with the second's."""
 
 
-_TEXT = WithJsonSchema({"type": "string"})
 RuleOrAuto = Annotated[
     Persistence | Literal["auto"],
     PlainValidator(keyword_or("auto", parse_persistence)),

@@ -25,7 +25,7 @@ MOST_LOOKS = 12
 
 _SERIES_TAG, _BATCH_TAG, _ROWS_TAG = "opmetrics.look", "opmetrics.look_batch", "opmetrics.look_rows"
 _CHAMPION_TAG = "opmetrics.look_against"
-_TALLY_TAG = "opmetrics.looks."
+TALLY_TAG = "opmetrics.looks."
 """With the alias appended, a version's tag that holds `HASH 3 open` or `HASH 1 block`."""
 
 
@@ -69,7 +69,7 @@ class Looks:
             for tags in find_runs(live.connection, live.model, _SERIES_TAG, each)
         )
         found = find_version(live.connection, live.model, version)
-        text = "" if found is None else found.tags.get(_TALLY_TAG + live.alias, "")
+        text = "" if found is None else found.tags.get(TALLY_TAG + live.alias, "")
         count, is_blocked = len(earlier), any(look.blocked for look in earlier)
         if tally := re.fullmatch(rf"(?:{'|'.join(keys)}) (\d+) (open|block)", text):
             count, is_blocked = max(count, int(tally[1])), is_blocked or tally[2] == "block"
@@ -98,7 +98,7 @@ class Looks:
         """Count one more look in the version's tag."""
         tally = f"{self.tally_key} {self.count + 1} "
         tally += "block" if blocked or self.is_blocked else "open"
-        tag = _TALLY_TAG + live.alias
+        tag = TALLY_TAG + live.alias
         live.connection.registry.call(
             lambda client: client.set_model_version_tag(live.model, str(version), tag, tally)
         )

@@ -35,7 +35,15 @@ from opmetrics.registry.tags import ACTION_TAG, IS_COMMITTED
 from opmetrics.report.charts import own_chart
 from opmetrics.report.html import to_html
 from opmetrics.report.plot import to_png
-from opmetrics.results.result import ModelResult, Override, Result, Run, TableSummary
+from opmetrics.results.result import (
+    Candidate,
+    Metrics,
+    ModelResult,
+    Override,
+    Result,
+    Run,
+    TableSummary,
+)
 from opmetrics.tables.checks.contract import contract_suite
 
 INPUTS_TAG = "opmetrics.inputs"
@@ -79,18 +87,21 @@ def start_run(connection: Connection, model: str, name: str, tags: Mapping[str, 
 
 def log_result(connection: Connection, result: Result, policy: Policy, name: str) -> Result:
     """Log a result under a name. Its run stays open until `close` or `conclude`."""
-    assert result.model is not None
-    run = start_run(connection, result.model, name, {ACTION_TAG: "none"})
+    model = result.model
+    assert model is not None
+    run = start_run(connection, model, name, {ACTION_TAG: "none"})
     if (champion := result.champion) is not None:
         role = "live" if result.is_rethreshold else "champion"
         tags = {"mlflow.parentRunId": run.id, "opmetrics.role": role}
-        champion_id = start_run(connection, result.model, pages.champion_name(result), tags).id
+        champion_id = start_run(connection, model, pages.champion_name(result), tags).id
         run = run.model_copy(update={"champion_id": champion_id})
     result = result.model_copy(update={"run": linked(run, connection.ui)})
     if champion is not None:
         _log_model(connection, champion_id, result, CHAMPION, champion, policy)
         connection.call(lambda client: client.set_terminated(champion_id))
     _log_model(connection, run.id, result, CHALLENGER, result.challenger, policy)
+    for candidate in result.candidates if len(result.candidates) > 1 else ():
+        _log_candidate(connection, model, run.id, candidate)
     validation = {model: table.to_dict() for model, table in result.data.tables.items()}
     documents = {"policy.json": public_policy(policy), "validation.json": validation}
     if checked := result.data.tables[CHALLENGER].validation:
@@ -180,6 +191,18 @@ def tag_version(connection: Connection, result: Result) -> None:
             connection.registry.call(partial(write, key=key, value=value[: pages.MAX_TAG]))
 
 
+def _log_candidate(connection: Connection, model: str, parent: str, candidate: Candidate) -> None:
+    """Give a candidate a run of its own, for MLflow's compare page."""
+    tags = {"mlflow.parentRunId": parent, "opmetrics.role": "candidate"}
+    run = start_run(connection, model, f"{candidate.name} on the calibration rows", tags).id
+    now, values = int(time.time() * 1000), _with_leading(candidate.metrics)
+    metrics = [Metric(key, value, now, 0) for key, value in values.items()]
+    content = candidate.model_dump(exclude={"metrics", "cost_per_row"}) | {"rows": "calibration"}
+    params = [Param(key, value) for key, value in parameters(content)]
+    connection.call(lambda client: client.log_batch(run, metrics, params, synchronous=True))
+    connection.call(lambda client: client.set_terminated(run))
+
+
 def _log_model(
     connection: Connection,
     run_id: str,
@@ -260,13 +283,21 @@ def legal_key(key: str) -> str:
 
 def model_metrics(result: Result, model: ModelResult) -> dict[str, float]:
     """The same keys for either model of a result, with NaN where a value is undefined."""
-    values = {legal_key(key): value for key, value in model.metrics.items()}
+    values = dict(model.metrics)
     values["threshold"] = None if model.threshold == LOWEST else model.threshold
-    leading = [key for key in _LEADING if key in model.metrics][:_FIRST_SCREEN]
-    values |= {f"{place}_{key}": values[key] for place, key in enumerate(leading, start=1)}
+    logged = _with_leading(values)
     for piece in result.rivals[0].slices if result.rivals else ():
         loss = piece.challenger_loss if model is result.challenger else piece.rival_loss
-        values[f"slice/{legal(piece.column)}/{legal(piece.value)}/loss_per_row"] = loss
+        key = f"slice/{legal(piece.column)}/{legal(piece.value)}/loss_per_row"
+        logged[key] = math.nan if loss is None else loss
+    return logged
+
+
+def _with_leading(metrics: Metrics) -> dict[str, float]:
+    """The metrics under legal keys, and the main ones again under keys that sort first."""
+    values = {legal_key(key): value for key, value in metrics.items()}
+    leading = [key for key in _LEADING if key in metrics][:_FIRST_SCREEN]
+    values |= {f"{place}_{key}": values[key] for place, key in enumerate(leading, start=1)}
     return {key: math.nan if value is None else float(value) for key, value in values.items()}
 
 

@@ -1,6 +1,7 @@
 """Which versions exist, and stand-in versions for users who have only prediction files."""
 
 import difflib
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -11,24 +12,29 @@ from opmetrics.clients.mlflow_connection import NoEndpointError, RefusedError
 from opmetrics.clients.mlflow_search import find_model, find_version, versions_of
 from opmetrics.errors import InputError
 from opmetrics.registry.live import Live
-from opmetrics.registry.live_reader import HOW_TO_ADOPT, State
+from opmetrics.registry.live_reader import HOW_TO_ADOPT
 from opmetrics.registry.runs import experiment_of, has_committed_run
-from opmetrics.registry.tags import RECORD_TAG, STAND_IN_TAG
+from opmetrics.registry.tags import STAND_IN_TAG
 
 _MAX_STAND_INS = 100
 _NO_SOURCE = "opmetrics://stand-in/predictions"
 
 
-def require_plausible_first(live: Live, version: int | None) -> None:
-    """Refuse to start a new history if a name looks wrong, or another version looks live."""
-    if (model := find_model(live.connection, live.model)) is None:
+def require_plausible_first(live: Live, versions: Sequence[int], known: Collection[object]) -> None:
+    """Refuse to start a new history if a name looks wrong, or another version looks live.
+
+    `known` has the aliases that the gate was told of, such as `@challenger`, which are no surprise.
+    """
+    model = find_model(live.connection, live.model)
+    aliases = [f"@{alias}" for alias in (model.aliases if model else ()) if alias != live.alias]
+    if model is None:
         _require_new_name(live)
-    elif others := ", ".join(f"@{alias}" for alias in model.aliases if alias != live.alias):
+    elif others := ", ".join(alias for alias in aliases if alias not in known):
         raise InputError(
             f"{live.model} has no alias @{live.alias}, but it has {others}. Correct alias in the "
             "policy, or pass --first if this really is its first champion."
         )
-    elif staged := [each for each in in_production(live) if each != version]:
+    elif staged := [each for each in in_production(live) if each not in versions]:
         raise InputError(
             f"{live.model} has no alias @{live.alias}, but v{staged[0]} is in the Production "
             f"stage. Record it with {HOW_TO_ADOPT}. Or pass --first if it need not be beaten."
@@ -119,26 +125,6 @@ def _newest(live: Live) -> ModelVersion | None:
 def newest_version(live: Live) -> int:
     """The highest version, or 0."""
     return 0 if (newest := _newest(live)) is None else int(newest.version)
-
-
-def waiting_version(live: Live, state: State) -> int | None:
-    """The newest version, if it is above the champion and has never been live."""
-    if (newest := _newest(live)) is None or int(newest.version) <= (state.version or 0):
-        return None
-    return None if _may_have_been_live(live, state, newest) else int(newest.version)
-
-
-def _may_have_been_live(live: Live, state: State, version: ModelVersion) -> bool:
-    """Whether a version was ever live. Its tag is no proof: the writer may have died mid-way."""
-    number = int(version.version)
-    if (summary := live.summary(state)) is not None and number in summary.versions:
-        return True
-    if RECORD_TAG + live.alias not in version.tags:
-        return False
-    # A summary lacks those records of release 0.1 that could not be read when it was written.
-    if (entry := live.pointed_to(version)) is None:
-        return True
-    return entry.summary is None and any(each.version == number for each in live.history(state))
 
 
 def require_version_number(version: int | None) -> None:

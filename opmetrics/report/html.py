@@ -119,6 +119,7 @@ def _difference(result: Result) -> dict[str, object] | None:
 
 
 def _sections(result: Result) -> Iterator[_Section]:
+    yield _Section("Which candidates were there?", None, [tables.leaderboard(result)])
     by_class = [tables.actions(result, of_champion=each) for each in (False, True)]
     yield _Section("What was done with each class?", None, by_class)
     other = "threshold" if summary.words_of(result).has_threshold else "rule"

@@ -49,7 +49,7 @@ def _blocks(result: Result) -> Iterator[str]:
         yield linked
     if result.diagnosis:
         yield escape(" ".join(result.diagnosis))
-    for grid in (tables.rivals(result), tables.paired(result)):
+    for grid in (tables.rivals(result), tables.paired(result), tables.leaderboard(result)):
         yield from table_blocks(grid)
     checks = [f"**{outcome}**: {escape(text)}" for outcome, text in summary.other_checks(result)]
     yield from list_blocks("Checks", checks)

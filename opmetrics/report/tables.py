@@ -121,6 +121,31 @@ def _change(key: str, challenger: Metrics, champion: Metrics, result: Result) ->
     return f"+{text}" if new > old else text
 
 
+def leaderboard(result: Result, most: int | None = None) -> Grid | None:
+    """The candidates of a search, from the best down."""
+    if len(result.candidates) < 2:
+        return None
+    words, shown = words_of(result), result.candidates[:most]
+    keys = [_cost_key(result), *words.task_metrics[:2]]
+    rows = [
+        [
+            each.name + " (chosen)" * each.chosen + "*" * bool(each.passed_over),
+            *[each.threshold] * words.has_threshold,
+            *(_cell(key, each.metrics, result) for key in keys),
+        ]
+        for each in shown
+    ]
+    hidden = len(result.candidates) - len(shown)
+    return Grid(
+        "The candidates, on the calibration rows",
+        ["", *["Threshold"] * words.has_threshold, *(label(key, result) for key in keys)],
+        [rows],
+        f"Another {hidden} did worse. " * bool(hidden)
+        + "The test rows judged only the chosen one. These figures flatter it, since they chose it."
+        + " * It cannot meet the limits." * any(each.passed_over for each in shown),
+    )
+
+
 def rivals(result: Result) -> Grid | None:
     """The cost difference to each rival, the deciding one first."""
     if not result.rivals:

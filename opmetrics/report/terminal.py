@@ -49,6 +49,7 @@ def _parts(result: Result, details: bool) -> Iterator[RenderableType]:
     grids = [
         tables.rivals(result),
         tables.paired(result, brief=not details),
+        tables.leaderboard(result, None if details else 5),
         tables.actions(result),
         tables.alternatives(result),
         tables.segments(result) if details else tables.segments(result, most=6),

@@ -201,6 +201,20 @@ class ModelResult(Data):
         return (self.metrics.get("within_tolerance") or 0) >= 0.01
 
 
+class Candidate(Data):
+    """One model of a search, as it did on the calibration rows."""
+
+    name: str
+    version: int | None = None
+    cost_per_row: Figure = None
+    chosen: bool = False
+    threshold: str = ""
+    """In words."""
+    metrics: Metrics = {}
+    passed_over: str | None = None
+    """Which limits it cannot meet, if any."""
+
+
 Form = Literal["constant", "classes", "top_class", "graded"]
 """One value; two; probabilities of which none is under 0.5; or any other scores."""
 
@@ -289,6 +303,8 @@ class Result(Stored):
         challenger: Its `version`, `threshold`, `decision` and `metrics`, which docs/metrics.md
             defines. A lone model, and a re-threshold's new decision, is the challenger.
         champion: The same for the champion, if there is one.
+        candidates: After a search, its models from the best down. Each has `name`, `chosen`, and
+            `cost_per_row` and `metrics` on the calibration rows. The chosen one is the challenger.
         rivals: Each decision that the challenger was compared with.
         decided_by: The name of the rival against which the challenger did worst.
         kind: From the policy, as are `model`, `alias`, `cost_unit`, `rows_per_week` and
@@ -328,6 +344,7 @@ class Result(Stored):
     comparison: Comparison | None = None
     challenger: ModelResult
     champion: ModelResult | None = None
+    candidates: tuple[Candidate, ...] = ()
     rivals: tuple[Rival, ...] = ()
     decided_by: str | None = None
     data: DataSummary

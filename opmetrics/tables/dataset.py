@@ -21,7 +21,7 @@ from opmetrics.tables.splits import (
     empty_splits,
     entity_count,
     mark_test_rows,
-    needless_halving,
+    on_halving,
     split_problems,
     training_leaks,
 )
@@ -45,6 +45,8 @@ class Dataset:
     """How many rows were picked for a label, and have none."""
     is_waiting: bool = False
     """Whether some rows have no final label yet."""
+    could_use_all_rows: bool = False
+    """Whether the rows were halved, and would not be under `gate.rows: all`."""
 
     @property
     def name(self) -> str:
@@ -120,7 +122,7 @@ def pair(
     side_tables, side_table_warnings = layout.side_tables(splits.statistics, reference)
     model_warnings = [warning for table in tables.values() for warning in table.warnings]
     warnings = [*reference.warnings, *splits.warnings, *model_warnings, *side_table_warnings]
-    warnings += needless_halving(reference, layout.policy)
+    warnings += on_halving(reference, layout.policy)
     calibration, test = for_each_model(splits, own)
     unlabelled = _unlabelled(tables, splits, layout)
     return Dataset(
@@ -134,6 +136,8 @@ def pair(
         statistics=splits.statistics,
         unanswered=reference.unanswered,
         is_waiting=is_waiting,
+        could_use_all_rows=layout.policy.sets_rows_aside
+        and not (layout.policy.needs_halves_for or "split" in reference.frame),
     )
 
 

@@ -31,7 +31,7 @@ def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
     frame = table.frame
     if "split" in frame:
         return frame["split"].to_numpy()
-    if not layout.policy.fits_anything:
+    if not layout.policy.sets_rows_aside:
         return np.ones(len(frame), dtype=bool)
     if layout.splits_in_time(table, entities):
         if not layout.policy.columns.time or layout.policy.labelling.probability:
@@ -52,15 +52,25 @@ def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
     )
 
 
-def needless_halving(table: Table, policy: Policy) -> list[str]:
-    """A warning where half of the rows only fit a calibrator that the threshold does not use."""
-    is_fixed = policy.threshold.value is not None and not policy.searches
-    if "split" in table.frame or not (is_fixed and policy.fits_anything):
-        return []
-    return [
-        "Half of the rows were set aside to fit a calibrator, which a fixed threshold does not "
-        "need. To judge on all of them, set calibration: none."
-    ]
+def on_halving(table: Table, policy: Policy) -> Iterator[str]:
+    """Warnings where a table with no split column is halved for nothing, or not as asked."""
+    if "split" in table.frame or not (policy.fits_anything or policy.sets_rows_aside):
+        return
+    if not policy.sets_rows_aside:
+        yield (
+            "Under gate.rows: all, each model is fitted and judged on the same rows. Its stated "
+            "cost is then a little too low: by about 4% on 1,000 rows."
+        )
+    elif policy.gate.rows == "all":
+        yield (
+            "The rows were halved, because gate.rows: all is not known to keep the gate's error "
+            f"rate with {policy.needs_halves_for}."
+        )
+    elif policy.threshold.value is not None and not policy.searches and policy.fits_anything:
+        yield (
+            "Half of the rows were set aside to fit a calibrator, which a fixed threshold does not "
+            "need. To judge on all of them, set calibration: none."
+        )
 
 
 def entity_count(table: Table) -> int | None:
@@ -153,9 +163,11 @@ def empty_splits(table: Table, is_test: Bools, policy: Policy) -> list[str]:
     hashed += " (with a weight above 0)" if "weight" in table.frame else ""
     if not (is_test & counted).any():
         return [f'{table.name}: has no test rows{hashed}. Mark some "test" in a split column.']
-    if policy.fits_anything and not (~is_test & counted).any():
+    needs_some = policy.sets_rows_aside or (policy.fits_anything and "split" in table.frame)
+    if needs_some and not (~is_test & counted).any():
         return [
             f'{table.name}: has no calibration rows{hashed}. Mark some "calibration" in a split '
-            "column, or fit nothing: calibration: none, with a fixed threshold or no limits."
+            "column. Only a lone model under calibration: none, with a fixed threshold or no "
+            "limits, needs none."
         ]
     return []

@@ -11,7 +11,15 @@ from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.thresholds.limits import LimitCheck, breaches
 from opmetrics.names import BASELINE, CHALLENGER, CHAMPION
 from opmetrics.results.phrases import Money, decision_phrase, number
-from opmetrics.results.result import Check, DataSummary, ModelResult, Result, TableSummary, Terms
+from opmetrics.results.result import (
+    Check,
+    DataSummary,
+    ModelResult,
+    Result,
+    TableSummary,
+    Terms,
+    Verdict,
+)
 from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.units import unit_name
@@ -53,7 +61,13 @@ def assess(
         kind, data, result.challenger.metrics, judgement.rivals, context
     )
     result = result.with_warnings(*judgement.warnings)
-    return with_verdict(result, checks, review.findings(seen, kind.policy))
+
+    def explain(verdict: Verdict, reason: str) -> str:
+        if verdict == "inconclusive" and data.could_use_all_rows:
+            reason += " Only half of the rows were test rows. To judge on all, set gate.rows: all."
+        return reason
+
+    return with_verdict(result, checks, review.findings(seen, kind.policy), explain=explain)
 
 
 def check_limits(kind: Kind, test: Sample, fitted: FittedDecision) -> list[LimitCheck]:
@@ -202,9 +216,13 @@ def _doubts(
 
 
 def fit_decision(kind: Kind, data: Dataset, model: str) -> FittedDecision:
-    """Fit one model's calibrator and threshold on the calibration rows."""
+    """Fit one model's calibrator and threshold on the calibration rows.
+
+    Under `gate.rows: all` there are none, and the test rows serve.
+    """
+    on_all = kind.policy.gate.rows == "all" and not data.calibration_rows
     try:
-        fitted = kind.fit(data.calibration_sample(model))
+        fitted = kind.fit(data.test_sample(model) if on_all else data.calibration_sample(model))
     except InputError as error:
         source = data.provenance[model].source
         raise InputError(*(f"{source}: {problem}" for problem in error.problems)) from None

@@ -45,6 +45,8 @@ def pick_rows(
     _require_request(policy, budget, seed)
     is_taken = "probability" in (str(each).casefold() for _, each in policy.columns)
     name = policy.labelling.probability or ("label_probability" if is_taken else "probability")
+    if policy.fits_anything:
+        policy = policy.halved_for("requested labels")
     layout = layout_of(policy)
     read = partial(
         pull,

@@ -41,7 +41,7 @@ from opmetrics.tables.splits import (
     FEW_ENTITIES,
     id_column,
     mark_test_rows,
-    needless_halving,
+    on_halving,
     split_problems,
     trained_on,
     training_ids,
@@ -365,7 +365,7 @@ def _dataset(
         *row_warnings,
         *(warning for table in tables.values() for warning in table.blank.warnings),
         *side_table_warnings,
-        *needless_halving(challenger.blank, layout.policy),
+        *on_halving(challenger.blank, layout.policy),
     ]
     return Dataset(
         calibration=OnScratch(workspace, sizes["calibration"]),

@@ -173,7 +173,7 @@ def _gather(data: Dataset, choose: Callable[[Rows, Ints], Ints]) -> dict[str, _C
     models = data.models
 
     def chosen(paired: Paired) -> tuple[Ints, dict[str, Rows]]:
-        keys = _row_keys(paired[CHALLENGER])
+        keys = row_keys(paired[CHALLENGER])
         at = choose(paired[CHALLENGER], keys)
         return keys[at], {model: replace(paired[model], ids=None).take(at) for model in models}
 
@@ -194,7 +194,7 @@ def _gather(data: Dataset, choose: Callable[[Rows, Ints], Ints]) -> dict[str, _C
     }
 
 
-def _row_keys(rows: Rows) -> Ints:
+def row_keys(rows: Rows) -> Ints:
     """A hash of each row's id; else of its entity and time; else of its position.
 
     It has 48 bits, which JSON readers in other languages keep whole.
