@@ -1,8 +1,9 @@
 """The pricing core of a kind: all that a verdict needs to know about a kind of problem."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 
@@ -73,7 +74,13 @@ class PricingCore(ABC):
     """Whether a model outputs the predicted value itself, which leaves no decision to fit."""
 
     def __init__(self, policy: Policy, statistics: Any = None) -> None:
-        self.policy = policy
+        self.policy, self._dataset_statistics = policy, statistics
+
+    def with_prices(self, prices: Mapping[str, float]) -> Self:
+        """The same kind, for the same dataset, with other values for some of the costs."""
+        return type(self)(
+            self.policy.with_costs(self.policy.name, prices), self._dataset_statistics
+        )
 
     @abstractmethod
     def fit(self, calibration: Sample) -> FittedDecision:

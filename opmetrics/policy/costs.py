@@ -1,5 +1,6 @@
 """The three forms of the costs in a policy: for alarms, for regression and for actions."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    PlainSerializer,
     PlainValidator,
     RootModel,
     Tag,
@@ -24,7 +26,6 @@ from opmetrics.policy.base import Name, Section
 from opmetrics.policy.quantities import (
     NUMBER_OR_TEXT,
     WRITTEN,
-    Amount,
     Budget,
     Fraction,
     is_percentage,
@@ -36,23 +37,75 @@ from opmetrics.policy.quantities import (
 MAX_CLASSES = MAX_ACTIONS = 50
 
 
-class CellCosts(Section):
-    """What each outcome costs: a number, or the name of a column."""
+class CostRange(float):
+    """A cost that is only known to lie in a range. As a number, it is the geometric mean."""
 
-    false_positive: Amount
+    low: float
+    high: float
+
+    def __new__(cls, low: float, high: float) -> Self:
+        cost = super().__new__(cls, math.copysign(math.sqrt(low * high), low))
+        cost.low, cost.high = low, high
+        return cost
+
+    def __getnewargs__(self) -> tuple[float, float]:  # type: ignore[override]
+        return self.low, self.high
+
+    def __str__(self) -> str:
+        return " to ".join(repr(end).removesuffix(".0") for end in (self.low, self.high))
+
+
+def _parse_cell(value: object) -> float | str:
+    if isinstance(value, CostRange):
+        return value
+    if isinstance(value, Mapping | list | tuple) or re.fullmatch(r"\s*\d+ ?- ?\d+\s*", str(value)):
+        raise ValueError("write a range with the word to, as in 300 to 900")
+    if not (ends := re.fullmatch(r"(?i)\s*([-+.\d]\S*)\s+to\s+(\S+)\s*", str(value))):
+        return parse_amount(value)
+    low, high = map(parse_number, ends.groups())
+    if low > high:
+        raise ValueError(f"{value} is reversed. Write {ends[2]} to {ends[1]}")
+    if low <= 0 <= high:
+        raise ValueError(f"{value} includes 0. Give the least that it could really cost")
+    return low if low == high else CostRange(low, high)
+
+
+Cell = Annotated[
+    float | str,
+    PlainValidator(_parse_cell),
+    NUMBER_OR_TEXT,
+    PlainSerializer(lambda cost: str(cost) if isinstance(cost, CostRange) else cost),
+]
+
+
+class CellCosts(Section):
+    """What each outcome costs: a number, a range such as `300 to 900`, or the name of a column."""
+
+    false_positive: Cell
     """A false alarm."""
-    false_negative: Amount
+    false_negative: Cell
     """A miss."""
-    true_positive: Amount = 0.0
+    true_positive: Cell = 0.0
     """A true alarm. Negative for a gain."""
-    true_negative: Amount = 0.0
+    true_negative: Cell = 0.0
     """A row rightly left alone. Negative for a gain."""
 
     @model_validator(mode="after")
     def _errors_cost_something(self) -> Self:
-        if problems := senseless_costs(dict(self)):
-            raise ValueError(" ".join(problems))
+        for corner in self.corners:
+            if problems := senseless_costs(dict(self) | corner):
+                raise ValueError(" ".join(problems))
         return self
+
+    @property
+    def ranges(self) -> dict[str, CostRange]:
+        return {cell: cost for cell, cost in self if isinstance(cost, CostRange)}
+
+    @property
+    def corners(self) -> list[dict[str, float]]:
+        """Each combination of the ends of the ranges."""
+        ends = ((cost.low, cost.high) for cost in self.ranges.values())
+        return [dict(zip(self.ranges, each, strict=True)) for each in itertools.product(*ends)]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -113,9 +166,15 @@ class PerUnit:
         return f"{repr(self.price).removesuffix('.0')} per unit"
 
 
+def _refuse_range(value: object) -> None:
+    if re.match(r"(?i)\s*[-+.\d]\S*\s+to\s", str(value)):
+        raise ValueError("a range is for kind: classification or events. Give one number")
+
+
 def _parse_price(value: object) -> float | str | PerUnit:
     if isinstance(value, PerUnit):
         return value
+    _refuse_range(value)
     by_size = re.fullmatch(r"(?i)\s*([-+.\d].*?)\s*(?:per|/)\s*unit\s*", str(value))
     return PerUnit(parse_number(by_size[1])) if by_size else parse_amount(value)
 
@@ -163,6 +222,7 @@ def _distinct(mapping: Any) -> Any:
 
 
 def _parse_cost(value: object) -> float:
+    _refuse_range(value)
     if isinstance(cost := parse_amount(value), str):
         raise ValueError(f'"{cost}" is not a number. Actions cannot take their costs from a column')
     return cost

@@ -25,6 +25,7 @@ from opmetrics.policy.costs import (
     Capacities,
     CellCosts,
     ClassShares,
+    CostRange,
     Tolerance,
     in_order,
     one_or_each,
@@ -159,6 +160,7 @@ class PolicyKeys(Section):
         if not isinstance(costs, dict):
             return costs
         is_table = any(isinstance(cost, dict) for cost in costs.values())
+        is_table &= not costs.keys() <= CellCosts.model_fields.keys()
         return _KeyedByAction(costs) if is_table or info.data.get("kind") == "actions" else costs
 
     def with_time_blocks(self, blocks: TimeBlocks) -> Self:
@@ -189,6 +191,10 @@ class PolicyKeys(Section):
         """The costs of the four outcomes, for classification and events."""
         assert isinstance(self.costs, CellCosts)
         return self.costs
+
+    @property
+    def cost_ranges(self) -> dict[str, CostRange]:
+        return self.costs.ranges if isinstance(self.costs, CellCosts) else {}
 
     @property
     def action_costs(self) -> ActionCosts:

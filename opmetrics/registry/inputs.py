@@ -152,6 +152,6 @@ def _named(key: str) -> str:
 
 
 def _written(value: Any) -> str:
-    if isinstance(value, float):
+    if type(value) is float:  # a range is written by its ends
         return f"{value:,.10g}"
     return "unset" if value is None else str(value)

@@ -135,7 +135,7 @@ def _sections(result: Result) -> Iterator[_Section]:
     yield _Section(
         "What if the costs or the rates change?",
         summary.break_even(result),
-        [charts.break_even(result), charts.net_benefit(result)],
+        [tables.corners(result), charts.break_even(result), charts.net_benefit(result)],
     )
     yield _Section(
         "Where do they differ?", None, [tables.slices(result), tables.disagreements(result)]

@@ -49,8 +49,8 @@ def _blocks(result: Result) -> Iterator[str]:
         yield linked
     if result.diagnosis:
         yield escape(" ".join(result.diagnosis))
-    for grid in (tables.rivals(result), tables.paired(result), tables.leaderboard(result)):
-        yield from table_blocks(grid)
+    for make in (tables.rivals, tables.corners, tables.paired, tables.leaderboard):
+        yield from table_blocks(make(result))
     checks = [f"**{outcome}**: {escape(text)}" for outcome, text in summary.other_checks(result)]
     yield from list_blocks("Checks", checks)
     yield from list_blocks("Warnings", [escape(warning) for warning in result.warnings])

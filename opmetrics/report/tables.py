@@ -169,6 +169,28 @@ def rivals(result: Result) -> Grid | None:
     )
 
 
+def corners(result: Result) -> Grid | None:
+    """The cost difference at each end of the costs that are ranges."""
+    if not result.corners:
+        return None
+    money = money_of(result)
+    rows = [
+        [
+            corner.in_words.capitalize(),
+            *map(money.signed, (c.difference, c.lower, c.upper)),
+            "yes" if corner.passes else "no",
+        ]
+        for corner in result.corners
+        if (c := corner.comparison)
+    ]
+    return Grid(
+        f"Extra cost at the ends of the range ({money.per})",
+        ["If", "Estimate", "At least", "At most", "Passes"],
+        [rows],
+        "The thresholds stay as they are. All other costs are at the range's geometric mean.",
+    )
+
+
 def alternatives(result: Result) -> Grid | None:
     """The challenger's threshold beside the usual alternatives, such as 0.5."""
     model = result.challenger

@@ -48,6 +48,7 @@ def _parts(result: Result, details: bool) -> Iterator[RenderableType]:
         yield from ("", plain(" ".join(result.diagnosis)))
     grids = [
         tables.rivals(result),
+        tables.corners(result),
         tables.paired(result, brief=not details),
         tables.leaderboard(result, None if details else 5),
         tables.actions(result),

@@ -15,6 +15,7 @@ from opmetrics.decision.rules import (
 )
 from opmetrics.metrics.calibrators import LOWEST
 from opmetrics.policy import Policy
+from opmetrics.policy.costs import CostRange
 from opmetrics.policy.quantities import DAY, WEEK
 from opmetrics.results.result import Rival
 
@@ -155,6 +156,8 @@ def versioned(name: str, version: int | None) -> str:
 
 def price_text(price: float | str) -> str:
     """A price, or the column that holds one for each row."""
+    if isinstance(price, CostRange):
+        return f"{number(price.low, 6)} to {number(price.high, 6)}, taken as {number(price)}"
     return f'as in the column "{price}"' if isinstance(price, str) else number(price, 6)
 
 

@@ -201,6 +201,16 @@ class ModelResult(Data):
         return (self.metrics.get("within_tolerance") or 0) >= 0.01
 
 
+class Corner(Data):
+    """The verdict's rule at one combination of the ends of the costs' ranges."""
+
+    prices: dict[str, float]
+    in_words: str
+    passes: bool
+    comparison: Comparison
+    """With the rival against which the challenger does worst at these prices."""
+
+
 class Candidate(Data):
     """One model of a search, as it did on the calibration rows."""
 
@@ -307,6 +317,8 @@ class Result(Stored):
             `cost_per_row` and `metrics` on the calibration rows. The chosen one is the challenger.
         rivals: Each decision that the challenger was compared with.
         decided_by: The name of the rival against which the challenger did worst.
+        corners: Where costs are ranges, each combination of their ends, with its `prices`, its
+            `comparison` and whether it `passes`.
         kind: From the policy, as are `model`, `alias`, `cost_unit`, `rows_per_week` and
             `confidence`.
         data: `calibration_rows`, `test_rows`, `batch`, and in `tables` each one's `source`,
@@ -347,6 +359,7 @@ class Result(Stored):
     candidates: tuple[Candidate, ...] = ()
     rivals: tuple[Rival, ...] = ()
     decided_by: str | None = None
+    corners: tuple[Corner, ...] = ()
     data: DataSummary
     terms: Terms | None = None
     diagnosis: tuple[str, ...] = ()

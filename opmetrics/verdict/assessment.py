@@ -31,6 +31,7 @@ from opmetrics.verdict.analysis import (
 )
 from opmetrics.verdict.comparison import RivalDecision
 from opmetrics.verdict.context import RegistryContext
+from opmetrics.verdict.cost_ranges import across_ranges
 from opmetrics.verdict.diagnosis import diagnose
 from opmetrics.verdict.latency import check_latency, latency_metrics
 from opmetrics.verdict.safeguards import review
@@ -51,8 +52,9 @@ def assess(
     )
     if not rivals:
         return result.model_copy(update={"findings": review.findings(seen, kind.policy)})
-    judgement = judge(
-        kind, data, decision, rivals, later_look=context.later_look, others=result.checks
+    later, others = context.later_look, result.checks
+    judgement = across_ranges(
+        kind, lambda at: judge(at, data, decision, rivals, later_look=later, others=others)
     )
     checks = (*judgement.checks, *result.checks)
     result = with_judgement(result.model_copy(update={"checks": checks}), kind, data, judgement)
@@ -140,6 +142,7 @@ def with_judgement(result: Result, kind: Kind, data: Dataset, judgement: Judgeme
         "challenger": ModelResult(**dict(result.challenger) | {"cost_error": deciding.own_error()}),
         "comparison": judgement.rivals[0].comparison,
         "rivals": judgement.rivals,
+        "corners": judgement.corners,
         "decided_by": deciding.rival.name,
         "confidence": judgement.confidence,
         "data": result.data.model_copy(update={"unit": judgement.unit}),

@@ -11,6 +11,7 @@ from opmetrics.names import CHALLENGER
 from opmetrics.results.result import (
     Check,
     Comparison,
+    Corner,
     Finding,
     Outcome,
     Result,
@@ -51,6 +52,7 @@ class Judgement:
     unit: str
     """What the bounds took as independent."""
     confidence: float
+    corners: tuple[Corner, ...] = ()
 
 
 @dataclass(frozen=True)
