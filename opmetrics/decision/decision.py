@@ -17,11 +17,13 @@ from pydantic import (
 
 from opmetrics.decision.actions import ActionPlan
 from opmetrics.decision.inputs import are_class_labels, by_name, column, distinct_codes, has_columns
+from opmetrics.decision.queue import Queue, id_hash
 from opmetrics.decision.rules import (
     ActionRule,
     CascadeRule,
     CascadeThresholds,
     DecisionRule,
+    QueueRule,
     RowCostRule,
     RuleInputs,
     SegmentRule,
@@ -32,7 +34,7 @@ from opmetrics.decision.rules import (
 )
 from opmetrics.decision.segments import Segments
 from opmetrics.decision.stream import EpisodeRules, OnlineDecider, Step
-from opmetrics.decision.times import read_times
+from opmetrics.decision.times import read_dates, read_times
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats, Ints, as_finite, as_floats
 from opmetrics.metrics.calibrators import Calibrator, ScoreType, as_scores
@@ -68,12 +70,14 @@ class Decision(Stored, Strict):
         version: The model version that it was fitted for. None outside a registry.
         model_uri: `models:/NAME/VERSION` of that version.
         threshold: A row alarms when its raw score is at least this. None where no one number
-            serves: with costs for each row, segments, a cascade, actions, a regression, or never
-            alarming.
+            serves: with costs for each row, segments, a queue, a cascade, actions, a regression,
+            or never alarming.
         actions: For `kind: actions`, their `names` and `surcharges`, and the `classes` in the order
             of the scores. Otherwise None.
         segments: With `threshold.by`, its `column`, each segment's entry in `thresholds`, and the
             `common` one. Otherwise None.
+        queue: With `threshold.top`, its `places`, the `hours` of a period and the `timezone`.
+            Otherwise None.
         cascade: A cascade's `escalate_at` and `alarm_at`, and otherwise None.
         persistence: `k` and `n`, where a row alarms when k of its entity's last n rows reach the
             threshold.
@@ -123,6 +127,11 @@ class Decision(Stored, Strict):
         return rule.cascade if isinstance(rule, CascadeRule) else None
 
     @property
+    def queue(self) -> Queue | None:
+        rule = self.decision_rule
+        return rule.queue if isinstance(rule, QueueRule) else None
+
+    @property
     def segments(self) -> Segments | None:
         rule = self.decision_rule
         return rule.segments if isinstance(rule, SegmentRule) else None
@@ -136,12 +145,13 @@ class Decision(Stored, Strict):
         """Say whether each row alarms or, for `kind: actions`, which action it gets.
 
         A persistence rule sees only these rows. For rows that arrive over time, use `stream`.
+        A queue ranks only these rows, so each call must hold whole periods.
 
         Args:
             scores: The model's raw scores, or a DataFrame or mapping with the columns that the
-                policy named. Costs for each row, segments, a cascade and a persistence rule need
-                columns. An array with a score for each class has them in the order of
-                `actions.classes`.
+                policy named. Costs for each row, segments, a queue, a cascade and a persistence
+                rule need columns. An array with a score for each class has them in the order
+                of `actions.classes`.
 
         Returns:
             One boolean, or one action's name, for each row, in the order given.
@@ -201,6 +211,32 @@ class Decision(Stored, Strict):
             )
         return self.decision_rule.probabilities(self._inputs(self._by_name(scores)))
 
+    def rank(self, scores: Scores) -> Ints:
+        """Give each row's place in its period's queue, from 1 for the one to look at first.
+
+        Args:
+            scores: As for `decide`, in whole periods.
+
+        Returns:
+            One rank for each row, in the order given. Rows that do not alarm have one too.
+
+        Raises:
+            InputError: As for `decide`, or the decision is no queue.
+
+        Example:
+            >>> import opmetrics, pandas as pd
+            >>> rows = {"label": [0, 1], "score": [0.4, 0.8], "at": ["2026-03-04"] * 2}
+            >>> keys = {"costs": {"false_positive": 1, "false_negative": 9}, "calibration": "none"}
+            >>> keys |= {"columns": {"time": "at"}, "threshold": {"top": "1 per day"}}
+            >>> queue = opmetrics.evaluate(keys, pd.DataFrame(rows)).challenger.decision
+            >>> queue.rank(rows).tolist(), queue.decide(rows).tolist()
+            ([2, 1], [False, True])
+        """
+        if not isinstance(rule := self.decision_rule, QueueRule):
+            raise InputError("Only a queue ranks rows. Set threshold.top, or sort by the score.")
+        inputs = self._all_inputs(self._by_name(scores))
+        return rule.ranks(inputs, np.arange(len(inputs.score)))
+
     def escalate(self, scores: Scores) -> Bools:
         """Say which rows need a cascade's second score. `decide` reads it on those alone.
 
@@ -233,6 +269,11 @@ class Decision(Stored, Strict):
             >>> [stream.update(s, entity="pump", time=t).page for t, s in enumerate(scores)]
             [False, False, True, False]
         """
+        if self.queue is not None:
+            raise InputError(
+                f"A queue ranks a whole {self.queue.period} of rows, so it cannot decide one at a "
+                "time. Pass whole periods to decide, or use threshold.alert_budget for a stream."
+            )
         episodes = EpisodeRules(self.persistence, self.paging or Paging(), self.columns)
         return OnlineDecider(self._step, episodes if self.kind == "events" else None)
 
@@ -257,14 +298,34 @@ class Decision(Stored, Strict):
 
     def _reaches(self, scores: Scores) -> Bools:
         """Whether each row would alarm if there were no persistence rule."""
+        return np.asarray(self.decision_rule.reaches(self._all_inputs(scores)))
+
+    def _all_inputs(self, scores: Scores) -> RuleInputs:
+        """What a rule needs for its alarms, which is more than a probability needs."""
         rule, inputs, second = self.decision_rule, self._inputs(scores), None
         numbers = {name: as_finite(column(scores, name), name) for name in rule.cost_columns}
         rule.check(numbers)
+        if self.queue is not None:
+            inputs = self._with_periods(inputs, scores)
         if (escalated := rule.escalates(inputs.score)).any():  # the others need no second score
             name = self.columns["second_score"]
             second = np.where(escalated, as_floats(column(scores, name), name), 0.0)
             second = as_scores(as_finite(second, name), self.score_type)
-        return np.asarray(rule.reaches(replace(inputs, second_score=second, numbers=numbers)))
+        return replace(inputs, second_score=second, numbers=numbers)
+
+    def _with_periods(self, inputs: RuleInputs, scores: Scores) -> RuleInputs:
+        time = read_dates(column(scores, name := self.columns["time"]))
+        if time.shape != inputs.score.shape:
+            raise InputError(f'"{name}" must have one date for each score, in whole periods.')
+        try:
+            ids = np.asarray(column(scores, self.columns["id"]), dtype=object)
+        except (KeyError, InputError):  # ties then go by position
+            return replace(inputs, time=time)
+
+        def hashes(rows: Ints) -> NDArray[np.uint64]:
+            return np.array([*map(id_hash, ids[rows])], dtype=np.uint64)
+
+        return replace(inputs, time=time, tie_break=hashes)
 
     def _inputs(self, scores: Scores) -> RuleInputs:
         if (plan := self.actions) is not None and (columns := class_columns(self)):
@@ -312,8 +373,10 @@ class Decision(Stored, Strict):
 
     @model_validator(mode="after")
     def _rule_has_its_calibrator(self) -> Self:
-        if isinstance(self.decision_rule, RowCostRule) and self.calibrator is None:
-            raise ValueError("alarm by_row_costs needs a calibrator")
+        rule = self.decision_rule
+        reads_scores = not (isinstance(rule, QueueRule) and rule.at_random)
+        if isinstance(rule, RowCostRule) and reads_scores and self.calibrator is None:
+            raise ValueError(f"alarm {rule.code} needs a calibrator")
         if (plan := self.actions) is not None:
             named = set(class_columns(self)) == set(plan.classes)
             if not (named if plan.calibrator else self.calibrator and not class_columns(self)):
@@ -343,6 +406,7 @@ def context_columns(decision: Decision) -> list[str]:
     rule, named = decision.decision_rule, decision.columns
     keys = ["second_score"] * (decision.cascade is not None)
     keys += ["entity", "time"] * (decision.persistence != AT_ONCE)
+    keys += ["time", "id"] * (decision.queue is not None)
     columns = [*rule.cost_columns, rule.segment_column, *map(named.get, keys)]
     return [*dict.fromkeys(filter(None, columns))]
 

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import model_validator
 
 from opmetrics.decision.actions import ActionPlan
+from opmetrics.decision.queue import Queue, TieBreak, ranks
 from opmetrics.decision.segments import Segments, shifted
 from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Floats, Ints, refuse_where
@@ -33,6 +34,10 @@ class RuleInputs:
     """Each row's segment as an index, and the distinct segments that the indices refer to."""
     class_scores: Sequence[Floats] = ()
     """The scores of each class, in the order of the rule's classes. Empty with a single score."""
+    time: Floats | None = None
+    """Seconds since 1970, for a queue."""
+    tie_break: TieBreak = np.asarray
+    """The order of a queue's rows that are worth the same. By default it is their position."""
 
 
 class DecisionRule(Strict):
@@ -127,6 +132,33 @@ class RowCostRule(DecisionRule):
         for name, cost in (("a false alarm", costs.false_alarm), ("a miss", costs.miss)):
             cost = np.asarray(cost)
             refuse_where(cost < 0, cost, f"the cost of {name}", "is negative")
+
+
+class QueueRule(RowCostRule):
+    """In each period, the rows of the largest expected saving alarm, if they save anything."""
+
+    code = "by_queue"
+    queue: Queue
+    at_random: bool = False
+    """True for the stand-in for having no model, which fills the places whatever the scores."""
+
+    def reaches(self, inputs: RuleInputs) -> Bools:
+        alarms = np.zeros(len(inputs.score), dtype=bool)
+        worth = np.flatnonzero(~alarms if self.at_random else self.savings(inputs) > 0)
+        alarms[worth] = self.ranks(inputs, worth) <= self.queue.places
+        return alarms
+
+    def ranks(self, inputs: RuleInputs, rows: Ints) -> Ints:
+        """The place of each of some rows, among those of them that are in its period."""
+        assert inputs.time is not None
+        # With flat costs the saving rises with the score, and calibration would only add ties.
+        priority = inputs.score[rows]
+        if self.at_random:
+            priority = np.zeros(len(rows))
+        elif self.cost_columns:
+            priority = self.savings(inputs)[rows]
+        periods = self.queue.periods(inputs.time[rows])
+        return ranks(periods, priority, lambda tied: inputs.tie_break(rows[tied]))
 
 
 @dataclass(frozen=True)
@@ -233,7 +265,7 @@ def rule_at(threshold: float, escalate_at: float | None = None) -> DecisionRule:
     return CascadeRule(cascade=CascadeThresholds(float(escalate_at), float(threshold)))
 
 
-_RULES = (ThresholdRule, NeverRule, RowCostRule, CascadeRule, SegmentRule, ActionRule)
+_RULES = (ThresholdRule, NeverRule, RowCostRule, QueueRule, CascadeRule, SegmentRule, ActionRule)
 _ALARM_RULES = {rule.code: rule for rule in _RULES}
 _UNUSED = {"threshold": None, "costs": None, "min_saving": 0.0, "cascade": None, "constant": None}
 """Every stored decision has these keys. A key has this value if the rule does not use it."""

@@ -32,6 +32,14 @@ def read_times(values: Any) -> Floats:
     return np.array(_on_one_clock(distinct), dtype=np.float64)[codes]
 
 
+def read_dates(values: Any) -> Floats:
+    """Like `read_times`, but plain numbers are refused, since they say nothing of the day."""
+    times, kind = read_times(values), getattr(getattr(values, "dtype", None), "kind", "O")
+    if kind != "M" and any(read_number(str(x)) is not None for x in np.ravel(values)[:1]):
+        raise InputError("A queue needs dates, and the times are plain numbers. Write 2026-03-04.")
+    return times
+
+
 def read_time(value: Any) -> float:
     """The time of one row, read as `read_times` reads it."""
     if isinstance(value, str) and _USUAL.fullmatch(value):

@@ -219,6 +219,8 @@ class _Pricer:
         if not (parts := {number: at for number, at in labelled.items() if weights[at].any()}):
             return {}
         self.production.require_second_scores(decision, np.concatenate([*parts.values()]))
+        if decision.queue is not None:
+            rows, decision = self.production.as_queued(decision)
         kind = KINDS[self.policy.kind](self.policy, self.production.statistics)
         return dict(zip(parts, kind.price_parts(rows, decision, [*parts.values()]), strict=True))
 

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from opmetrics.decision.decision import Decision
+from opmetrics.decision.decision import Decision, with_threshold
 from opmetrics.errors import InputError, MissingFileError, NoLabelsYetError
+from opmetrics.kinds.alarms.confusion import reached
 from opmetrics.kinds.lookup import layout_of
 from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import Location, varies_by
 from opmetrics.tables.checks.validation import validate
-from opmetrics.tables.columns import column_at
+from opmetrics.tables.columns import NUMBER, column_at
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.typed import type_table
 from opmetrics.tables.predictions import PulledTable, pull
@@ -52,6 +53,25 @@ class Production:
     def serves(self, policy: Policy, numbers: Sequence[str]) -> bool:
         """Whether reading the table under another policy would give the same rows."""
         return self.read_as == _read_as(policy, numbers)
+
+    def as_queued(self, decision: Decision) -> tuple[Rows, Decision]:
+        """The labelled rows with a queue's alarms as their scores, and the threshold for those.
+
+        A row's place depends on all the rows of its period, also on those that have no label.
+        """
+        assert self.labelled is not None and self.table is not None
+        waiting = [each for each in (self.table.unlabelled, self.table.immature) if each]
+        frame = pd.concat([table.frame for table in (self.table, *waiting)], ignore_index=True)
+        costs = [NUMBER + name for name in decision.decision_rule.cost_columns]
+        for key in costs:
+            if frame[key].isna().any():
+                raise InputError(
+                    f'{self.name}, column "{self.table.columns[key].name}": the queue ranked every '
+                    "row by it, so write it for the rows that have no label too."
+                )
+        read = [key for key in frame.columns if key in ("id", "score", "time", *costs)]
+        alarms = reached(Rows.of(frame[read]), decision)[: len(self.labelled)]
+        return replace(self.labelled, score=alarms.astype(float)), with_threshold(decision, 0.5)
 
     def require_second_scores(self, decision: Decision, at: Ints) -> None:
         """A cascade needs its second score on the rows that it escalated, and on no others."""

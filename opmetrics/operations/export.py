@@ -198,6 +198,12 @@ def _description(record: Record, inputs: list[str] | None) -> str:
             "threshold, and the model sees only the rows of one call. So each call must hold whole "
             f"series. Do not use spark_udf, which cuts them: use {grouped}.applyInPandas."
         )
+    if (queue := decision.queue) is not None:
+        parts.append(
+            f"The model ranks only the rows of one call, so each call must hold whole periods: all "
+            f"the rows of a {queue.period}, in {queue.timezone}. Otherwise the queue overflows. Do "
+            "not use spark_udf, which cuts them: group by the period, and use applyInPandas."
+        )
     return "\n\n".join(parts) + "\n"
 
 

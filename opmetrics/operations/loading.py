@@ -52,6 +52,11 @@ def load(policy: Policy, request: Request) -> Dataset:
     if (policy.scale or not is_scored_here) and (
         files := find_large_files(policy, request.sources)
     ):
+        if policy.threshold.top or (request.live and request.live.decision.queue):
+            raise InputError(
+                f"{policy.name}: a queue (threshold.top) cannot be read out of core, and these "
+                "tables would be. Judge it on fewer periods, without scale."
+            )
         return read_large_files(policy, files, request)
     scored = {}
     if is_scored_here:

@@ -72,7 +72,8 @@ def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
             return Watch(reading=None, result=None), None
         # The rows do not depend on the base rate, so they are read once to measure and to apply it.
         champion, reading, unread = cache(current.load_champion), None, None
-        if (recent := current.policy.watch.recent) and KINDS[current.policy.kind].has_base_rate:
+        has_rate = KINDS[current.policy.kind].has_base_rate and not current.policy.threshold.top
+        if (recent := current.policy.watch.recent) and has_rate:
             try:
                 reading = _measure(current, recent, champion)
             except InputError as error:  # raised last, so that a cost change goes through

@@ -52,6 +52,7 @@ def conflicts(policy: PolicyKeys) -> Iterator[Conflict]:
         return
     yield from _scores(policy)
     yield from _segments(policy)
+    yield from _queue(policy)
     yield from (
         _event_settings(policy, policy.costs) if policy.kind == "events" else _row_budget(policy)
     )
@@ -68,6 +69,7 @@ def _foreign_keys(policy: PolicyKeys) -> Iterator[Conflict]:
         ("tolerance", policy.tolerance, ("regression",)),
         ("regions", policy.regions.model_dump() != Regions().model_dump(), ("regression",)),
         ("threshold", policy.threshold.model_dump() != usual.model_dump(), alarms),
+        ("threshold.top", policy.threshold.top, rows),
         ("calibration", policy.calibration not in ("auto", "none"), scored),
         ("positive_label", policy.positive_label, scored),
         ("cascade", policy.cascade, alarms),
@@ -191,6 +193,30 @@ def _segments(policy: PolicyKeys) -> Iterator[Conflict]:
             yield "threshold.by", f"is the same column as columns.{key}. Name another."
     if fold(by) in map(fold, policy.leakage.columns):
         yield "threshold.by", "needs each segment in both splits, which leakage.columns forbids."
+
+
+def _queue(policy: PolicyKeys) -> Iterator[Conflict]:
+    if (threshold := policy.threshold).top is None:
+        return
+    if not policy.columns.time:
+        yield "threshold.top", "needs columns.time, with the date of each row."
+    whole, alone = "needs every row of its periods", "decides by rank alone"
+    for key, is_set, why in (
+        ("base_rate", policy.base_rate, whole),
+        ("columns.weight", policy.columns.weight, whole),
+        ("labelling.probability", policy.labelling.probability, whole),
+        ("scale", policy.scale, "cannot be read out of core"),
+        ("gate.unit", policy.gate.unit, "takes its periods as independent"),
+        ("cascade", policy.cascade, alone),
+        ("threshold.rule", threshold.rule != "min_cost", alone),
+        ("threshold.value", threshold.value is not None, alone),
+        *(
+            (f"threshold.{name}", getattr(threshold, name), alone)
+            for name in ("by", "alert_budget", "min_recall", "min_precision")
+        ),
+    ):
+        if is_set:
+            yield key, f"does not go with threshold.top, since a queue {why}. Remove one of them."
 
 
 def _row_budget(policy: PolicyKeys) -> Iterator[Conflict]:

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from opmetrics.decision.decision import KindName
+from opmetrics.decision.queue import Queue
 from opmetrics.metrics.calibrators import Method, ScoreType
 from opmetrics.metrics.costs import Costs
 from opmetrics.names import find_name, fold
@@ -163,6 +164,16 @@ class PolicyKeys(Section):
         is_table &= not costs.keys() <= CellCosts.model_fields.keys()
         return _KeyedByAction(costs) if is_table or info.data.get("kind") == "actions" else costs
 
+    @field_validator("capacity", mode="before")
+    @classmethod
+    def _capacity_is_of_actions(cls, capacity: Any) -> Any:
+        if isinstance(capacity, str | int | float):
+            raise ValueError(
+                "is for each action of kind: actions, as in {review: 60 per day}. For a "
+                "classifier's queue, write threshold: {top: 60 per day}"
+            )
+        return capacity
+
     def with_time_blocks(self, blocks: TimeBlocks) -> Self:
         """A copy whose units are blocks of time. The blocks are not a key, and are never stored."""
         policy = self.model_copy()
@@ -176,10 +187,11 @@ class PolicyKeys(Section):
         return policy
 
     @property
-    def unit(self) -> Literal["row", "entity"] | Duration | TimeBlocks:
+    def unit(self) -> Literal["row", "entity"] | Duration | TimeBlocks | Queue:
         """The unit that the confidence bounds treat as independent."""
         has_entities = self.columns.entity or self.kind == "events"  # one stream is one entity
-        return self._time_blocks or self.gate.unit or ("entity" if has_entities else "row")
+        stated = self._time_blocks or self.threshold.queue or self.gate.unit
+        return stated or ("entity" if has_entities else "row")
 
     @property
     def sorts_by_label(self) -> bool:

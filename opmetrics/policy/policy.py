@@ -216,7 +216,7 @@ def public_policy(policy: Policy) -> dict[str, Any]:
 
 
 _UNSET_BY_DEFAULT = (
-    *("capacity", "columns.scores", "threshold.by"),
+    *("capacity", "columns.scores", "threshold.by", "threshold.top", "threshold.timezone"),
     *("events.before", "events.after", "events.time_unit"),
 )
 

@@ -1,8 +1,10 @@
 """The sections of a policy, other than its costs and the locations of its tables."""
 
 import itertools
+import math
 import re
 from typing import Annotated, Literal, Self
+from zoneinfo import available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -14,6 +16,8 @@ from pydantic import (
     model_validator,
 )
 
+from opmetrics.decision.queue import Queue
+from opmetrics.errors import suggestion
 from opmetrics.metrics.episodes import Persistence, parse_persistence
 from opmetrics.policy.base import ANY_CASE, Name, Names, Section, keyword_or, listed
 from opmetrics.policy.costs import ClassColumns
@@ -29,6 +33,7 @@ from opmetrics.policy.quantities import (
     Margin,
     Number,
     Positive,
+    Rate,
     Span,
     parse_duration,
     positive,
@@ -63,6 +68,28 @@ class Columns(Section):
     """How long the model took for the row, in `latency.unit`."""
 
 
+def _whole_places(rate: Rate) -> Rate:
+    places, hours = rate.frequency * rate.period.length, rate.period.length / 3600
+    if rate.per_entity or not math.isclose(places, round(places)):
+        raise ValueError(
+            f'"{rate}" must be a whole number of places for all rows, as in 60 per day'
+        )
+    if not rate.period.dated or hours not in (1, 2, 3, 4, 6, 8, 12, 24, 168):
+        raise ValueError(f'the period of "{rate}" must be a week, a day or hours that divide a day')
+    return rate
+
+
+def _known_zone(name: str) -> str:
+    if name not in (zones := available_timezones()):
+        raise ValueError(
+            f'"{name}" is no time zone, such as Europe/Paris.{suggestion(name, zones)}'
+        )
+    return name
+
+
+Places = Annotated[Frequency, AfterValidator(_whole_places)]
+
+
 class Threshold(Section):
     """How the threshold is chosen, and the limits that it must meet."""
 
@@ -73,6 +100,10 @@ class Threshold(Section):
     """Instead of a rule: a fixed threshold on the raw score."""
     by: Name | None = None
     """A column, such as the site. Each of its values gets [its own threshold](segments.md)."""
+    top: Places | None = None
+    """Instead of a threshold: a [ranked queue](queue.md) of a size such as `60 per day`."""
+    timezone: Annotated[Name, AfterValidator(_known_zone)] | None = None
+    """The clock by which a queue's periods begin, such as `Europe/Paris`. Default: UTC."""
     alert_budget: Budget | None = None
     """The most alerts, true and false together: a rate, or a share of the rows."""
     min_recall: Floor | None = None
@@ -90,7 +121,17 @@ class Threshold(Section):
             raise ValueError("by derives a threshold for each segment, so it has no fixed value")
         if self.rule == "use_budget" and self.alert_budget is None:
             raise ValueError("the rule use_budget needs an alert_budget, such as 15 per 8h")
+        if self.timezone is not None and self.top is None:
+            raise ValueError("timezone is the clock of a queue. Set top, or remove it")
         return self
+
+    @property
+    def queue(self) -> Queue | None:
+        if self.top is None:
+            return None
+        length, zone = self.top.period.length, self.timezone or "UTC"
+        places = round(self.top.frequency * length)
+        return Queue(places=places, hours=round(length / 3600), timezone=zone)
 
     @property
     def has_limits(self) -> bool:

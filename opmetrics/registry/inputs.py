@@ -41,6 +41,7 @@ _PLAIN_NAMES = {
     "base_rate": "the base rate",
     "volume": "the volume",
     "threshold.value": "the fixed threshold",
+    "threshold.top": "the queue",
     "threshold.alert_budget": "the alert budget",
     "threshold.min_recall": "the floor on recall",
     "threshold.min_precision": "the floor on precision",
@@ -95,9 +96,12 @@ class Inputs(Data):
         )
 
     def measured_for(self, policy: "Policy") -> MeasuredRate | None:
-        """The measured rate, unless the policy's own `base_rate` has been edited since."""
+        """The measured rate, unless the policy's own `base_rate` has been edited since.
+
+        A queue is judged on whole periods as they are, so it takes no rate.
+        """
         holds = self.measured is not None and self.measured.in_place_of == policy.positive_rate
-        return self.measured if holds else None
+        return self.measured if holds and not policy.threshold.top else None
 
     def changes(self, policy: "Policy") -> list[str]:
         """How a resolved policy differs from these settings.

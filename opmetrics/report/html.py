@@ -123,6 +123,7 @@ def _sections(result: Result) -> Iterator[_Section]:
     by_class = [tables.actions(result, of_champion=each) for each in (False, True)]
     yield _Section("What was done with each class?", None, by_class)
     other = "threshold" if summary.words_of(result).has_threshold else "rule"
+    other = "size of queue" if result.challenger.decision.queue else other
     yield _Section(
         f"What would another {other} cost?",
         _no_cost_curve(result),

@@ -199,18 +199,25 @@ def alternatives(result: Result) -> Grid | None:
     words = words_of(result)
     task = "f1" if words.has_threshold else words.task_metrics[0]
     keys = [_cost_key(result), task, *words.error_metrics]
-    options = [("chosen", threshold_text(model.decision), model.metrics)]
+    has_threshold = words.has_threshold and model.decision.queue is None
+    title = "The same scores at other thresholds" if has_threshold else "Other ways to decide"
+    if model.decision.queue is not None:
+        title = "What more or fewer places would be worth"
+        keys = [_cost_key(result), "precision", "recall", "queue_full"]
+    options = [
+        (str(model.decision.queue or "chosen"), threshold_text(model.decision), model.metrics)
+    ]
     options += [
         (other.name + "*" * other.breaks_limits, cut_text(other.threshold), other.metrics)
         for other in model.alternatives
     ]
     rows = [
-        [name, *[cut] * words.has_threshold, *(_cell(key, metrics, result) for key in keys)]
+        [name, *[cut] * has_threshold, *(_cell(key, metrics, result) for key in keys)]
         for name, cut, metrics in options
     ]
     return Grid(
-        "The same scores at other thresholds" if words.has_threshold else "Other ways to decide",
-        ["", *["Threshold"] * words.has_threshold, *(metric_of(key).label for key in keys)],
+        title,
+        ["", *["Threshold"] * has_threshold, *(metric_of(key).label for key in keys)],
         [rows],
         "* It would break a limit." * any(other.breaks_limits for other in model.alternatives),
     )

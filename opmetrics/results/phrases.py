@@ -9,6 +9,7 @@ from opmetrics.decision.rules import (
     ActionRule,
     CascadeRule,
     NeverRule,
+    QueueRule,
     RowCostRule,
     SegmentRule,
     ThresholdRule,
@@ -78,6 +79,8 @@ def threshold_text(decision: Decision) -> str:
             text = f"{cut_text(stages.escalate_at)} then {cut_text(stages.alarm_at)}"
         case SegmentRule(segments=segments):
             text = f"{cut_text(segments.common)} by {segments.column}"
+        case QueueRule(queue=queue, at_random=at_random):
+            return f"{'any' if at_random else 'top'} {queue}"
         case RowCostRule():
             return "per row"
         case ActionRule():
@@ -103,6 +106,8 @@ def decision_phrase(decision: Decision) -> str:
             )
         case SegmentRule(segments=segments):
             text = f"a threshold for each {segments.column}"
+        case QueueRule(queue=queue):
+            return f"a queue of {queue}"
         case RowCostRule():
             return "a threshold from each row's own costs"
         case ActionRule():

@@ -95,6 +95,7 @@ ALTERNATIVE_NAMES = {
     "one_threshold": "one for all",
     "never": "never alarm",
     "always": "always alarm",
+    "at_random": "fill the queue at random",
 }
 """The display name of each alternative, by its code."""
 _FIRST_RELEASE_CODES = {

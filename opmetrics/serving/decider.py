@@ -73,13 +73,14 @@ class LiveModel:
             )
 
     def __repr__(self) -> str:
-        return f"LiveModel({self.decision.model_uri!r})"
+        note = ", a queue that needs whole periods in each call" * bool(self.decision.queue)
+        return f"LiveModel({self.decision.model_uri!r}{note})"
 
     def predict(self, features: Any) -> pd.DataFrame:
         """Score some rows, and decide each.
 
         A row's score does not depend on the other rows. A persistence rule sees only the rows of
-        this call.
+        this call. So does a queue, for which each call must hold whole periods.
 
         Args:
             features: A frame of pandas, Polars or Arrow, or one row as a mapping or Series.
@@ -92,7 +93,7 @@ class LiveModel:
             the positive class, or a regression's prediction), `probability` (if the decision has
             a calibrator), `alarm` (except in regression) and `version`. For `kind: actions`,
             `action` stands in place of `alarm`. A score for each class has the policy's name for
-            it, and its `probability_CLASS`.
+            it, and its `probability_CLASS`. A queue adds each row's `rank` in its period.
 
         Raises:
             InputError: A column is absent, the model fails on the rows, or it gives class labels
@@ -116,6 +117,8 @@ class LiveModel:
             answer.append(decision.probability(scored))
         if not output.is_number:
             answer.append(decision.decide(scored))
+        if decision.queue is not None:
+            answer.append(decision.rank(scored))
         answer.append(np.full(len(rows), self.version))
         frame = pd.DataFrame(dict(enumerate(answer)), index=rows.index, copy=False)
         frame.columns = self._columns.copy()  # pandas takes long to make an index of text
@@ -156,4 +159,5 @@ def answer_types(decision: Decision) -> dict[str, str]:
     numbers = numbers or ["score", *["probability"] * (decision.calibrator is not None)]
     decided = {"alarm": "boolean"} if decision.actions is None else {"action": "string"}
     decided = {} if decision.kind == "regression" else decided
+    decided |= {} if decision.queue is None else {"rank": "long"}
     return dict.fromkeys(numbers, "double") | decided | {"version": "long"}

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from opmetrics.decision.queue import Queue
 from opmetrics.errors import InputError
-from opmetrics.metrics.arrays import Bools
+from opmetrics.metrics.arrays import Bools, Ints
 from opmetrics.metrics.episodes import series_order, series_starts
 from opmetrics.policy import Policy
 from opmetrics.tables.columns import GROUP, Column
@@ -29,6 +30,8 @@ def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
     `entities` is the number of entities in the whole table, of which `table` may be one partition.
     """
     frame = table.frame
+    if (queue := layout.policy.threshold.queue) is not None:
+        return _whole_test_periods(table, layout.policy, queue)
     if "split" in frame:
         return frame["split"].to_numpy()
     if not layout.policy.sets_rows_aside:
@@ -52,8 +55,45 @@ def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
     )
 
 
+def _whole_test_periods(table: Table, policy: Policy, queue: Queue) -> Bools:
+    """A queue's test rows. A period that lacks labels cannot be ranked, and only calibrates."""
+    periods = _periods(table, queue)
+    if "split" in table.frame:
+        is_test = table.frame["split"].to_numpy()
+        if len(cut := np.flatnonzero(is_test & np.isin(periods, periods[~is_test]))):
+            raise InputError(
+                f"{table.place(int(cut[0]))}: is a test row, but its {queue.period} has "
+                "calibration rows too. A queue ranks whole periods, so put each in one split. "
+                f"They begin by the clock of {queue.timezone}."
+            )
+    elif policy.sets_rows_aside:
+        is_test = stable_hash(pd.Series(periods)) >= np.uint64(1 << 63)
+    else:
+        is_test = np.ones(len(periods), dtype=bool)
+    return np.asarray(is_test & ~np.isin(periods, _incomplete_periods(table, queue)))
+
+
+def _periods(table: Table, queue: Queue) -> Ints:
+    if "time" not in table.frame or table.frame["time"].dtype.kind != "M":
+        raise InputError(
+            f"{table.name}: threshold.top needs a date on every row, with a label or without. "
+            "Write dates in columns.time, such as 2026-03-04 14:30."
+        )
+    return queue.periods(seconds(table.frame["time"]))
+
+
+def _incomplete_periods(table: Table, queue: Queue) -> Ints:
+    waiting = (_periods(each, queue) for each in (table.unlabelled, table.immature) if each)
+    return np.unique(np.concatenate([np.empty(0, np.intp), *waiting]))
+
+
 def on_halving(table: Table, policy: Policy) -> Iterator[str]:
-    """Warnings where a table with no split column is halved for nothing, or not as asked."""
+    """Warnings where rows are set aside for nothing, or not as the policy asks."""
+    if (queue := policy.threshold.queue) and len(lacking := _incomplete_periods(table, queue)):
+        yield (
+            f"Some labels are missing in {len(lacking):,} of the queue's periods, so none of their "
+            "rows is a test row."
+        )
     if "split" in table.frame or not (policy.fits_anything or policy.sets_rows_aside):
         return
     if not policy.sets_rows_aside:

@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.special import chdtri
 
+from opmetrics.decision.queue import Queue
 from opmetrics.errors import InputError
+from opmetrics.metrics.arrays import Floats, Ints
 from opmetrics.metrics.sketches import Sketch, quantiles
 from opmetrics.metrics.unit_losses import Units
 from opmetrics.policy import Policy
@@ -22,10 +24,25 @@ def units_of(rows: Rows, policy: Policy) -> Units | None:
         blocks = np.floor(rows.time / length).astype(np.int64)
         keys, codes = np.unique(blocks, return_inverse=True)
         return Units(codes, keys)
+    if isinstance(unit, Queue):
+        keys, codes = np.unique(periods_of(rows, unit), return_inverse=True)
+        return Units(codes, keys)
     if isinstance(unit, TimeBlocks):
         assert rows.time is not None
         return Units(np.searchsorted(unit.edges, rows.time), np.arange(len(unit.edges) + 1))
     return rows.entity.units if unit == "entity" and rows.entity is not None else None
+
+
+def queue_times(rows: Rows) -> Floats:
+    if rows.time is None or not rows.dated:
+        raise InputError(
+            "A queue needs the date of each row. Name a column of them in columns.time."
+        )
+    return rows.time
+
+
+def periods_of(rows: Rows, queue: Queue) -> Ints:
+    return queue.periods(queue_times(rows))
 
 
 def unit_name(policy: Policy) -> str:
@@ -35,6 +52,8 @@ def unit_name(policy: Policy) -> str:
         return f"time blocks of {unit}"
     if isinstance(unit, TimeBlocks):
         return "blocks of time"
+    if isinstance(unit, Queue):
+        return f"{unit.period}s" if unit.period.isalpha() else f"periods of {unit.period}"
     return "entities" if unit == "entity" else "rows"
 
 

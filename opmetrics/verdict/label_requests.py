@@ -101,6 +101,10 @@ def _require_request(policy: Policy, budget: int, seed: int) -> None:
             f"{policy.name}: labels can be requested for classification only, and this is "
             f"{policy.kind}. Label whole entities or a random sample."
         )
+    if policy.threshold.top is not None:
+        raise InputError(
+            f"{policy.name}: a queue is judged on whole periods. Label all their rows."
+        )
     if not policy.columns.id:
         raise InputError(f"{policy.name}: a request for labels needs columns.id.")
     if budget < LEAST_BUDGET:

@@ -1,6 +1,6 @@
 """The confusion matrix of one decision, with its costs and its metrics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,13 +14,20 @@ from opmetrics.policy.quantities import DAY
 from opmetrics.results.catalog import cost_metrics
 from opmetrics.results.result import Metrics
 from opmetrics.tables.rows import Rows
+from opmetrics.tables.units import queue_times
 
 
 def rule_inputs(rows: Rows, decision: Decision) -> RuleInputs:
     segments = None
     if (name := decision.decision_rule.segment_column) is not None:
         segments = rows.groups[name].codes, rows.groups[name].names.tolist()
-    return RuleInputs(rows.score, decision.calibrator, rows.second, rows.numbers, segments)
+    inputs = RuleInputs(rows.score, decision.calibrator, rows.second, rows.numbers, segments)
+    if decision.queue is None:
+        return inputs
+    inputs, ids = replace(inputs, time=queue_times(rows)), rows.ids
+    if ids is None or ids.are_positions or "id" not in decision.columns:
+        return inputs
+    return replace(inputs, tie_break=lambda tied: ids.take(tied).hashes())
 
 
 def reached(rows: Rows, decision: Decision) -> Bools:

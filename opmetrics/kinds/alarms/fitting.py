@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from opmetrics.decision.decision import Decision, is_graded, with_rule, with_threshold
-from opmetrics.decision.rules import NeverRule, RowCostRule, StoredCosts
+from opmetrics.decision.rules import NeverRule, QueueRule, RowCostRule, StoredCosts
 from opmetrics.errors import InputError
 from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.thresholds.search import Choice, UnreachableError, choose_cascade
@@ -80,11 +80,22 @@ class AlarmFitter:
             return with_threshold(never, policy.threshold.value, escalate_at)
         if not policy.cuts_probability:
             return never
+        if policy.threshold.queue is not None:
+            return self._queued(never)
         if policy.costs.columns:
             return with_rule(never, RowCostRule(costs=StoredCosts(**dict(policy.cell_costs))))
         assert never.calibrator is not None
         cut = never.calibrator.threshold_for(policy.fixed_costs.probability_cut)
         return with_threshold(never, cut)
+
+    def _queued(self, never: Decision, *, at_random: bool = False) -> Decision:
+        policy, names = self.policy, self.policy.columns
+        assert policy.threshold.queue is not None
+        costs = StoredCosts(**dict(policy.cell_costs))
+        rule = QueueRule(costs=costs, queue=policy.threshold.queue, at_random=at_random)
+        read = {"time": names.time} | ({"id": names.id} if isinstance(names.id, str) else {})
+        update = {"rule": "top", "columns": never.columns | read}
+        return with_rule(never, rule).model_copy(update=update)
 
     def never(self, curve: Curve | None = None) -> Decision:
         """A decision that never alarms, with a calibrator fitted to `curve` if there is one."""
@@ -102,8 +113,10 @@ class AlarmFitter:
         )
 
     def without_a_model(self) -> dict[str, Decision]:
-        """Never alarming and always alarming, by their codes as alternatives."""
+        """Never alarming, and always or as far as a queue allows, by the alternatives' codes."""
         never = replace(self, persistence=AT_ONCE).never()
+        if self.policy.threshold.queue is not None:
+            return {"never": never, "at_random": self._queued(never, at_random=True)}
         lowest = 0.0 if self.policy.score_type == "probability" else LOWEST
         return {"never": with_threshold(never, math.inf), "always": with_threshold(never, lowest)}
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from opmetrics.decision.decision import Decision, with_threshold
 from opmetrics.kinds.alarms.confusion import reached
 from opmetrics.kinds.alarms.fitting import AlarmFitter
+from opmetrics.kinds.alarms.queue import other_sizes
 from opmetrics.kinds.alarms.segments import (
     calibrated_curve,
     check_segments,
@@ -73,7 +74,7 @@ class AlarmKind(Kind):
         one_for_all = {"one_threshold": fitted.one_threshold} if fitted.one_threshold else {}
         others = {
             **one_for_all,
-            **_usual_thresholds(curve, fitted),
+            **(dict(other_sizes(decision)) if decision.queue else _usual_thresholds(curve, fitted)),
             **self.fitter.without_a_model(),
         }
         # Ranking uses the raw scores, since a calibrator's output may be full of ties.
@@ -125,7 +126,7 @@ class AlarmKind(Kind):
 
 def _alternative_name(code: str, decision: Decision) -> str:
     is_raw = decision.score_type != "probability"
-    return "even odds" if code == "half" and is_raw else ALTERNATIVE_NAMES[code]
+    return "even odds" if code == "half" and is_raw else ALTERNATIVE_NAMES.get(code, code)
 
 
 def _usual_thresholds(curve: Curve, fitted: FittedDecision) -> dict[str, Decision]:
@@ -186,7 +187,7 @@ def alarm_curves(
     marks = np.array([cut for cut in marked if cut is not None and cut > LOWEST / 2])
     thresholds = np.union1d(_curve_thresholds(curve), marks)
     ranking = _ranking(curve, thresholds)
-    if policy.cascade:  # what it costs depends on two thresholds, and on another score
+    if policy.cascade or policy.threshold.top:  # no one threshold says what these cost
         return Curves(ranking=ranking)
     priced = costs_at(thresholds)
     known = np.isfinite(priced.cost_per_row)  # a stated event rate needs a sample with an event

@@ -13,6 +13,7 @@ from opmetrics.kinds.alarms import confusion
 from opmetrics.kinds.alarms.confusion import ConfusionCosts, error_costs, reached
 from opmetrics.kinds.alarms.fitting import AlarmFitter
 from opmetrics.kinds.alarms.kind import AlarmKind, PricedCuts, alarm_curves
+from opmetrics.kinds.alarms.queue import alarms_by_period, check_overflow
 from opmetrics.kinds.alarms.segments import calibrated_curve
 from opmetrics.kinds.base import Words
 from opmetrics.kinds.classification.search import (
@@ -34,7 +35,7 @@ from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
 from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
-from opmetrics.policy.quantities import WEEK
+from opmetrics.policy.quantities import DAY, WEEK
 from opmetrics.results.phrases import decision_phrase
 from opmetrics.results.report_data import Curves, NetBenefit
 from opmetrics.results.result import Metrics, ModelResult
@@ -142,6 +143,10 @@ class Classification(AlarmKind):
             return confusion.paired_metrics(summed, policy)
 
         metrics = measured(test)
+        if (queue := decision.queue) is not None:
+            alarms = alarms_by_period(test, decision, queue)
+            metrics["queue_full"] = float(np.mean(alarms == queue.places))
+            metrics["queue_length"] = float(alarms.mean())
         if policy.positive_rate is None and (everyone := test.with_unlabelled()):
             metrics |= {k: v for k, v in measured(everyone).items() if k in _NEED_NO_LABELS}
             alerts, precision = metrics.get("alerts_per_day"), metrics["precision"]
@@ -155,6 +160,8 @@ class Classification(AlarmKind):
         return self.describe_alarms(test, fitted, self.metrics(test, fitted.decision), weeks)
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
+        if (queue := self.policy.threshold.queue) is not None:
+            return [check_overflow(test, decision, queue)]
         return check_limits(test, decision, self.policy)
 
     def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
@@ -173,6 +180,8 @@ class Classification(AlarmKind):
         policy, rows = self.policy, test.excerpt() if self.policy.costs.columns else None
         rate = policy.positive_rate or test.curve().base_rate
         found = {"the number of positives for each negative": ratio(rate, 1 - rate)}
+        if (top := policy.threshold.top) is not None:
+            found["the queue's places a day"] = top.frequency * DAY
         means = (
             {}
             if rows is None
