@@ -65,12 +65,13 @@ def _scores(
     from opmetrics.registry.scoring import wanted_output
     from opmetrics.serving.inputs import NEVER_INPUTS
     from opmetrics.serving.scorer import Scorer
+    from opmetrics.tables.columns import names_of
 
     wanted = replace(wanted_output(policy), column=output or policy.columns.score)
     scores = Scorer(model, "The model", wanted).score_rows(
         features,
         "data",
-        reserved=[column.name for column in layout_of(policy).columns(champion=True)],
-        never=[getattr(policy.columns, key) for key in NEVER_INPUTS],
+        reserved=names_of(layout_of(policy).columns(champion=True)),
+        never=[*map(policy.columns.sole, NEVER_INPUTS)],
     )
     return wanted.as_columns(scores, policy.columns.score)

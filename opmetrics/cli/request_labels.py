@@ -38,11 +38,12 @@ def request_labels(
     except OSError as error:
         raise InputError(f"{output}: cannot write the request ({error}).") from None
     label = loaded.columns.label
+    chance = request.columns[1 if loaded.columns.sole("id") else len(loaded.columns.id or ())]
     known = int(request[label].notna().sum()) if label in request else 0
     kept = f", and the {known:,} that have one already" if known else ""
     say(f"Wrote {output}, with {len(request) - known:,} rows to label{kept}.", wrap=True)
     say(
         f'Give every row a label, in a column "{label}". Then name that file as labels in the '
-        f"policy, with labelling: {{probability: {request.columns[1]}}}.",
+        f"policy, with labelling: {{probability: {chance}}}.",
         wrap=True,
     )

@@ -17,7 +17,7 @@ from opmetrics.results.phrases import percent
 from opmetrics.results.result import Result
 from opmetrics.stored import Data, Figure, Stored
 from opmetrics.tables.checks.validation import validate
-from opmetrics.tables.columns import CHANCE, column_at
+from opmetrics.tables.columns import CHANCE, column_at, names_of
 from opmetrics.tables.predictions import pull
 from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.rows import Rows
@@ -64,7 +64,8 @@ def read_recent(source: Source, locator: Locator) -> Recent:
 def _has_ids(source: Source, policy: Policy, name: str) -> bool:
     columns = layout_of(policy).columns(champion=False)
     ids, score = column_at(columns, "id"), column_at(columns, "score")
-    return any(map(ids.header_in, read_raw_tables(source, [ids.name, score.name], name, policy)))
+    raw_tables = read_raw_tables(source, names_of([ids, score]), name, policy)
+    return any(all(part.header_in(raw) for part in ids.parts) for raw in raw_tables)
 
 
 def _scores(tables: Sequence[Table]) -> Ranked:

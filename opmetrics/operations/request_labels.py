@@ -27,7 +27,7 @@ def request_labels(
         seed: The same seed picks the same rows.
 
     Returns:
-        The id column and `probability`, or the name in `labelling.probability`. With a label
+        The id's columns and `probability`, or the name in `labelling.probability`. With a label
         column added, it is the policy's `labels`. Labels that would otherwise be lost by that
         follow the picked rows, in a label column.
 

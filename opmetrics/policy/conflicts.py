@@ -185,7 +185,7 @@ def _segments(policy: PolicyKeys) -> Iterator[Conflict]:
             "sweep, under which they only price the errors.",
         )
     for key in ("id", "label", "score", "champion_score", "split"):
-        if fold(by) == fold(getattr(policy.columns, key) or ""):
+        if fold(by) == fold(policy.columns.sole(key) or ""):
             yield "threshold.by", f"is the same column as columns.{key}. Name another."
     if fold(by) in map(fold, policy.leakage.columns):
         yield "threshold.by", "needs each segment in both splits, which leakage.columns forbids."

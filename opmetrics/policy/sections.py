@@ -6,14 +6,17 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Discriminator,
     Field,
     PlainValidator,
     PositiveInt,
+    Tag,
     WithJsonSchema,
     model_validator,
 )
 
 from opmetrics.metrics.episodes import Persistence, parse_persistence
+from opmetrics.names import fold
 from opmetrics.policy.base import ANY_CASE, Name, Names, Section, keyword_or, listed
 from opmetrics.policy.costs import ClassColumns
 from opmetrics.policy.quantities import (
@@ -35,11 +38,28 @@ from opmetrics.policy.quantities import (
 from opmetrics.policy.sources import Location
 
 
+def _each_once(names: tuple[str, ...]) -> tuple[str, ...] | str:
+    """Refuse a column that is listed twice. A list of one column is that column."""
+    if len(set(map(fold, names))) < len(names):
+        raise ValueError("lists a column twice. Name each column once")
+    return names if len(names) > 1 else names[0]
+
+
+IdColumns = Annotated[
+    Annotated[Name, Tag("<one>")]
+    | Annotated[
+        tuple[Name, ...], Field(min_length=1), AfterValidator(_each_once), Tag("<several>")
+    ],
+    Discriminator(lambda names: "<several>" if isinstance(names, list | tuple) else "<one>"),
+]
+
+
 class Columns(Section):
     """What the table's columns are called."""
 
-    id: Name | None = "id"
-    """The row's id, which pairs the two models' rows. Without ids, rows pair by position."""
+    id: IdColumns | None = "id"
+    """The row's id, which pairs the two models' rows: a column, or
+    [a list of columns](tables.md#ids). Without ids, rows pair by position."""
     label: Name = "label"
     """What really happened: the class or, for regression, the true value."""
     score: Name = "score"
@@ -60,6 +80,10 @@ class Columns(Section):
     """A cascade's second stage, on every row."""
     latency: Name | None = None
     """How long the model took for the row, in `latency.unit`."""
+
+    def sole(self, key: str) -> str | None:
+        """The one column that a key names. None for an id of several, which may be features."""
+        return name if isinstance(name := getattr(self, key), str) else None
 
 
 class Threshold(Section):

@@ -54,6 +54,7 @@ def pin(live: LiveReader, record: Record) -> Pinned:
     decision, settings = record.decision, live.origin(record).inputs.settings
     rule, columns = decision.decision_rule, settings["columns"]
     named = [*columns.values(), *settings["costs"].values(), rule.segment_column]
+    named += columns["id"] if isinstance(columns.get("id"), list) else []
     never = [*map(columns.get, NEVER_INPUTS), *decision.columns.values(), *rule.cost_columns]
     return Pinned(
         record=record.id,
@@ -61,7 +62,7 @@ def pin(live: LiveReader, record: Record) -> Pinned:
         positive_label=settings["positive_label"],
         method=live.method(record),
         reserved=tuple(name for name in named if isinstance(name, str)),
-        never=tuple(filter(None, never)),
+        never=tuple(name for name in never if isinstance(name, str)),
     )
 
 

@@ -25,7 +25,7 @@ from opmetrics.serving.inputs import NEVER_INPUTS, ModelInputs, levels_of
 from opmetrics.serving.method import ScoringMethod
 from opmetrics.serving.outputs import Output, Reading
 from opmetrics.serving.scorer import ModelFailedError, Scorer
-from opmetrics.tables.columns import column_at
+from opmetrics.tables.columns import column_at, names_of
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.predictions import PulledTable, pull
 from opmetrics.tables.raw_table import RawTable
@@ -159,7 +159,7 @@ class _FeatureTable:
         def without(withheld: list[str]) -> tuple[list[str], pd.DataFrame, Reading]:
             chosen = scorer.inputs.choose(list(first.frame), withheld, first.origin.name)
             for key in _NEVER_FEATURES:
-                if (name := getattr(columns, key)) and fold(name) in map(fold, chosen):
+                if (name := columns.sole(key)) and fold(name) in map(fold, chosen):
                     raise InputError(
                         f'{scorer.uri} takes "{name}" as a feature, but that is columns.{key}. '
                         "Train it without that column, or correct the policy."
@@ -171,12 +171,12 @@ class _FeatureTable:
             return list(chosen.values()), features, scorer.read(features)
 
         try:
-            return without([column.name for column in self.pulled.columns])
+            return without(names_of(self.pulled.columns))
         except ModelFailedError as failure:
             if scorer.inputs.names is not None or not failure.lacks_column:
                 raise
             # It may read a column that the policy names too, such as the time.
-            never = (getattr(columns, key) for key in (*NEVER_INPUTS, *_NEVER_FEATURES))
+            never = map(columns.sole, (*NEVER_INPUTS, *_NEVER_FEATURES))
             return without([*filter(None, never)])
 
     @cached_property

@@ -1,7 +1,7 @@
 """A column that the policy names, and what a typed table calls it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from opmetrics.decision.decision import Decision
@@ -57,6 +57,13 @@ class Column:
     """Whether an empty cell of numbers is read as NaN, and left for the layout to judge."""
     is_segment: bool = False
     """Whether a decision reads it, so that rows with no label need it too."""
+    made_of: tuple[str, ...] = ()
+    """The names of the columns, for an id of several. Its own `name` is then only for messages."""
+
+    @property
+    def parts(self) -> "list[Column]":
+        """The columns of the user's table that it reads: itself, unless it is an id of several."""
+        return [replace(self, name=name, made_of=()) for name in self.made_of] or [self]
 
     def header_in(self, raw_table: RawTable) -> str | None:
         """The header that matches exactly, or else the only one that matches in any case."""
@@ -78,6 +85,18 @@ class Column:
             f'{raw_table.origin.name}: no column "{self.name}". Add it, or set {self.setting} to '
             f"one of: {shown}.{suggestion(self.name, headers)}"
         )
+
+
+def policy_column(key: str, name: str | tuple[str, ...], role: Role, *, required: bool) -> Column:
+    """The column for one key of the policy's `columns`."""
+    if isinstance(name, str):
+        return Column(key, name, role, f"columns.{key}", required)
+    return Column(key, " + ".join(name), role, f"columns.{key}", required, made_of=name)
+
+
+def names_of(columns: Iterable[Column]) -> list[str]:
+    """The names of all that the columns read in the user's table."""
+    return [part.name for column in columns for part in column.parts]
 
 
 def column_at(columns: Iterable[Column], key: str) -> Column:

@@ -10,10 +10,11 @@ import pandas as pd
 
 from opmetrics.errors import InputError, MissingFileError, NoLabelsYetError
 from opmetrics.metrics.arrays import Bools, Ints
-from opmetrics.tables.columns import CHANCE, NUMBER, Column, column_at
+from opmetrics.tables.columns import CHANCE, NUMBER, Column, column_at, names_of
 from opmetrics.tables.ids import examples, positions, repeated_rows
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.parsing.row_ids import SEPARATOR, read_ids
 from opmetrics.tables.parsing.typed import type_files, type_table
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.reader import Source, read_raw_tables
@@ -214,11 +215,11 @@ class _LabelTable:
     ) -> Self:
         id_, label = column_at(columns, "id"), column_at(columns, "label")
         others = [c for c in columns if c.key in ("weight", CHANCE) or c.key.startswith(NUMBER)]
-        wanted = [column.name for column in (id_, label, *others)]
+        wanted = names_of([id_, label, *others])
         raw_tables = read_raw_tables(source, wanted, "the labels", layout.policy)
         for raw_table in raw_tables:
-            id_.required_in(raw_table)
-            label.required_in(raw_table)
+            for column in (*id_.parts, label):
+                column.required_in(raw_table)
         others = [column for column in others if any(map(column.header_in, raw_tables))]
         filled, empty = _cut(raw_tables, [_is_filled(raw, label) for raw in raw_tables])
         known = [raw_table for raw_table in filled if raw_table.origin.rows]
@@ -239,7 +240,7 @@ class _LabelTable:
 
     def join(self, raw_tables: Sequence[RawTable], columns: Sequence[Column]) -> ByLabel:
         """Give each row its label and what came with it, in place of any that the raw table has."""
-        ids = [_ids(raw_table, self.id) for raw_table in raw_tables]
+        ids = [read_ids(raw_table, self.id) for raw_table in raw_tables]
         found = [positions(each, self.ids) for each in ids]
         chosen, unlabelled = _cut(raw_tables, [at >= 0 for at in found])
         rows = [at[at >= 0] for at in found if (at >= 0).any() or not len(at)]
@@ -256,7 +257,7 @@ class _LabelTable:
     def none_found(self, raw_tables: Sequence[RawTable]) -> str:
         first = raw_tables[0]
         return (
-            f"{first.origin.name}: none of its ids ({examples(_ids(first, self.id))}) is in "
+            f"{first.origin.name}: none of its ids ({examples(read_ids(first, self.id))}) is in "
             f"{self.name}, which has {examples(self.ids)}. Wait for the labels, or correct "
             "columns.id."
         )
@@ -275,7 +276,7 @@ class _LabelTable:
         """
         if not any(column.key == CHANCE for column in self.cells):
             return _certain_picks(unlabelled, columns)
-        is_asked = [positions(_ids(raw, self.id).astype("str"), ids) >= 0 for raw in self.empty]
+        is_asked = [positions(read_ids(raw, self.id).astype("str"), ids) >= 0 for raw in self.empty]
         listed = [raw.take(chosen) for raw, chosen in zip(self.empty, is_asked, strict=True)]
         count = _count_rows(listed)
         return _certain_picks(listed, columns) if count == len(ids) else count
@@ -295,12 +296,5 @@ class _LabelTable:
 
 
 def _loosely(ids: "pd.Series[Any]") -> "pd.Series[str]":
-    return ids.astype("str").str.lower().str.lstrip("0").str.removesuffix(".0")
-
-
-def _ids(raw_table: RawTable, column: Column) -> "pd.Series[Any]":
-    cells = Cells(raw_table, column.required_in(raw_table))
-    ids = cells.ids()
-    if cells.problems:
-        raise InputError(*cells.problems)
-    return ids
+    text = ids.astype("str").str.lower().str.lstrip("0").str.removesuffix(".0")
+    return text.str.replace(f"{SEPARATOR}0+", SEPARATOR, regex=True)

@@ -14,6 +14,7 @@ from opmetrics.tables.columns import (
     Column,
     Role,
     live_column,
+    policy_column,
     segment_column,
 )
 from opmetrics.tables.parsing.cells import Cells
@@ -58,7 +59,7 @@ class Layout:
         policy = self.policy
         names, chosen = policy.columns, policy.columns.model_fields_set
         columns = [
-            Column(key, name, role, f"columns.{key}", key in chosen or key not in ("id", "split"))
+            policy_column(key, name, role, required=key in chosen or key not in ("id", "split"))
             for key, role in self.roles().items()
             if (name := getattr(names, key)) and (champion or key != "champion_score")
         ]

@@ -7,7 +7,7 @@ from functools import partial
 from opmetrics.errors import InputError
 from opmetrics.policy.sources import varies_by
 from opmetrics.tables.checks.expectations import Suite, load_suite
-from opmetrics.tables.columns import CHANCE, Column
+from opmetrics.tables.columns import CHANCE, Column, names_of
 from opmetrics.tables.labels import ByLabel, LabelSorter
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.raw_table import Split, Wanted
@@ -32,7 +32,7 @@ class PulledTable(ByLabel):
     def wanted(self) -> Wanted:
         """The columns that the policy and the suite read."""
         extra = set() if self.suite is None else self.suite.columns
-        return None if extra is None else extra | {column.name for column in self.columns}
+        return None if extra is None else extra | set(names_of(self.columns))
 
 
 def pull(

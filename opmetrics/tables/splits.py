@@ -10,10 +10,10 @@ from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools
 from opmetrics.metrics.episodes import series_order, series_starts
 from opmetrics.policy import Policy
-from opmetrics.tables.columns import GROUP, Column
+from opmetrics.tables.columns import GROUP, Column, names_of
 from opmetrics.tables.ids import examples, positions, stable_hash
 from opmetrics.tables.layout import Layout
-from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.parsing.row_ids import read_ids
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.rows import seconds
@@ -120,20 +120,16 @@ def id_column(table: Table) -> Column:
 
 
 def training_ids(raw_table: RawTable, column: Column) -> "pd.Series[Any]":
-    header = column.required_in(raw_table)
-    if not raw_table.origin.rows:
+    ids = read_ids(raw_table, column)
+    if not len(ids):
         raise InputError(f"{raw_table.origin.name}: has no rows. Write the training ids to it.")
-    cells = Cells(raw_table, header)
-    ids = cells.ids()
-    if cells.problems:
-        raise InputError(*cells.problems)
     return ids
 
 
 def training_leaks(table: Table, is_test: Bools, training: Source) -> Iterator[str]:
     """A problem for each file of a training table that holds test ids."""
     column = id_column(table)
-    for raw_table in read_raw_tables(training, [column.name], "the training table"):
+    for raw_table in read_raw_tables(training, names_of([column]), "the training table"):
         ids = training_ids(raw_table, column)
         yield from trained_on(table, is_test, ids, raw_table.origin.name)
 

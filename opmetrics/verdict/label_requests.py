@@ -17,8 +17,11 @@ from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import number
 from opmetrics.tables.checks.validation import validate
-from opmetrics.tables.columns import CHANCE, column_at, columns_read_by
+from opmetrics.tables.columns import CHANCE, Column, column_at, columns_read_by, names_of
 from opmetrics.tables.dataset import Dataset, pair
+from opmetrics.tables.ids import positions
+from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.parsing.row_ids import read_ids
 from opmetrics.tables.partitions import Paired
 from opmetrics.tables.predictions import PulledTable, pull
 from opmetrics.tables.reader import Source
@@ -43,9 +46,9 @@ def pick_rows(
 ) -> pd.DataFrame:
     """What `opmetrics.request_labels` does, given the live decision."""
     _require_request(policy, budget, seed)
-    is_taken = "probability" in (str(each).casefold() for _, each in policy.columns)
-    name = policy.labelling.probability or ("label_probability" if is_taken else "probability")
     layout = layout_of(policy)
+    is_taken = "probability" in map(str.casefold, names_of(layout.columns(champion=True)))
+    name = policy.labelling.probability or ("label_probability" if is_taken else "probability")
     read = partial(
         pull,
         layout=layout,
@@ -73,11 +76,28 @@ def pick_rows(
     _require_enough(policy, data, decisions[0].decision, chance, budget)
     ids = waiting[CHALLENGER].ids
     assert ids is not None
-    rows = pd.DataFrame({policy.columns.id: ids.series(), name: chance})
-    rows = rows.sort_values(str(policy.columns.id))  # so that the table's order does not matter
+    id_column = column_at(pulled[CHALLENGER].columns, "id")
+    rows = pd.DataFrame({id_column.name: ids.series(), name: chance})
+    rows = rows.sort_values(id_column.name)  # so that the table's order does not matter
     picked = rows[np.random.default_rng(seed).random(len(rows)) < rows[name]]
     known = _known_labels(policy, pulled[CHALLENGER], tables[CHALLENGER], name)
-    return pd.concat([picked, *([known] if len(known) else [])], ignore_index=True)
+    request = pd.concat([picked, *([known] if len(known) else [])], ignore_index=True)
+    return _with_id_parts(request, id_column, pulled[CHALLENGER]) if id_column.made_of else request
+
+
+def _with_id_parts(request: pd.DataFrame, column: Column, pulled: PulledTable) -> pd.DataFrame:
+    """The request with the columns of an id of several, as the table has them, in its place."""
+    raw_tables = [*pulled.raw_tables, *pulled.unlabelled]
+    ids = pd.concat([read_ids(raw, column) for raw in raw_tables], ignore_index=True)
+    rows = positions(request.pop(column.name), ids)
+    for at, part in enumerate(column.parts):
+        cells = [Cells(raw, part.required_in(raw)) for raw in raw_tables]
+        values = pd.concat(
+            [each.raw if each.raw.dtype.kind == "M" else each.ids() for each in cells]
+        )
+        values = values.astype("str") if values.dtype == object else values  # numbers in some files
+        request.insert(at, part.name, values.take(rows).reset_index(drop=True))
+    return request
 
 
 def spread_budget(sizes: Ints, budget: float) -> Floats:
@@ -179,7 +199,7 @@ def _known_labels(policy: Policy, pulled: PulledTable, table: Table, name: str) 
     is_test = mark_test_rows(table, layout_of(policy), None)
     cells = [raw.frame[label.required_in(raw)] for raw in pulled.raw_tables]
     known = {
-        policy.columns.id: frame["id"],
+        table.columns["id"].name: frame["id"],
         name: np.where(is_test, 1.0, frame.get(CHANCE, 1.0)),
         label.name: pd.concat(cells, ignore_index=True),
     }

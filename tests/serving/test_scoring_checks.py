@@ -202,3 +202,15 @@ def test_a_date_in_any_spelling_keeps_its_offset(flowless, spelling):
     version = register(flowless, hour, pd.DataFrame({"at": [pd.Timestamp("2026-03-04")]}))
     found = scored(featured(flowless, pd.DataFrame({"at": [spelling] * len(Y)})), version)
     assert set(found) == {0.09}
+
+
+@pytest.mark.parametrize("inputs", [X.assign(shop=np.arange(len(X)) % 5), X.to_numpy()])
+def test_the_columns_of_an_id_are_features_only_where_the_model_names_them(flowless, inputs):
+    rows = X.assign(shop=np.arange(len(X)) % 5, visit=np.arange(len(X)) // 5)
+    model = LogisticRegression().fit(inputs, Y)
+    version = register(featured(flowless, rows, columns={"id": ["shop", "visit"]}), model)
+    expected = model.predict_proba(inputs)[:, 1]
+    assert scored(flowless, version) == pytest.approx(expected)
+    adopt(flowless, version)
+    served = load_model(f"models:/{flowless.model}@champion").predict(rows)
+    assert served["score"].to_numpy() == pytest.approx(expected)

@@ -67,7 +67,9 @@ def _run_users_suite(pulled: PulledTable) -> Iterator[ExpectationResult]:
     first = pulled.raw_tables[0]
     if pulled.suite is None or not first.origin.rows:
         return
-    names = [c.header_in(first) for c in pulled.columns if c.role in ("id", "group")]
+    names = [
+        p.header_in(first) for c in pulled.columns if c.role in ("id", "group") for p in c.parts
+    ]
     for _, files in groupby(pulled.raw_tables, lambda raw_table: raw_table.split):
         yield from check_suite(list(files), pulled.suite, set(filter(None, names)))
 
@@ -125,5 +127,5 @@ def repeats(table: Table) -> Iterator[str]:
             return
     yield (
         f"{where}: ids are repeated: {examples(ids)} ({ids.nunique():,} in all). "
-        "Give each row an id of its own, or remove the copies."
+        "Remove the copies, or name in columns.id the column or columns that tell rows apart."
     )

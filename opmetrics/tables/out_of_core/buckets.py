@@ -25,7 +25,7 @@ from opmetrics.policy import Policy
 from opmetrics.policy.sections import Scale
 from opmetrics.tables.checks.expectations import load_suite
 from opmetrics.tables.checks.validation import repeats, validate_labelled
-from opmetrics.tables.columns import GROUP, MODEL_KEYS, Column
+from opmetrics.tables.columns import GROUP, MODEL_KEYS, Column, names_of
 from opmetrics.tables.dataset import Dataset, for_each_model, paired_columns
 from opmetrics.tables.ids import stable_hash
 from opmetrics.tables.layout import Layout
@@ -132,7 +132,8 @@ class _Partitioner:
         return _PartitionedChunk(head, sizes, table.sha256, champion_sha256, frozenset(entities))
 
     def partition_training_ids(self, name: str, chunk: Chunk, column: Column) -> None:
-        self._scatter(name, training_ids(chunk.read([column.name]), column).to_frame("id"), "id")
+        ids = training_ids(chunk.read(names_of([column])), column)
+        self._scatter(name, ids.to_frame("id"), "id")
 
     def _scatter(self, name: str, frame: pd.DataFrame, key: str) -> Ints:
         # The split is chosen by the hash's top bit, so the bucket is chosen by its remainder.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from opmetrics.errors import InputError
 from opmetrics.policy import Policy
+from opmetrics.tables.columns import names_of
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.limits import available_bytes, needed_bytes
 from opmetrics.tables.predictions import SplitSources
@@ -57,7 +58,7 @@ def find_large_files(sources: Sources, layout: Layout) -> dict[str, Files] | Non
         files = {model: parquet_files(tables, policy) for model, tables in sources.items()}
     except InputError:  # the in-memory reader will report it, with any other problem
         return None
-    wanted = [column.name for column in layout.columns(champion=True)]
+    wanted = names_of(layout.columns(champion=True))
     needed = needed_bytes([file for listed in files.values() for _, file in listed], wanted)
     return files if needed > available_bytes() else None
 

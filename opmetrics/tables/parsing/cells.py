@@ -188,7 +188,7 @@ class Cells:
             self.refuse_empty(raw.isna().to_numpy())
             too_long = (raw.abs() >= exact).to_numpy(dtype=bool, na_value=False)
             self.refuse(too_long, "has lost digits as a float", "Store ids as text or integers.")
-            if not self.problems and (raw % 1 == 0).all():
+            if not too_long.any() and (raw % 1 == 0).all():
                 return raw.astype(np.int64)
             return self.text()
         if (
@@ -222,13 +222,17 @@ class Cells:
                 return pd.Series(self.numbers())
             raw = _from_serial_numbers(self.numbers(), self.refuse)
         else:
-            self._refuse_long(lengths := text.str.len())
-            text = text.mask(lengths > MAX_CELL_CHARACTERS, "?")
-            headers = self.raw_table.frame.columns
-            beside = (Cells(self.raw_table, header).text() for header in headers)
-            raw = _parse_dates(text, order, beside, self.refuse)
-            self.refuse_empty((text == "").to_numpy())
+            raw = self.written_dates(text)
         return pd.to_datetime(raw, utc=True).astype("datetime64[us, UTC]")
+
+    def written_dates(self, text: "pd.Series[str]") -> "pd.Series[Any]":
+        """The column's `text` as dates in UTC, with NaT for a cell that is no date."""
+        self._refuse_long(lengths := text.str.len())
+        text = text.mask(lengths > MAX_CELL_CHARACTERS, "?")
+        beside = (Cells(self.raw_table, header).text() for header in self.raw_table.frame.columns)
+        dates = _parse_dates(text, self.raw_table.reading.dates, beside, self.refuse)
+        self.refuse_empty((text == "").to_numpy())
+        return dates
 
 
 def whole_numbers(text: "pd.Series[str]") -> Bools:

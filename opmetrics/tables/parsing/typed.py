@@ -15,6 +15,7 @@ from opmetrics.tables.checks.expectations import ExpectationResult
 from opmetrics.tables.columns import Column
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.parsing.row_ids import parse_ids
 from opmetrics.tables.parsing.vectors import read_scores
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.table import Table, concatenate
@@ -105,16 +106,17 @@ class _File:
                 f"{raw_table.origin.name}: has no rows. Write the predictions to it."
             )
         for column in columns:
-            if (header := column.header_in(raw_table)) is not None:
+            if not (lacking := [p for p in column.parts if p.header_in(raw_table) is None]):
+                header = column.parts[0].required_in(raw_table)
                 cells = self._cells[column.key] = Cells(raw_table, header)
                 self._values[column.key] = self._parse(cells, column)
             elif column.required and not (column.key == "split" and raw_table.split):
-                self._problems.append(column.missing_from(raw_table))
+                self._problems += [part.missing_from(raw_table) for part in lacking]
 
     def _parse(self, cells: Cells, column: Column) -> Any:
         match column.role:
             case "id":
-                return cells.ids()
+                return parse_ids(self.raw_table, column, cells.problems)
             case "group":
                 return cells.groups()
             case "time":
@@ -183,4 +185,5 @@ class _File:
             zoned="time" in cells and cells["time"].names_zone,
         )
         problems = [*self._problems, *(each for c in cells.values() for each in c.problems)]
-        return TypedTable(table, problems, {key for key in cells if cells[key].problems})
+        faulty = {key for key in cells if cells[key].problems}
+        return TypedTable(table, list(dict.fromkeys(problems)), faulty)
