@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from numbers import Integral, Real
 
@@ -14,6 +14,9 @@ LIVE = "live"
 
 _TRUTH = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
 _LIST_OF_ONE = re.compile(r"\[ *(?:'([^']*)'|\"([^\"]*)\"|([^, ]+)) *\]")
+
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d+,\d*|,\d+)(e[+-]?\d+)?")
+_WHOLE = re.compile(r"\+?(-?\d+)(\.0)?")
 
 
 def fold(header: object) -> str:
@@ -39,12 +42,41 @@ def spell_bytes(cell: bytes) -> str:
 
 def label_key(label: object) -> str:
     """The form in which labels are compared: any case, and TRUE, yes, 1.0 and [1] as "1"."""
+    text = _as_written(label)
+    for read in (int, float) if "_" not in text else ():  # Python would read 1_2 as 12
+        with suppress(ValueError):
+            return spelling(read(text))
+    return text
+
+
+def _as_written(label: object) -> str:
+    """`label_key`, except that a number keeps its zeros, apart from the one in 1.0."""
     listed = _LIST_OF_ONE.fullmatch(str(label))
     text = fold(listed[listed.lastindex or 0] if listed else label)
-    try:
-        return spelling(float(text.replace(",", ".")))
-    except ValueError:
-        return _TRUTH.get(text, text)
+    text = text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else _TRUTH.get(text, text)
+
+
+def may_be_two_codes(one: object, other: object) -> bool:
+    """Whether two texts spell one fraction in two ways, as the codes 250.1 and 250.10 do."""
+    key = label_key(one)
+    is_fraction = key == label_key(other) and re.fullmatch(r"-?\d+\.\d+", key)
+    return bool(is_fraction) and _as_written(one) != _as_written(other)
+
+
+def confused_labels(labels: Iterable[str], named: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Pairs of spellings that would count as the same `named` label, but may be two codes.
+
+    A label that is one of the `named` as it is written is never in doubt.
+    """
+    stated, names = set(map(_as_written, named)), {label_key(name): name for name in named}
+    alike: dict[str, dict[str, str]] = {key: {} for key in names}
+    for label in sorted(labels):
+        alike.get(label_key(label), {}).setdefault(_as_written(label), label)
+    for key, found in alike.items():
+        first, *others = [*found.values()] or [names[key]]
+        if found.keys() - stated and (others or may_be_two_codes(first, names[key])):
+            yield first, others[0] if others else names[key]
 
 
 def find_name(name: object, among: Sequence[str]) -> str | None:

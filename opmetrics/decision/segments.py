@@ -13,7 +13,7 @@ from pydantic import model_validator
 
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.calibrators import ScoreType
-from opmetrics.names import label_key, spelling
+from opmetrics.names import label_key, may_be_two_codes, spelling
 from opmetrics.stored import Strict
 
 _LARGEST_SHIFT = 200.0  # of a logit, so that its exponential stays far from overflow
@@ -47,10 +47,14 @@ class Segments(Strict):
     shifts: dict[str, float]
 
     def known_as(self, value: object) -> str | None:
-        """The listed segment that a value refers to. `7` matches "007", if that is unambiguous."""
+        """The listed segment that a value refers to. `7` matches "007", if that is unambiguous.
+
+        The number 250.1 likewise matches "250.10", but the text "250.1" does not.
+        """
         if (name := spelling(value)) in self.thresholds:
             return name
-        return self._loose_names.get(_loosely(name))
+        found = self._loose_names.get(_loosely(name))
+        return None if isinstance(value, str) and may_be_two_codes(name, found) else found
 
     def thresholds_of(self, values: Iterable[object]) -> Floats:
         return self._each(values, self.thresholds, self.common)

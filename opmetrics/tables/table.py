@@ -64,7 +64,7 @@ class Table:
     shown: str | None = None
     """Its name in messages, if that is not the name of its files."""
     labels: frozenset[str] = frozenset()
-    """Where `positive_label` is a list, every label that occurs, as its `label_key`."""
+    """Every label that occurs, as it is spelt."""
     hash_ids: Hash = field(default_factory=LastHashes, repr=False)
 
     @property

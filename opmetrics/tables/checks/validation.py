@@ -10,7 +10,7 @@ from opmetrics.tables.columns import CLASS_SCORE, NUMBER, Column
 from opmetrics.tables.ids import examples, repeated_rows
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import look_like_serial_numbers
-from opmetrics.tables.parsing.typed import MAX_PROBLEMS, type_files
+from opmetrics.tables.parsing.typed import MAX_PROBLEMS, ambiguous_labels, type_files
 from opmetrics.tables.predictions import PulledTable
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.table import Table
@@ -41,6 +41,7 @@ def validate_labelled(
     typed = type_files(pulled.raw_tables, pulled.columns, layout, expectations=expectations)
     problems = typed.problems
     whole = None if problems else typed.whole()
+    problems += ambiguous_labels(whole, layout) if whole else ()
     # The suite needs several files to have the same columns, which `whole` has then checked.
     may_run = expectations and (whole is not None or len(typed.parts) == 1)
     results = list(_run_users_suite(pulled)) if may_run else []

@@ -33,7 +33,7 @@ from opmetrics.tables.limits import available_bytes
 from opmetrics.tables.out_of_core.chunks import Chunk, Files, chunks_of, parquet_files
 from opmetrics.tables.out_of_core.partitions import OnScratch
 from opmetrics.tables.out_of_core.workspace import Scratch, Workspace, make_workers
-from opmetrics.tables.parsing.typed import absent_labels
+from opmetrics.tables.parsing.typed import absent_labels, ambiguous_labels
 from opmetrics.tables.predictions import PulledTable
 from opmetrics.tables.raw_table import Origin
 from opmetrics.tables.reader import Source
@@ -86,6 +86,8 @@ def read_out_of_core(
             model: _scatter(workspace, partitioner, model, files[model], pulled[model], scale)
             for model in files
         }
+        if problems := [p for t in tables.values() for p in ambiguous_labels(t.blank, layout)]:
+            raise InputError(*problems)
         _require_pairable(tables, scale)
         trained = _scatter_training(workspace, partitioner, training, tables[CHALLENGER], scale)
         gatherer = _Gatherer(workspace.scratch, tables, trained, layout)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from opmetrics.errors import InputError, suggestion
-from opmetrics.names import fold, label_key
+from opmetrics.names import confused_labels, fold, label_key
+from opmetrics.policy.base import listed
 from opmetrics.tables.checks import contract
 from opmetrics.tables.checks.contract import CONTRACT, Check, positive_keys, rows_among
 from opmetrics.tables.checks.expectations import ExpectationResult
@@ -80,15 +81,28 @@ def type_table(raw_table: RawTable, columns: Sequence[Column], layout: Layout) -
 
 def absent_labels(table: Table, layout: Layout) -> Iterator[str]:
     """A problem for each entry of `positive_label` that looks misspelt, as no row has it."""
-    if not isinstance(listed := layout.policy.positive_label, tuple):
+    if not isinstance(named := layout.policy.positive_label, tuple):
         return
-    others = sorted(table.labels - set(map(label_key, listed)))
-    for name in (name for name in listed if label_key(name) not in table.labels):
+    found = set(map(label_key, table.labels))
+    others = sorted(found - set(map(label_key, named)))
+    for name in (name for name in named if label_key(name) not in found):
         if len(others) > 1:
             yield (
                 f'{table.name}: no label is "{name}". Correct it in positive_label, or remove it. '
                 f"The other labels are {', '.join(others[:8])}.{suggestion(name, others)}"
             )
+
+
+def ambiguous_labels(table: Table, layout: Layout) -> Iterator[str]:
+    """A problem for each class or positive label that stands for two codes, such as 01 and 1."""
+    policy = layout.policy
+    named = policy.classes if layout.roles().get("label") == "class" else policy.positive_label
+    for one, other in confused_labels(table.labels, listed(named) or ()):
+        yield (
+            f'{table.name}, column "{table.columns["label"].name}": "{one}" and "{other}" are the '
+            "same number, and would count as one label. If they are one, spell them alike in the "
+            "table and the policy. If they are two, put a letter in front of each."
+        )
 
 
 class _File:
@@ -101,6 +115,7 @@ class _File:
         self._cells: dict[str, Cells] = {}
         self._values: dict[str, Any] = {}
         self._labels: frozenset[str] = frozenset()
+        self._spellings: frozenset[str] = frozenset()
         if not raw_table.origin.rows:
             self._problems.append(
                 f"{raw_table.origin.name}: has no rows. Write the predictions to it."
@@ -130,7 +145,7 @@ class _File:
         if column.role == "split":
             self.checks.append(contract.check_splits(cells, column, words))
             return rows_among(words, [fold(word) == "test" for word in words.categories])
-        keys = [*map(label_key, words.categories)]
+        self._spellings, keys = frozenset(words.categories), [*map(label_key, words.categories)]
         if column.role == "class":
             self.checks.append(contract.check_classes(cells, column, words, policy))
             index = {label_key(name): k for k, name in enumerate(policy.classes)}
@@ -181,7 +196,7 @@ class _File:
             {key: known[key] for key in values if key in known},
             (raw_table.origin,),
             frozenset() if is_listed else self._labels - positive_keys(policy),
-            labels=self._labels if is_listed else frozenset(),
+            labels=self._spellings,
             zoned="time" in cells and cells["time"].names_zone,
         )
         problems = [*self._problems, *(each for c in cells.values() for each in c.problems)]
