@@ -87,7 +87,9 @@ class Column:
         )
 
 
-def policy_column(key: str, name: str | tuple[str, ...], role: Role, *, required: bool) -> Column:
+def policy_column(
+    key: str, name: str | tuple[str, ...], role: Role, required: bool = True
+) -> Column:
     """The column for one key of the policy's `columns`."""
     if isinstance(name, str):
         return Column(key, name, role, f"columns.{key}", required)

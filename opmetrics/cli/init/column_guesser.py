@@ -9,7 +9,9 @@ import pandas as pd
 
 from opmetrics.errors import InputError, suggestion
 from opmetrics.names import fold, label_key
+from opmetrics.tables.columns import policy_column
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.parsing.row_ids import parse_ids
 from opmetrics.tables.parsing.vectors import pairs_in
 from opmetrics.tables.raw_table import Origin, RawTable, joint_name
 from opmetrics.tables.reader import Source, read_raw_tables
@@ -20,8 +22,10 @@ _USUAL_NAMES = {
     "label": r"labels?|y|y_true|target|truth|ground_truth|actual|outcome|class|true_\w+",
     "score": r"(\w+_)?(scores?|proba?|probability|logit)|y_(pred|hat)|(p|predict(ion|ed))(_\w+)?",
     "split": r"split",
-    "entity": r"(entity|device|machine|patient|unit|engine|asset|stream|customer|user)(_?id)?",
-    "time": r"time|timestamp|date|datetime|ts|cycle|\w+_at",
+    "entity": r"(entity|device|machine|patient|unit|engine|asset|stream|customer|user)(_?id)?"
+    r"|(unique|series)_id",
+    "time": r"time|timestamp|date|datetime|ts|ds|cycle|\w+_at",
+    "cutoff": r"cutoff(_(date|time))?|forecast_(origin|horizon)",
     "start": r"(\w+_)?(start|begin|from)(_\w+)?",
     "end": r"(\w+_)?(end|stop|until|to)(_\w+)?",
     "weight": r"(sampl(e|ing)_)?weight",
@@ -66,12 +70,25 @@ class ColumnGuesser:
             case "id":
                 return cells.ids().is_unique and not cells.problems
             case "entity":
-                cells.groups()
+                return len(cells.groups().categories) > 1 and not cells.problems
             case "time":
                 cells.times()
             case "weight":
                 return bool((cells.numbers() >= 0).all())
         return not cells.problems
+
+    def forecast_id(self, entity: str | None, time: str | None) -> list[str]:
+        """The columns that together tell a forecast's rows apart. Empty for any other table.
+
+        In other tables an entity may have two rows at one time, even if it has none in this one.
+        """
+        cutoffs = self.candidates("cutoff")[:1] if time else []
+        names = [*dict.fromkeys(filter(None, (entity, time, *cutoffs)))]
+        if not (cutoffs or fold(time) == "ds") or len(names) < 2:
+            return []
+        problems: list[str] = []
+        ids = parse_ids(self.raw_table, policy_column("id", tuple(names), "id"), problems)
+        return names if ids.is_unique and not problems else []
 
     def _is_cut(self, header: str) -> bool:
         """Whether a column of two values is a score cut at a threshold, and so a prediction."""

@@ -69,6 +69,7 @@ def init(
     from opmetrics.cli.init.policy_text import draft_text
     from opmetrics.operations.evaluate import doubts_about_table
     from opmetrics.policy import Policy
+    from opmetrics.policy.base import listed
 
     if output.exists():
         raise InputError(f"{output}: exists already. Remove it, or name another with --output.")
@@ -103,7 +104,7 @@ def init(
         raise InputError(*error.problems, note) from None
     named = policy.to_dict()["columns"]
     named |= {f"score of {key}": name for key, name in named.pop("scores", {}).items()}
-    found = [f"{key}: {name or 'none'}" for key, name in named.items()]
+    found = [f"{key}: {' + '.join(listed(name or 'none'))}" for key, name in named.items()]
     say(f"Wrote {output}. Check its columns ({', '.join(found)}).")
     for doubt in doubts:
         say(f"Warning: {doubt}", "yellow")

@@ -109,12 +109,15 @@ class Draft(ABC):
 
     def column_keys(self) -> dict[str, Any]:
         required = {key: self.column(key) for key in self.required_columns()}
-        columns: dict[str, str] = {}
+        columns: dict[str, Any] = {}
         for key in ("id", "label", "score", "split", "entity", "time", "weight"):
             if key in required:
                 columns[key] = required[key]
             elif key in self.optional_columns:
                 columns |= self._optional_column(key, {*required.values(), *columns.values()})
+        id_, entity, time = map(stated(columns).get, ("id", "entity", "time"))
+        if id_ is None and (ids := self.guesser.forecast_id(entity, time)):
+            columns = {"id": ids} | {key: name for key, name in columns.items() if key != "id"}
         for key in ("id", "split"):  # a column of that name is read, unless the policy says no
             if key not in stated(columns) and key in map(fold, self.guesser.headers):
                 columns[key] = NO_COLUMN

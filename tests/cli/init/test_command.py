@@ -229,3 +229,22 @@ def test_what_would_not_run_is_shown_and_not_written(rows, message):
     done = CliRunner().invoke(app, ["init", "t.csv", *COSTS])
     assert message in str(done.exception) and "policy.yaml was not written" in str(done.exception)
     assert "false_negative: 9" in done.stdout and not Path("policy.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("series", "windows", "keys"),
+    [
+        (30, 3, {"id": ["unique_id", "ds", "cutoff"], "entity": "unique_id"}),
+        (30, 1, {"id": ["unique_id", "ds"], "entity": "unique_id"}),
+        (1, 3, {"id": ["ds", "cutoff"]}),
+    ],
+)
+def test_a_forecast_has_its_series_its_time_and_an_id_of_several_columns(series, windows, keys):
+    name, cutoff, ahead = np.indices((series, windows, 7)).reshape(3, -1)
+    days, y = pd.date_range("2026-01-01", periods=20), 50 + 9 * np.sin(name + cutoff + ahead)
+    rows = pd.DataFrame({"unique_id": name, "ds": days[cutoff + ahead + 1], "cutoff": days[cutoff]})
+    rows = rows.drop(columns=[] if windows > 1 else "cutoff").assign(y=y, AutoETS=y + np.cos(ahead))
+    printed = init(rows, "--under", "3", "--over", "1", "--tolerance", "0.5")
+    expected = keys | {"label": "y", "score": "AutoETS", "time": "ds"}
+    assert Policy.load("policy.yaml").to_dict()["columns"] == expected
+    assert f"id: {' + '.join(keys['id'])}," in printed
