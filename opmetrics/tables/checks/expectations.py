@@ -44,7 +44,10 @@ class Suite:
         for expectation in self.expectations:
             arguments = expectation.get("kwargs", {})
             named = [arguments[key] for key in _COLUMN_ARGUMENTS if key in arguments]
-            is_plain = named and all(isinstance(name, str) for name in named)
+            several = arguments.get("column_list", [])
+            named += several if isinstance(several, list) else [None]
+            counts_rows = str(expectation.get("type")).startswith("expect_table_row_count")
+            is_plain = (named or counts_rows) and all(isinstance(name, str) for name in named)
             if not is_plain or "row_condition" in arguments or "column_index" in arguments:
                 return None
             columns.update(named)

@@ -44,7 +44,7 @@ def validate_labelled(
     problems += ambiguous_labels(whole, layout) if whole else ()
     # The suite needs several files to have the same columns, which `whole` has then checked.
     may_run = expectations and (whole is not None or len(typed.parts) == 1)
-    results = list(_run_users_suite(pulled)) if may_run else []
+    results = list(run_users_suite(pulled)) if may_run else []
     failed = [result for result in results if not result.success]
     problems += [result.message for result in failed if result.critical]
     if unique_ids:
@@ -63,7 +63,7 @@ def validate_labelled(
     )
 
 
-def _run_users_suite(pulled: PulledTable) -> Iterator[ExpectationResult]:
+def run_users_suite(pulled: PulledTable) -> Iterator[ExpectationResult]:
     """Run the suite on each of the policy's tables, which may each have several files."""
     first = pulled.raw_tables[0]
     if pulled.suite is None or not first.origin.rows:

@@ -11,7 +11,7 @@ import hashlib
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -23,7 +23,7 @@ from opmetrics.metrics.arrays import Bools, Ints
 from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.policy import Policy
 from opmetrics.policy.sections import Scale
-from opmetrics.tables.checks.expectations import load_suite
+from opmetrics.tables.checks.expectations import ExpectationResult, load_suite
 from opmetrics.tables.checks.validation import repeats, validate_labelled
 from opmetrics.tables.columns import GROUP, MODEL_KEYS, Column, names_of
 from opmetrics.tables.dataset import Dataset, for_each_model, paired_columns
@@ -32,6 +32,7 @@ from opmetrics.tables.layout import Layout
 from opmetrics.tables.limits import available_bytes
 from opmetrics.tables.out_of_core.chunks import Chunk, Files, chunks_of, parquet_files
 from opmetrics.tables.out_of_core.partitions import OnScratch
+from opmetrics.tables.out_of_core.suites import check_whole, divide_suite
 from opmetrics.tables.out_of_core.workspace import Scratch, Workspace, make_workers
 from opmetrics.tables.parsing.typed import absent_labels, ambiguous_labels
 from opmetrics.tables.predictions import PulledTable
@@ -72,7 +73,7 @@ def read_out_of_core(
     pulled = {
         model: PulledTable(
             columns=layout.columns(champion=champion and model == CHALLENGER, numbers=numbers),
-            suite=suite,
+            suite=suite if expectations else None,
         )
         for model in files
     }
@@ -171,6 +172,19 @@ class _PartitionedTable:
             Provenance(source, int(sizes.sum()), digest, _merged(whole.validation, source)),
             _joint_digest(part.champion_sha256 for part in parts),
             len(frozenset().union(*(part.entities for part in parts))),
+        )
+
+    def with_results(self, results: Sequence[ExpectationResult]) -> "_PartitionedTable":
+        """The table with what the suite found in the whole of it. A critical failure refuses it."""
+        failed = [result for result in results if not result.success]
+        if problems := [result.message for result in failed if result.critical]:
+            raise InputError(*problems)
+        warnings = (*self.blank.warnings, *(result.message for result in failed))
+        validation = (*self.provenance.validation, *map(asdict, results))
+        return replace(
+            self,
+            blank=replace(self.blank, warnings=warnings),
+            provenance=replace(self.provenance, validation=validation),
         )
 
     def bucket(self, scratch: Scratch, bucket: int, suffix: str = "") -> Table:
@@ -296,12 +310,14 @@ def _scatter(
     pulled: PulledTable,
     scale: Scale,
 ) -> _PartitionedTable:
+    pulled, whole = divide_suite(pulled, files)
     chunks = {
         f"{model}-{n}": chunk for n, chunk in enumerate(chunks_of(files, scale.partition_rows))
     }
     parts = workspace.workers.map(lambda item: partitioner.partition(*item, pulled), chunks.items())
     source = " and ".join(dict.fromkeys(file.address.name for _, file in files))
-    return _PartitionedTable.of(list(chunks), list(parts), source)
+    table = _PartitionedTable.of(list(chunks), list(parts), source)
+    return table.with_results(check_whole(whole, files))
 
 
 def _scatter_training(
