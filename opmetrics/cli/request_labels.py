@@ -1,5 +1,6 @@
 """The `request-labels` command."""
 
+import csv
 from pathlib import Path
 from typing import Annotated
 
@@ -29,12 +30,17 @@ def request_labels(
         raise InputError(f"{output}: name a file that ends in .csv or .parquet.")
     with working("Picking rows"):
         from opmetrics.policy import Policy
+        from opmetrics.tables.formulas import with_apostrophes
 
         loaded = Policy.load(policy)
         request = opmetrics.request_labels(loaded, table, champion, budget=budget, seed=seed)
     try:
-        write = request.to_csv if output.suffix.lower() == ".csv" else request.to_parquet
-        write(output, index=False)
+        if output.suffix.lower() == ".csv":
+            # Text is quoted, or a spreadsheet might start a new cell at a semicolon inside it.
+            as_text = request.apply(with_apostrophes)
+            as_text.to_csv(output, index=False, quoting=csv.QUOTE_NONNUMERIC)
+        else:
+            request.to_parquet(output, index=False)
     except OSError as error:
         raise InputError(f"{output}: cannot write the request ({error}).") from None
     label = loaded.columns.label

@@ -11,6 +11,7 @@ import pandas as pd
 from opmetrics.errors import InputError, MissingFileError, NoLabelsYetError
 from opmetrics.metrics.arrays import Bools, Ints
 from opmetrics.tables.columns import CHANCE, NUMBER, Column, column_at, names_of
+from opmetrics.tables.formulas import without_apostrophes
 from opmetrics.tables.ids import examples, positions, repeated_rows
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
@@ -222,13 +223,13 @@ class _LabelTable:
                 column.required_in(raw_table)
         others = [column for column in others if any(map(column.header_in, raw_tables))]
         filled, empty = _cut(raw_tables, [_is_filled(raw, label) for raw in raw_tables])
-        known = [raw_table for raw_table in filled if raw_table.origin.rows]
+        known = [_as_before_request(raw, label) for raw in filled if raw.origin.rows]
         if not known:
             raise NoLabelsYetError(
                 f"{raw_tables[0].origin.name}: has no labels yet. Wait for some."
             )
         table = type_files(known, [id_, label, *others], layout, expectations=expectations).whole()
-        ids = table.frame["id"]
+        ids = without_apostrophes(table.frame["id"])
         if len(rows := repeated_rows(ids)):
             raise InputError(
                 f'{table.place(int(rows[-1]))}, column "{id_.name}": ids are repeated: '
@@ -240,7 +241,7 @@ class _LabelTable:
 
     def join(self, raw_tables: Sequence[RawTable], columns: Sequence[Column]) -> ByLabel:
         """Give each row its label and what came with it, in place of any that the raw table has."""
-        ids = [read_ids(raw_table, self.id) for raw_table in raw_tables]
+        ids = self._ids_in(raw_tables)
         found = [positions(each, self.ids) for each in ids]
         chosen, unlabelled = _cut(raw_tables, [at >= 0 for at in found])
         rows = [at[at >= 0] for at in found if (at >= 0).any() or not len(at)]
@@ -262,6 +263,19 @@ class _LabelTable:
             "columns.id."
         )
 
+    def _ids_in(self, raw_tables: Sequence[RawTable]) -> "list[pd.Series[Any]]":
+        """Each table's ids as they are joined, which is without a request's apostrophes."""
+        written = [read_ids(raw_table, self.id) for raw_table in raw_tables]
+        ids = [*map(without_apostrophes, written)]
+        if any(one is not other for one, other in zip(ids, written, strict=True)):
+            distinct = pd.concat([each.astype("str") for each in written]).drop_duplicates()
+            if len(rows := repeated_rows(without_apostrophes(distinct))):
+                raise InputError(
+                    f"{raw_tables[0].origin.name}: the ids {examples(distinct.iloc[rows])} differ "
+                    "only by an apostrophe, which a spreadsheet may drop. Rename one."
+                )
+        return ids
+
     def _filled(self, raw_table: RawTable, rows: Ints) -> RawTable:
         for column, cells in self.cells.items():
             raw_table = raw_table.with_column(column.name, cells.take(rows).reset_index(drop=True))
@@ -276,7 +290,7 @@ class _LabelTable:
         """
         if not any(column.key == CHANCE for column in self.cells):
             return _certain_picks(unlabelled, columns)
-        is_asked = [positions(read_ids(raw, self.id).astype("str"), ids) >= 0 for raw in self.empty]
+        is_asked = [positions(each.astype("str"), ids) >= 0 for each in self._ids_in(self.empty)]
         listed = [raw.take(chosen) for raw, chosen in zip(self.empty, is_asked, strict=True)]
         count = _count_rows(listed)
         return _certain_picks(listed, columns) if count == len(ids) else count
@@ -293,6 +307,12 @@ class _LabelTable:
                 f'"{self.ids.iloc[found[near[0]]]}" ({len(near):,} such ids). Spell ids alike in '
                 "both; a spreadsheet drops leading zeros unless the column is text."
             )
+
+
+def _as_before_request(raw_table: RawTable, column: Column) -> RawTable:
+    """The table without the apostrophes that a request put into one column."""
+    header = column.required_in(raw_table)
+    return raw_table.with_column(header, without_apostrophes(raw_table.frame[header]))
 
 
 def _loosely(ids: "pd.Series[Any]") -> "pd.Series[str]":
