@@ -20,6 +20,7 @@ from opmetrics.tables.rows import Rows, class_scores_in, selection
 from opmetrics.tables.splits import (
     empty_splits,
     entity_count,
+    halved_neighbours,
     mark_test_rows,
     needless_halving,
     split_problems,
@@ -120,7 +121,7 @@ def pair(
     side_tables, side_table_warnings = layout.side_tables(splits.statistics, reference)
     model_warnings = [warning for table in tables.values() for warning in table.warnings]
     warnings = [*reference.warnings, *splits.warnings, *model_warnings, *side_table_warnings]
-    warnings += needless_halving(reference, layout.policy)
+    warnings += needless_halving(reference, layout.policy) + halved_neighbours(reference, layout)
     calibration, test = for_each_model(splits, own)
     unlabelled = _unlabelled(tables, splits, layout)
     return Dataset(

@@ -21,6 +21,9 @@ from opmetrics.tables.table import Table
 
 FEW_ENTITIES = 20
 """Halving fewer entities than this would leave too few on either side."""
+_LEAST_NEIGHBOURS = 100
+_ALIKE = 0.5
+"""The correlation of neighbours' labels above which one half gives away much of the other."""
 
 
 def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
@@ -60,6 +63,30 @@ def needless_halving(table: Table, policy: Policy) -> list[str]:
     return [
         "Half of the rows were set aside to fit a calibrator, which a fixed threshold does not "
         "need. To judge on all of them, set calibration: none."
+    ]
+
+
+def halved_neighbours(table: Table, layout: Layout) -> list[str]:
+    """A warning where a hash halves the rows of one stream, in which neighbours are alike."""
+    frame = table.frame
+    is_by_row = "split" not in frame and "entity" not in frame and layout.policy.fits_anything
+    if not (is_by_row and {"time", "label"} <= set(frame)) or layout.splits_in_time(table, None):
+        return []
+    time = seconds(frame["time"])
+    order = np.argsort(time, kind="stable")
+    # Rows of one time are in the file's order, which may be by label, so they do not count.
+    steps = np.flatnonzero(np.diff(time[order]) > 0)
+    labels = frame["label"].to_numpy(np.float64)[order]
+    if len(steps) < _LEAST_NEIGHBOURS:
+        return []
+    with np.errstate(all="ignore"):  # labels that never change have no correlation
+        if not np.corrcoef(labels[steps], labels[steps + 1])[0, 1] > _ALIKE:
+            return []
+    return [
+        f'Rows that follow each other in "{table.columns["time"].name}" have much the same label, '
+        "and a hash put such neighbours in both halves, so the result may look better than it "
+        'will be. Split in time: add a split column that says "calibration" before some moment, '
+        'and "test" after it.'
     ]
 
 

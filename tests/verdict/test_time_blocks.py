@@ -1,13 +1,14 @@
 """Errors that persist in time."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 from scipy.stats import chi2
 
 from benchmarks.worlds.regression import regression
 from opmetrics import evaluate
-from tests.support.data import fixed, table
+from tests.support.data import COSTS, fixed, table
 
 
 def judged(sample, **keys):
@@ -48,3 +49,24 @@ def test_one_spell_of_alarms_does_not_prove_a_budget_broken():
         for gate in ({}, {"unit": "row"})
     ]
     assert outcomes == ["pass", "fail"]
+
+
+def test_a_stream_whose_like_neighbours_are_halved_by_hash_is_warned_of(tmp_path):
+    rng = np.random.default_rng(0)
+    level, noise = lfilter([np.sqrt(1 - 0.99**2)], [1, -0.99], rng.normal(size=(2, 6000)))
+    minutes = pd.date_range("2026-01-01", periods=6000, freq="min")
+    rows = table(1 / (1 + np.exp(1 - level - noise / 2)), level > 1, t=minutes)
+
+    def warns(source, **keys):
+        policy = {"costs": COSTS, "calibration": "platt", "columns": {"time": "t"}} | keys
+        warnings = evaluate(policy, source, validate=False).warnings
+        return sum("Split in time" in warning for warning in warnings)
+
+    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=2000)
+    assert warns(rows.sample(frac=1, random_state=0)) == 1
+    assert warns(tmp_path / "rows.parquet", scale={"partition_rows": 2000}) == 1
+    assert not warns(rows.assign(split=np.repeat(["calibration", "test"], 3000)))
+    assert not warns(rows, calibration="none")
+    unordered = rows.assign(t=rng.permutation(minutes))
+    assert not warns(unordered)
+    assert not warns(unordered.assign(t=unordered.t.dt.floor("30min")).sort_values("label"))

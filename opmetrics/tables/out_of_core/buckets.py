@@ -40,6 +40,7 @@ from opmetrics.tables.raw_table import Origin
 from opmetrics.tables.reader import Source
 from opmetrics.tables.splits import (
     FEW_ENTITIES,
+    halved_neighbours,
     id_column,
     mark_test_rows,
     needless_halving,
@@ -131,6 +132,8 @@ class _Partitioner:
             self._scatter(f"{name}-ids", frame.filter(["id", "entity", "split", _POSITION]), "id")
         entities = list(frame["entity"].cat.categories[:FEW_ENTITIES] if "entity" in frame else ())
         head = replace(table, frame=table.frame.head(1).copy(deep=True), origins=(_origin(chunk),))
+        # A chunk is likelier than a bucket to hold rows that are neighbours in time.
+        head = replace(head, warnings=(*head.warnings, *halved_neighbours(table, self.layout)))
         champion_sha256 = table.champion_sha256 if "champion_score" in frame else ""
         return _PartitionedChunk(head, sizes, table.sha256, champion_sha256, frozenset(entities))
 
