@@ -1,5 +1,6 @@
 """Finds the rows that have a final label, and joins labels that arrive in a table of their own."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,17 +11,23 @@ import pandas as pd
 
 from opmetrics.errors import InputError, MissingFileError, NoLabelsYetError
 from opmetrics.metrics.arrays import Bools, Ints
+from opmetrics.notation import SPACES
 from opmetrics.tables.columns import CHANCE, NUMBER, Column, column_at, names_of
 from opmetrics.tables.formulas import without_apostrophes
 from opmetrics.tables.ids import examples, positions, repeated_rows
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.parsing.row_ids import SEPARATOR, read_ids
+from opmetrics.tables.parsing.stored_types import as_text
 from opmetrics.tables.parsing.typed import type_files, type_table
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.rows import seconds
 from opmetrics.tables.splits import mark_test_rows
+
+_GROUPED = rf"\d{{1,3}}(?:(?:\\?,|[.'{SPACES}])\d{{3}})+"
+_ROUNDED = rf"(?:^|{SEPARATOR})\d(?:(?:\.|\\?,)\d+)?E\+\d\d(?:$|{SEPARATOR})"
+"""Whole numbers as a spreadsheet shows them. In an id of several columns, a comma is escaped."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -296,7 +303,7 @@ class _LabelTable:
         return _certain_picks(listed, columns) if count == len(ids) else count
 
     def _refuse_respelt(self, unlabelled: "pd.Series[str]", name: str) -> None:
-        """Refuse ids that would have a label but for leading zeros, letter case or a final ".0".
+        """Refuse ids that would have a label but for letter case, or the way a number is written.
 
         Their rows would otherwise be left out as not labelled yet.
         """
@@ -307,6 +314,12 @@ class _LabelTable:
                 f'"{self.ids.iloc[found[near[0]]]}" ({len(near):,} such ids). Spell ids alike in '
                 "both; a spreadsheet drops leading zeros unless the column is text."
             )
+        written = as_text(self.ids)
+        if len(rounded := written[written.str.contains(_ROUNDED)]):
+            raise InputError(
+                f"{self.name}: a spreadsheet has rounded the ids {examples(rounded)}, so their "
+                f"rows in {name} have no label. Import the ids as text, and save the labels again."
+            )
 
 
 def _as_before_request(raw_table: RawTable, column: Column) -> RawTable:
@@ -315,6 +328,16 @@ def _as_before_request(raw_table: RawTable, column: Column) -> RawTable:
     return raw_table.with_column(header, without_apostrophes(raw_table.frame[header]))
 
 
+def _without_thousands_marks(id_: str) -> str:
+    parts = id_.split(SEPARATOR)
+    return SEPARATOR.join(re.sub(r"\D", "", p) if re.fullmatch(_GROUPED, p) else p for p in parts)
+
+
 def _loosely(ids: "pd.Series[Any]") -> "pd.Series[str]":
-    text = ids.astype("str").str.lower().str.lstrip("0").str.removesuffix(".0")
+    text = as_text(ids)
+    if (wide := text.str.contains("[\uff01-\uff5e]")).any():  # from an East Asian keyboard
+        text = text.mask(wide, text[wide].str.normalize("NFKC"))
+    grouped = text.str.contains(f"(?:^|{SEPARATOR}){_GROUPED}(?:$|{SEPARATOR})")
+    text = text.mask(grouped, text[grouped].map(_without_thousands_marks))
+    text = text.str.lower().str.lstrip("0").str.removesuffix(".0")
     return text.str.replace(f"{SEPARATOR}0+", SEPARATOR, regex=True)

@@ -1,9 +1,9 @@
 """An id of several columns does all that an id of one column does."""
 
+import re
 from datetime import date
 from itertools import product
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -115,11 +115,13 @@ def test_a_request_has_every_column_and_its_answers_join_to_tables_and_productio
     assert read_recent(new, locator).rows_with_label == len(request)
 
 
-def test_labels_that_lost_the_leading_zeros_of_a_later_column_are_refused(tmp_path):
-    rows = NEW.assign(shop=np.char.zfill(NEW.shop.to_numpy().astype(str), 2))
-    NEW.to_csv(tmp_path / "labels.csv", index=False)
-    keys = {"columns": {"id": PARTS[::-1]}, "labels": str(tmp_path / "labels.csv")}
-    with pytest.raises(InputError, match="Spell ids alike"):
+@pytest.mark.parametrize("ids", ["lot", ["shop", "lot"]])
+@pytest.mark.parametrize("respelt", ["01200", "1,200", "1.200", "1 200", "\uff11200", "1.2E+03"])
+def test_a_label_whose_id_a_spreadsheet_respelt_is_refused_and_not_left_out(tmp_path, ids, respelt):
+    rows = NEW.assign(lot=NEW.index.astype(str))
+    rows.replace({"lot": {"1200": respelt}}).to_csv(tmp_path / "labels.csv", index=False)
+    keys = {"columns": {"id": ids}, "labels": str(tmp_path / "labels.csv")}
+    with pytest.raises(InputError, match=f'{re.escape(respelt[-3:])}".*text'):
         evaluate(POLICY | keys, rows.drop(columns="label"), validate=False)
 
 
