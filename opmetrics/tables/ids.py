@@ -136,6 +136,8 @@ def positions(
 
 
 def _joined(ids: "pd.Series[Any]", among: "pd.Series[Any]") -> Ints:
+    if not (len(ids) and len(among)):  # in pandas 2, an empty column of text has no type for Arrow
+        return np.full(len(ids), -1)
     found = pc.index_in(pa.array(ids), value_set=pa.array(among))
     return np.asarray(pc.fill_null(found, -1))
 
