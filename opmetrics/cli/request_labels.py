@@ -1,5 +1,6 @@
 """The `request-labels` command."""
 
+import csv
 from pathlib import Path
 from typing import Annotated
 
@@ -29,20 +30,26 @@ def request_labels(
         raise InputError(f"{output}: name a file that ends in .csv or .parquet.")
     with working("Picking rows"):
         from opmetrics.policy import Policy
+        from opmetrics.tables.formulas import with_apostrophes
 
         loaded = Policy.load(policy)
         request = opmetrics.request_labels(loaded, table, champion, budget=budget, seed=seed)
     try:
-        write = request.to_csv if output.suffix.lower() == ".csv" else request.to_parquet
-        write(output, index=False)
+        if output.suffix.lower() == ".csv":
+            # Text is quoted, or a spreadsheet might start a new cell at a semicolon inside it.
+            as_text = request.apply(with_apostrophes)
+            as_text.to_csv(output, index=False, quoting=csv.QUOTE_NONNUMERIC)
+        else:
+            request.to_parquet(output, index=False)
     except OSError as error:
         raise InputError(f"{output}: cannot write the request ({error}).") from None
     label = loaded.columns.label
+    chance = request.columns[1 if loaded.columns.sole("id") else len(loaded.columns.id or ())]
     known = int(request[label].notna().sum()) if label in request else 0
     kept = f", and the {known:,} that have one already" if known else ""
     say(f"Wrote {output}, with {len(request) - known:,} rows to label{kept}.", wrap=True)
     say(
         f'Give every row a label, in a column "{label}". Then name that file as labels in the '
-        f"policy, with labelling: {{probability: {request.columns[1]}}}.",
+        f"policy, with labelling: {{probability: {chance}}}.",
         wrap=True,
     )

@@ -19,7 +19,7 @@ from opmetrics.results.phrases import percent
 from opmetrics.results.result import Result
 from opmetrics.stored import Data, Figure, Stored
 from opmetrics.tables.checks.validation import validate
-from opmetrics.tables.columns import CHANCE, GROUP, Column, column_at, live_column
+from opmetrics.tables.columns import CHANCE, GROUP, Column, column_at, live_column, names_of
 from opmetrics.tables.predictions import pull
 from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.rows import Groups, Rows
@@ -76,8 +76,8 @@ def _has(source: Source, policy: Policy, name: str, column: Column | None = None
     """Whether the table has a column, which by default is that of the ids."""
     columns = layout_of(policy).columns(champion=False)
     column, score = column or column_at(columns, "id"), column_at(columns, "score")
-    found = read_raw_tables(source, [column.name, score.name], name, policy)
-    return any(map(column.header_in, found))
+    raw_tables = read_raw_tables(source, names_of([column, score]), name, policy)
+    return any(all(part.header_in(raw) for part in column.parts) for raw in raw_tables)
 
 
 def _scores(tables: Sequence[Table], shifted_by: Decision | None) -> Ranked:

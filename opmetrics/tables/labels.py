@@ -1,5 +1,6 @@
 """Finds the rows that have a final label, and joins labels that arrive in a table of their own."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,15 +11,23 @@ import pandas as pd
 
 from opmetrics.errors import InputError, MissingFileError, NoLabelsYetError
 from opmetrics.metrics.arrays import Bools, Ints
-from opmetrics.tables.columns import CHANCE, NUMBER, Column, column_at
+from opmetrics.notation import SPACES
+from opmetrics.tables.columns import CHANCE, NUMBER, Column, column_at, names_of
+from opmetrics.tables.formulas import without_apostrophes
 from opmetrics.tables.ids import examples, positions, repeated_rows
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.parsing.row_ids import SEPARATOR, read_ids
+from opmetrics.tables.parsing.stored_types import as_text
 from opmetrics.tables.parsing.typed import type_files, type_table
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.rows import seconds
 from opmetrics.tables.splits import mark_test_rows
+
+_GROUPED = rf"\d{{1,3}}(?:(?:\\?,|[.'{SPACES}])\d{{3}})+"
+_ROUNDED = rf"(?:^|{SEPARATOR})\d(?:(?:\.|\\?,)\d+)?E\+\d\d(?:$|{SEPARATOR})"
+"""Whole numbers as a spreadsheet shows them. In an id of several columns, a comma is escaped."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,20 +223,20 @@ class _LabelTable:
     ) -> Self:
         id_, label = column_at(columns, "id"), column_at(columns, "label")
         others = [c for c in columns if c.key in ("weight", CHANCE) or c.key.startswith(NUMBER)]
-        wanted = [column.name for column in (id_, label, *others)]
+        wanted = names_of([id_, label, *others])
         raw_tables = read_raw_tables(source, wanted, "the labels", layout.policy)
         for raw_table in raw_tables:
-            id_.required_in(raw_table)
-            label.required_in(raw_table)
+            for column in (*id_.parts, label):
+                column.required_in(raw_table)
         others = [column for column in others if any(map(column.header_in, raw_tables))]
         filled, empty = _cut(raw_tables, [_is_filled(raw, label) for raw in raw_tables])
-        known = [raw_table for raw_table in filled if raw_table.origin.rows]
+        known = [_as_before_request(raw, label) for raw in filled if raw.origin.rows]
         if not known:
             raise NoLabelsYetError(
                 f"{raw_tables[0].origin.name}: has no labels yet. Wait for some."
             )
         table = type_files(known, [id_, label, *others], layout, expectations=expectations).whole()
-        ids = table.frame["id"]
+        ids = without_apostrophes(table.frame["id"])
         if len(rows := repeated_rows(ids)):
             raise InputError(
                 f'{table.place(int(rows[-1]))}, column "{id_.name}": ids are repeated: '
@@ -239,7 +248,7 @@ class _LabelTable:
 
     def join(self, raw_tables: Sequence[RawTable], columns: Sequence[Column]) -> ByLabel:
         """Give each row its label and what came with it, in place of any that the raw table has."""
-        ids = [_ids(raw_table, self.id) for raw_table in raw_tables]
+        ids = self._ids_in(raw_tables)
         found = [positions(each, self.ids) for each in ids]
         chosen, unlabelled = _cut(raw_tables, [at >= 0 for at in found])
         rows = [at[at >= 0] for at in found if (at >= 0).any() or not len(at)]
@@ -256,10 +265,23 @@ class _LabelTable:
     def none_found(self, raw_tables: Sequence[RawTable]) -> str:
         first = raw_tables[0]
         return (
-            f"{first.origin.name}: none of its ids ({examples(_ids(first, self.id))}) is in "
+            f"{first.origin.name}: none of its ids ({examples(read_ids(first, self.id))}) is in "
             f"{self.name}, which has {examples(self.ids)}. Wait for the labels, or correct "
             "columns.id."
         )
+
+    def _ids_in(self, raw_tables: Sequence[RawTable]) -> "list[pd.Series[Any]]":
+        """Each table's ids as they are joined, which is without a request's apostrophes."""
+        written = [read_ids(raw_table, self.id) for raw_table in raw_tables]
+        ids = [*map(without_apostrophes, written)]
+        if any(one is not other for one, other in zip(ids, written, strict=True)):
+            distinct = pd.concat([each.astype("str") for each in written]).drop_duplicates()
+            if len(rows := repeated_rows(without_apostrophes(distinct))):
+                raise InputError(
+                    f"{raw_tables[0].origin.name}: the ids {examples(distinct.iloc[rows])} differ "
+                    "only by an apostrophe, which a spreadsheet may drop. Rename one."
+                )
+        return ids
 
     def _filled(self, raw_table: RawTable, rows: Ints) -> RawTable:
         for column, cells in self.cells.items():
@@ -275,13 +297,13 @@ class _LabelTable:
         """
         if not any(column.key == CHANCE for column in self.cells):
             return _certain_picks(unlabelled, columns)
-        is_asked = [positions(_ids(raw, self.id).astype("str"), ids) >= 0 for raw in self.empty]
+        is_asked = [positions(each.astype("str"), ids) >= 0 for each in self._ids_in(self.empty)]
         listed = [raw.take(chosen) for raw, chosen in zip(self.empty, is_asked, strict=True)]
         count = _count_rows(listed)
         return _certain_picks(listed, columns) if count == len(ids) else count
 
     def _refuse_respelt(self, unlabelled: "pd.Series[str]", name: str) -> None:
-        """Refuse ids that would have a label but for leading zeros, letter case or a final ".0".
+        """Refuse ids that would have a label but for letter case, or the way a number is written.
 
         Their rows would otherwise be left out as not labelled yet.
         """
@@ -292,15 +314,30 @@ class _LabelTable:
                 f'"{self.ids.iloc[found[near[0]]]}" ({len(near):,} such ids). Spell ids alike in '
                 "both; a spreadsheet drops leading zeros unless the column is text."
             )
+        written = as_text(self.ids)
+        if len(rounded := written[written.str.contains(_ROUNDED)]):
+            raise InputError(
+                f"{self.name}: a spreadsheet has rounded the ids {examples(rounded)}, so their "
+                f"rows in {name} have no label. Import the ids as text, and save the labels again."
+            )
+
+
+def _as_before_request(raw_table: RawTable, column: Column) -> RawTable:
+    """The table without the apostrophes that a request put into one column."""
+    header = column.required_in(raw_table)
+    return raw_table.with_column(header, without_apostrophes(raw_table.frame[header]))
+
+
+def _without_thousands_marks(id_: str) -> str:
+    parts = id_.split(SEPARATOR)
+    return SEPARATOR.join(re.sub(r"\D", "", p) if re.fullmatch(_GROUPED, p) else p for p in parts)
 
 
 def _loosely(ids: "pd.Series[Any]") -> "pd.Series[str]":
-    return ids.astype("str").str.lower().str.lstrip("0").str.removesuffix(".0")
-
-
-def _ids(raw_table: RawTable, column: Column) -> "pd.Series[Any]":
-    cells = Cells(raw_table, column.required_in(raw_table))
-    ids = cells.ids()
-    if cells.problems:
-        raise InputError(*cells.problems)
-    return ids
+    text = as_text(ids)
+    if (wide := text.str.contains("[\uff01-\uff5e]")).any():  # from an East Asian keyboard
+        text = text.mask(wide, text[wide].str.normalize("NFKC"))
+    grouped = text.str.contains(f"(?:^|{SEPARATOR}){_GROUPED}(?:$|{SEPARATOR})")
+    text = text.mask(grouped, text[grouped].map(_without_thousands_marks))
+    text = text.str.lower().str.lstrip("0").str.removesuffix(".0")
+    return text.str.replace(f"{SEPARATOR}0+", SEPARATOR, regex=True)

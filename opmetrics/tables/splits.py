@@ -11,10 +11,10 @@ from opmetrics.errors import InputError
 from opmetrics.metrics.arrays import Bools, Ints
 from opmetrics.metrics.episodes import series_order, series_starts
 from opmetrics.policy import Policy
-from opmetrics.tables.columns import GROUP, Column
+from opmetrics.tables.columns import GROUP, Column, names_of
 from opmetrics.tables.ids import examples, positions, stable_hash
 from opmetrics.tables.layout import Layout
-from opmetrics.tables.parsing.cells import Cells
+from opmetrics.tables.parsing.row_ids import read_ids
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.reader import Source, read_raw_tables
 from opmetrics.tables.rows import seconds
@@ -22,6 +22,9 @@ from opmetrics.tables.table import Table
 
 FEW_ENTITIES = 20
 """Halving fewer entities than this would leave too few on either side."""
+_LEAST_NEIGHBOURS = 100
+_ALIKE = 0.5
+"""The correlation of neighbours' labels above which one half gives away much of the other."""
 
 
 def mark_test_rows(table: Table, layout: Layout, entities: int | None) -> Bools:
@@ -113,6 +116,30 @@ def on_halving(table: Table, policy: Policy) -> Iterator[str]:
         )
 
 
+def halved_neighbours(table: Table, layout: Layout) -> list[str]:
+    """A warning where a hash halves the rows of one stream, in which neighbours are alike."""
+    frame = table.frame
+    is_by_row = "split" not in frame and "entity" not in frame and layout.policy.fits_anything
+    if not (is_by_row and {"time", "label"} <= set(frame)) or layout.splits_in_time(table, None):
+        return []
+    time = seconds(frame["time"])
+    order = np.argsort(time, kind="stable")
+    # Rows of one time are in the file's order, which may be by label, so they do not count.
+    steps = np.flatnonzero(np.diff(time[order]) > 0)
+    labels = frame["label"].to_numpy(np.float64)[order]
+    if len(steps) < _LEAST_NEIGHBOURS:
+        return []
+    with np.errstate(all="ignore"):  # labels that never change have no correlation
+        if not np.corrcoef(labels[steps], labels[steps + 1])[0, 1] > _ALIKE:
+            return []
+    return [
+        f'Rows that follow each other in "{table.columns["time"].name}" have much the same label, '
+        "and a hash put such neighbours in both halves, so the result may look better than it "
+        'will be. Split in time: add a split column that says "calibration" before some moment, '
+        'and "test" after it.'
+    ]
+
+
 def entity_count(table: Table) -> int | None:
     return len(table.frame["entity"].cat.categories) if "entity" in table.frame else None
 
@@ -170,20 +197,16 @@ def id_column(table: Table) -> Column:
 
 
 def training_ids(raw_table: RawTable, column: Column) -> "pd.Series[Any]":
-    header = column.required_in(raw_table)
-    if not raw_table.origin.rows:
+    ids = read_ids(raw_table, column)
+    if not len(ids):
         raise InputError(f"{raw_table.origin.name}: has no rows. Write the training ids to it.")
-    cells = Cells(raw_table, header)
-    ids = cells.ids()
-    if cells.problems:
-        raise InputError(*cells.problems)
     return ids
 
 
 def training_leaks(table: Table, is_test: Bools, training: Source) -> Iterator[str]:
     """A problem for each file of a training table that holds test ids."""
     column = id_column(table)
-    for raw_table in read_raw_tables(training, [column.name], "the training table"):
+    for raw_table in read_raw_tables(training, names_of([column]), "the training table"):
         ids = training_ids(raw_table, column)
         yield from trained_on(table, is_test, ids, raw_table.origin.name)
 

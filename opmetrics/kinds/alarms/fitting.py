@@ -93,7 +93,7 @@ class AlarmFitter:
         assert policy.threshold.queue is not None
         costs = StoredCosts(**dict(policy.cell_costs))
         rule = QueueRule(costs=costs, queue=policy.threshold.queue, at_random=at_random)
-        read = {"time": names.time} | ({"id": names.id} if isinstance(names.id, str) else {})
+        read = {"time": names.time} | ({"id": names.id} if names.sole("id") else {})
         update = {"rule": "top", "columns": never.columns | read}
         return with_rule(never, rule).model_copy(update=update)
 

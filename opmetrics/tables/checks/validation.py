@@ -10,7 +10,7 @@ from opmetrics.tables.columns import CLASS_SCORE, NUMBER, Column
 from opmetrics.tables.ids import examples, repeated_rows
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.parsing.cells import look_like_serial_numbers
-from opmetrics.tables.parsing.typed import MAX_PROBLEMS, type_files
+from opmetrics.tables.parsing.typed import MAX_PROBLEMS, ambiguous_labels, type_files
 from opmetrics.tables.predictions import PulledTable
 from opmetrics.tables.raw_table import RawTable
 from opmetrics.tables.table import Table
@@ -41,9 +41,10 @@ def validate_labelled(
     typed = type_files(pulled.raw_tables, pulled.columns, layout, expectations=expectations)
     problems = typed.problems
     whole = None if problems else typed.whole()
+    problems += ambiguous_labels(whole, layout) if whole else ()
     # The suite needs several files to have the same columns, which `whole` has then checked.
     may_run = expectations and (whole is not None or len(typed.parts) == 1)
-    results = list(_run_users_suite(pulled)) if may_run else []
+    results = list(run_users_suite(pulled)) if may_run else []
     failed = [result for result in results if not result.success]
     problems += [result.message for result in failed if result.critical]
     if unique_ids:
@@ -62,12 +63,14 @@ def validate_labelled(
     )
 
 
-def _run_users_suite(pulled: PulledTable) -> Iterator[ExpectationResult]:
+def run_users_suite(pulled: PulledTable) -> Iterator[ExpectationResult]:
     """Run the suite on each of the policy's tables, which may each have several files."""
     first = pulled.raw_tables[0]
     if pulled.suite is None or not first.origin.rows:
         return
-    names = [c.header_in(first) for c in pulled.columns if c.role in ("id", "group")]
+    names = [
+        p.header_in(first) for c in pulled.columns if c.role in ("id", "group") for p in c.parts
+    ]
     for _, files in groupby(pulled.raw_tables, lambda raw_table: raw_table.split):
         yield from check_suite(list(files), pulled.suite, set(filter(None, names)))
 
@@ -125,5 +128,5 @@ def repeats(table: Table) -> Iterator[str]:
             return
     yield (
         f"{where}: ids are repeated: {examples(ids)} ({ids.nunique():,} in all). "
-        "Give each row an id of its own, or remove the copies."
+        "Remove the copies, or name in columns.id the column or columns that tell rows apart."
     )

@@ -11,7 +11,7 @@ import hashlib
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -23,22 +23,24 @@ from opmetrics.metrics.arrays import Bools, Ints
 from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.policy import Policy
 from opmetrics.policy.sections import Scale
-from opmetrics.tables.checks.expectations import load_suite
+from opmetrics.tables.checks.expectations import ExpectationResult, load_suite
 from opmetrics.tables.checks.validation import repeats, validate_labelled
-from opmetrics.tables.columns import GROUP, MODEL_KEYS, Column
+from opmetrics.tables.columns import GROUP, MODEL_KEYS, Column, names_of
 from opmetrics.tables.dataset import Dataset, for_each_model, paired_columns
 from opmetrics.tables.ids import stable_hash
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.limits import available_bytes
 from opmetrics.tables.out_of_core.chunks import Chunk, Files, chunks_of, parquet_files
 from opmetrics.tables.out_of_core.partitions import OnScratch
+from opmetrics.tables.out_of_core.suites import check_whole, divide_suite
 from opmetrics.tables.out_of_core.workspace import Scratch, Workspace, make_workers
-from opmetrics.tables.parsing.typed import absent_labels
+from opmetrics.tables.parsing.typed import absent_labels, ambiguous_labels
 from opmetrics.tables.predictions import PulledTable
 from opmetrics.tables.raw_table import Origin
 from opmetrics.tables.reader import Source
 from opmetrics.tables.splits import (
     FEW_ENTITIES,
+    halved_neighbours,
     id_column,
     mark_test_rows,
     on_halving,
@@ -72,7 +74,7 @@ def read_out_of_core(
     pulled = {
         model: PulledTable(
             columns=layout.columns(champion=champion and model == CHALLENGER, numbers=numbers),
-            suite=suite,
+            suite=suite if expectations else None,
         )
         for model in files
     }
@@ -86,6 +88,8 @@ def read_out_of_core(
             model: _scatter(workspace, partitioner, model, files[model], pulled[model], scale)
             for model in files
         }
+        if problems := [p for t in tables.values() for p in ambiguous_labels(t.blank, layout)]:
+            raise InputError(*problems)
         _require_pairable(tables, scale)
         trained = _scatter_training(workspace, partitioner, training, tables[CHALLENGER], scale)
         gatherer = _Gatherer(workspace.scratch, tables, trained, layout)
@@ -128,11 +132,14 @@ class _Partitioner:
             self._scatter(f"{name}-ids", frame.filter(["id", "entity", "split", _POSITION]), "id")
         entities = list(frame["entity"].cat.categories[:FEW_ENTITIES] if "entity" in frame else ())
         head = replace(table, frame=table.frame.head(1).copy(deep=True), origins=(_origin(chunk),))
+        # A chunk is likelier than a bucket to hold rows that are neighbours in time.
+        head = replace(head, warnings=(*head.warnings, *halved_neighbours(table, self.layout)))
         champion_sha256 = table.champion_sha256 if "champion_score" in frame else ""
         return _PartitionedChunk(head, sizes, table.sha256, champion_sha256, frozenset(entities))
 
     def partition_training_ids(self, name: str, chunk: Chunk, column: Column) -> None:
-        self._scatter(name, training_ids(chunk.read([column.name]), column).to_frame("id"), "id")
+        ids = training_ids(chunk.read(names_of([column])), column)
+        self._scatter(name, ids.to_frame("id"), "id")
 
     def _scatter(self, name: str, frame: pd.DataFrame, key: str) -> Ints:
         # The split is chosen by the hash's top bit, so the bucket is chosen by its remainder.
@@ -168,6 +175,19 @@ class _PartitionedTable:
             Provenance(source, int(sizes.sum()), digest, _merged(whole.validation, source)),
             _joint_digest(part.champion_sha256 for part in parts),
             len(frozenset().union(*(part.entities for part in parts))),
+        )
+
+    def with_results(self, results: Sequence[ExpectationResult]) -> "_PartitionedTable":
+        """The table with what the suite found in the whole of it. A critical failure refuses it."""
+        failed = [result for result in results if not result.success]
+        if problems := [result.message for result in failed if result.critical]:
+            raise InputError(*problems)
+        warnings = (*self.blank.warnings, *(result.message for result in failed))
+        validation = (*self.provenance.validation, *map(asdict, results))
+        return replace(
+            self,
+            blank=replace(self.blank, warnings=warnings),
+            provenance=replace(self.provenance, validation=validation),
         )
 
     def bucket(self, scratch: Scratch, bucket: int, suffix: str = "") -> Table:
@@ -293,12 +313,14 @@ def _scatter(
     pulled: PulledTable,
     scale: Scale,
 ) -> _PartitionedTable:
+    pulled, whole = divide_suite(pulled, files)
     chunks = {
         f"{model}-{n}": chunk for n, chunk in enumerate(chunks_of(files, scale.partition_rows))
     }
     parts = workspace.workers.map(lambda item: partitioner.partition(*item, pulled), chunks.items())
     source = " and ".join(dict.fromkeys(file.address.name for _, file in files))
-    return _PartitionedTable.of(list(chunks), list(parts), source)
+    table = _PartitionedTable.of(list(chunks), list(parts), source)
+    return table.with_results(check_whole(whole, files))
 
 
 def _scatter_training(
