@@ -60,12 +60,12 @@ GATES: dict[str, Callable[[opmetrics.Result], bool]] = {
 """Whether each promotes, given a result under `ship`. `keep` promotes just what that proves."""
 
 
-def paid(replay: Replay) -> dict[str, float]:
+def paid(replay: Replay, margin: float = MARGIN) -> dict[str, float]:
     """What each gate's live model costs on the batch after each retrain, over always shipping."""
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     policy = {
         "costs": {"false_positive": 1, "false_negative": replay.miss},
-        "gate": {"when_unproven": "ship"},
+        "gate": {"when_unproven": "ship", "margin": margin},
         "safeguards": {"strict": True},
     }
 
@@ -166,7 +166,8 @@ def shipped_on_the_estimate(challenger: str, positives: int, trials: int) -> flo
 def _row(name: str, replays: Sequence[Replay]) -> list[str]:
     costs = pd.DataFrame(map(paid, replays))
     means = (f"{np.mean(costs[gate]):.3f}" for gate in GATES if gate != "always")
-    return [f"{name} ({len(replays)})", *means, f"{scipy.stats.sem(costs['ship']):.3f}"]
+    error, strict = scipy.stats.sem(costs["ship"]), np.mean([paid(r, 0)["ship"] for r in replays])
+    return [f"{name} ({len(replays)})", *means, f"{error:.3f}", f"{strict:.3f}"]
 
 
 def _replay_rows(people: pd.DataFrame | None) -> Iterator[list[str]]:
@@ -191,6 +192,7 @@ def _risk_rows(trials: int) -> Iterator[list[str]]:
 if __name__ == "__main__":
     print_machine("scikit-learn", "mlflow")
     header = ["Replays", "Never", "MLflow: F1", "cost", "`keep`", "`ship`", "its standard error"]
+    header.append("`ship`, no margin")
     real = pd.read_parquet(sys.argv[1]) if sys.argv[1:] else None
     with threadpool_limits(1):  # the fits are too small to gain from threads
         print_table("Cost over that of always shipping", header, _replay_rows(real))

@@ -52,9 +52,10 @@ def test_two_codes_for_one_number_are_refused_even_in_two_streamed_files(tmp_pat
         assert f'"{one}"' in str(caught.value) and f'"{other}"' in str(caught.value)
 
 
-def test_the_policys_code_does_not_match_another_in_the_table():
-    with pytest.raises(InputError, match="same number"):
-        evaluate(ALARMS | {"positive_label": "250.10"}, labelled("250.1", "x"), validate=False)
+def test_a_lone_spelling_matches_the_policys_number():
+    """YAML reads 2.50 as 2.5."""
+    result = evaluate(ALARMS | {"positive_label": 2.5}, labelled("2.50", "x"), validate=False)
+    assert result.challenger.metrics["tp"] + result.challenger.metrics["fn"] > 0
 
 
 def test_ids_and_slices_are_kept_apart():

@@ -119,7 +119,8 @@ def on_halving(table: Table, policy: Policy) -> Iterator[str]:
 def halved_neighbours(table: Table, layout: Layout) -> list[str]:
     """A warning where a hash halves the rows of one stream, in which neighbours are alike."""
     frame = table.frame
-    is_by_row = "split" not in frame and "entity" not in frame and layout.policy.fits_anything
+    is_by_row = "split" not in frame and "entity" not in frame and layout.policy.sets_rows_aside
+    is_by_row &= layout.policy.threshold.top is None
     if not (is_by_row and {"time", "label"} <= set(frame)) or layout.splits_in_time(table, None):
         return []
     time = seconds(frame["time"])
