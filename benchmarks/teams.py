@@ -68,12 +68,13 @@ def small_tables(world: Population) -> Iterator[Row]:
     """Fitted thresholds on 1,000 rows. A model is too costly if the decision that it got is."""
     cheaper, costlier = (noise_for(world.best_cost, factor) for factor in (0.8, TOO_COSTLY))
     rate, best = float(world.label.mean()), {n: world.best_cost(n) for n in (cheaper, costlier)}
-    for name, keys in {
+    settings: dict[str, dict[str, Any]] = {
         "halves": {},
         "all": {},
         "all, `platt`": {"calibration": "platt"},
         "all, a stated base rate": {"base_rate": rate},
-    }.items():
+    }
+    for name, keys in settings.items():
         gate = SHIP | {"rows": name.partition(",")[0]}
         rng, trials = np.random.default_rng(2), []
         for noise in (cheaper, costlier, costlier) * TRIALS:

@@ -54,6 +54,9 @@ def init(
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="A threshold for each of its values.")
     ] = None,
+    top: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="A ranked queue, such as '60 per day'.")
+    ] = None,
     positive_label: Annotated[
         str | None,
         typer.Option(metavar="LABEL", help="The label to alarm on, or several with commas."),
@@ -87,6 +90,7 @@ def init(
         "entity": entity,
         "time": time,
         "by": by,
+        "top": top,
         "positive_label": positive_label,
     }
     keys = draft_keys(table, kind and kind.value, given, output.parent)

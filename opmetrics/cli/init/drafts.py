@@ -17,11 +17,15 @@ from opmetrics.cli.output import say
 from opmetrics.errors import InputError
 from opmetrics.names import find_name, fold, label_key
 from opmetrics.policy import Policy
+from opmetrics.policy.base import listed
 from opmetrics.policy.costs import MAX_CLASSES
+from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.storage.locator import address_of
 from opmetrics.uris import public_uri
 
 _EXAMPLE_COLUMNS = {"entity": "device", "time": "timestamp"}
+_FEW_POSITIVES = 1_000
+"""Half of fewer than this are seldom enough to prove a retrain no worse."""
 
 
 def draft_keys(
@@ -38,8 +42,12 @@ def draft_keys(
     kind = kind or min(_DRAFTS, key=lambda name: len(_DRAFTS[name].foreign_flags(given)))
     if foreign := _DRAFTS[kind].foreign_flags(given):
         raise InputError(f"{_flag(foreign[0])} has no use with kind {kind}. Remove it.")
-    keys = _DRAFTS[kind](table, given, folder).keys(kind)
-    Policy.model_validate(stated(keys))
+    draft = _DRAFTS[kind](table, given, folder)
+    keys = draft.keys(kind)
+    policy = Policy.model_validate(stated(keys))
+    may_use_all_rows = policy.needs_halves_for is None and "split" not in stated(keys["columns"])
+    if may_use_all_rows and draft.positives(policy) < _FEW_POSITIVES:
+        keys["gate"] = {"rows": "all"} | keys["gate"]
     return keys
 
 
@@ -93,7 +101,14 @@ class Draft(ABC):
         return {"volume": Example("10000 per week")}
 
     def required_columns(self) -> list[str]:
-        return ["label", "score", *(key for key in _EXAMPLE_COLUMNS if self.given[key])]
+        named = (key for key in _EXAMPLE_COLUMNS if self.given[key])
+        return ["label", "score", *named, *["time"] * bool(self.given["top"])]
+
+    def positives(self, policy: Policy) -> int:
+        """How many rows of a classifier's table are positive."""
+        counts = Cells(self.guesser.raw_table, policy.columns.label).text().value_counts()
+        wanted = set(map(label_key, listed(policy.positive_label or "1")))
+        return sum(count for label, count in counts.items() if label_key(label) in wanted)
 
     def answer(self, key: str, question: str) -> str:
         """The value of a flag, or else the person's answer."""
@@ -145,8 +160,8 @@ class Draft(ABC):
         likely = self.guesser.candidates(key)
         if len(likely) == 1 and not self.given.get(key):
             return likely[0]
-        listed = ", ".join((likely or self.guesser.headers)[:20])
-        return self.guesser.header(self.answer(key, f"Which column is the {key} ({listed})?"))
+        choices = ", ".join((likely or self.guesser.headers)[:20])
+        return self.guesser.header(self.answer(key, f"Which column is the {key} ({choices})?"))
 
     def cost_keys(self) -> dict[str, Any]:
         costs = {key: self.answer(key, f"What does {of} cost?") for key, of in self.costs.items()}
@@ -167,7 +182,7 @@ class Draft(ABC):
 
 class ClassificationDraft(Draft):
     costs = {"false_positive": "one false alarm", "false_negative": "one miss"}
-    own_flags: ClassVar[tuple[str, ...]] = ("positive_label", "by")
+    own_flags: ClassVar[tuple[str, ...]] = ("positive_label", "by", "top")
 
     def meaning(self, columns: Mapping[str, str]) -> dict[str, Any]:
         """The keys `positive_label`, if it is needed, and `score_type`."""
@@ -181,8 +196,8 @@ class ClassificationDraft(Draft):
         if self.given["positive_label"] or not set(map(label_key, labels)) <= {"0", "1"}:
             question = f"Which label is an alarm for ({', '.join(labels[:8])})?"
             answer = self.answer("positive_label", question)
-            listed = [answer] if answer in labels else [each.strip() for each in answer.split(",")]
-            keys["positive_label"] = listed if len(labels) > 2 else answer
+            several = [answer] if answer in labels else [each.strip() for each in answer.split(",")]
+            keys["positive_label"] = several if len(labels) > 2 else answer
         is_share = guesser.numbers(columns["score"]).dropna().between(0, 1).all()
         return keys | {"score_type": "probability" if is_share else "score"}
 
@@ -193,6 +208,11 @@ class ClassificationDraft(Draft):
         return {"by": self.guesser.header(by) if by else Example("site"), **limits}
 
     def operation(self, columns: Mapping[str, str]) -> dict[str, Any]:
+        if top := self.given["top"]:
+            if self.given["by"]:
+                raise InputError("A queue ranks all rows together. Remove --by or --top.")
+            queue = {"top": top, "timezone": Example("Europe/Paris")}
+            return {"volume": Example("10000 per week"), "threshold": queue}
         return {
             "base_rate": Example("1%"),
             "volume": Example("10000 per week"),
