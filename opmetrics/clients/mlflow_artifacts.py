@@ -7,7 +7,7 @@ import tempfile
 import weakref
 from pathlib import Path, PurePosixPath
 
-from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.clients.mlflow_connection import Connection, needing
 from opmetrics.clients.mlflow_search import find_version
 from opmetrics.errors import InputError
 
@@ -36,7 +36,9 @@ def download(uri: str, model: str | None, version: int | None, folder: str) -> t
     connection = Connection()
     run = _run_of_version(connection, uri, model, version) if run == "{run_id}" else run
     name = f"runs:/{run}/{path}"
-    if connection.find(lambda client: client.get_run(run)) is None:
+    with needing(f"READ on the experiment of {name}. A run that does not exist is denied too"):
+        found = connection.find(lambda client: client.get_run(run))
+    if found is None:
         raise InputError(f"{name}: MLflow at {connection.name} has no such run. Check its id.")
     plain = re.sub(r"/?[^/]*[*?].*", "", path)  # the folder that a glob starts in
     parent = plain.rpartition("/")[0] or None

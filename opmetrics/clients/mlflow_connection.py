@@ -2,7 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -62,38 +63,69 @@ class NoEndpointError(RefusedError):
     """The server does not know the request, as it is too old or is not MLflow."""
 
 
-_BY_CODE: dict[str, type[ServiceError]] = {
+class BadRequestError(InputError):
+    """MLflow answered that the request is wrong, or that it does not implement it."""
+
+
+_BY_CODE: dict[str, type[ServiceError | InputError]] = {
+    "BAD_REQUEST": BadRequestError,
     "ENDPOINT_NOT_FOUND": NoEndpointError,
     "INVALID_PARAMETER_VALUE": RefusedError,
     "INVALID_STATE": RefusedError,
+    "NOT_IMPLEMENTED": BadRequestError,
     "PERMISSION_DENIED": DeniedError,
     "RESOURCE_ALREADY_EXISTS": RefusedError,
     "RESOURCE_DOES_NOT_EXIST": NotFoundError,
     "UNAUTHENTICATED": RefusedError,
 }
-_BY_STATUS: dict[object, str] = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED"}
+_BY_STATUS: dict[object, str] = {
+    400: "BAD_REQUEST",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    501: "NOT_IMPLEMENTED",
+}
+_EVERY_GRANT = (
+    "To write, a user needs EDIT on the registered model and on the experiment opmetrics/NAME of "
+    "each name that the model has had, and must be able to create experiments."
+)
 _FIXES = {
+    "BAD_REQUEST": "Correct what it names. The same request would be refused again.",
     "ENDPOINT_NOT_FOUND": "Check that the URI is an MLflow server's, with any path prefix.",
-    "PERMISSION_DENIED": (
-        "To read, a user needs READ on the registered model. To write, a user needs EDIT on it "
-        "and on the experiment opmetrics/NAME, and must be able to create experiments. A "
-        "locked-down server also denies a model that does not exist."
-    ),
+    "NOT_IMPLEMENTED": "Use a server that has this part of MLflow's API.",
+    "PERMISSION_DENIED": _EVERY_GRANT,
     "UNAUTHENTICATED": "Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD.",
 }
+# MLflow also gives BAD_REQUEST for its database's errors, of which most pass: a lost connection, a
+# full pool, or two writers of one tag. SQLAlchemy's link to its manual gives the error's class.
+_PASSING_DATABASE_ERROR = re.compile(
+    r"sqlalche\.me/e/\d+/(?!9h9h|f405|tw8g)"  # any but wrong data and a wrong statement
+    r"|'C': '(?:08|40|53|57)"  # pg8000 calls these states of PostgreSQL a wrong statement too
+    r"|expected to update \d+ row"
+)
 _WEB_PAGE = re.compile(r"(?is)\s*Response (?:body|text): '?\s*<(?:!doctype|html).*")
 
 
-def explained(error: Exception, uri: str, registry_uri: str) -> ServiceError:
+def explained(error: Exception, uri: str, registry_uri: str) -> ServiceError | InputError:
     """The error to raise in place of one from MLflow's client."""
     if isinstance(error, MlflowException):
         code = str(error.error_code)
     else:  # its artifact proxy raises the errors of `requests`
         code = _BY_STATUS.get(getattr(getattr(error, "response", None), "status_code", None), "")
+    if code == "BAD_REQUEST" and _PASSING_DATABASE_ERROR.search(str(error)):
+        code = "TEMPORARILY_UNAVAILABLE"
     said = without_secrets_of(registry_uri, without_secrets_of(uri, str(error)))
     reason = " ".join(_WEB_PAGE.sub("", said).split())[:500]
     message = f"MLflow at {public_uri(uri)} failed: {reason} {_FIXES.get(code, '')}"
     return _BY_CODE.get(code, UnavailableError)(message.rstrip())
+
+
+@contextmanager
+def needing(grant: str) -> Iterator[None]:
+    """If a request in the block is denied, name the one grant that it needs."""
+    try:
+        yield
+    except DeniedError as error:
+        raise DeniedError(str(error).replace(_EVERY_GRANT, f"This user needs {grant}.")) from None
 
 
 T = TypeVar("T")
@@ -102,9 +134,16 @@ REQUEST_SECONDS = 10
 """The timeout of a request that is no download, unless the user has set one."""
 PATIENCE_SECONDS = 30
 """How long a failing call is retried."""
+LAG_SECONDS = 5
+"""How long a read replica may take to show what was just written."""
 
 _OWN_STORES = ("http", "sqlite", "postgresql", "mysql", "mssql")
 """How the URIs begin that can serve as a tracking URI and as a registry's alike."""
+_TIMEOUT_OPTIONS = {"pg8000": "timeout"} | dict.fromkeys(
+    ("psycopg", "psycopg2", "psycopg2cffi", "pymysql", "mysqldb", "mysqlconnector"),
+    "connect_timeout",
+)
+"""What each driver calls its time limit on connecting. Any other driver keeps its own limit."""
 
 
 class RaceLostError(Exception):
@@ -155,14 +194,8 @@ class Connection:
     def call(
         self, request: Callable[[MlflowClient], T], timeout: int | None = REQUEST_SECONDS
     ) -> T:
-        """Make a request, with backoff."""
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(UnavailableError),
-            wait=tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25),
-            stop=tenacity.stop_before_delay(PATIENCE_SECONDS),
-            reraise=True,
-        )
-        return retrying(lambda: self._attempt(request, timeout))
+        """Make a request, with backoff. What it names must exist, so a replica is waited for."""
+        return _retrying(NotFoundError, LAG_SECONDS)(self._outlast_outage, request, timeout)
 
     def download(self, request: Callable[[MlflowClient], T]) -> T:
         """Like `call`, with MLflow's own timeout: its proxy fetches a whole file, then answers.
@@ -174,7 +207,7 @@ class Connection:
     def find(self, request: Callable[[MlflowClient], T]) -> T | None:
         """Like `call`, but return None if MLflow answers that the resource does not exist."""
         try:
-            return self.call(request)
+            return self._outlast_outage(request, REQUEST_SECONDS)
         except NotFoundError:
             return None
 
@@ -198,12 +231,11 @@ class Connection:
     @cached_property
     def _client(self) -> MlflowClient:
         if self.uri.startswith(("postgresql", "mysql", "mssql")):
-            # MLflow would try an unreachable database for minutes.
-            limit = {} if self.uri.startswith("mssql") else {"connect_timeout": REQUEST_SECONDS}
-            engine = sqlalchemy.create_engine(self.uri, connect_args=limit)
-            engine.connect().close()
-            engine.dispose()
+            _require_database(self.uri)
         return MlflowClient(self.uri, self._registry_uri)
+
+    def _outlast_outage(self, request: Callable[[MlflowClient], T], timeout: int | None) -> T:
+        return _retrying(UnavailableError, PATIENCE_SECONDS)(self._attempt, request, timeout)
 
     def _attempt(self, request: Callable[[MlflowClient], T], timeout: int | None) -> T:
         try:
@@ -214,3 +246,42 @@ class Connection:
         except Exception as error:  # its stores and artifact repositories share no base class
             # Not chained: the original message may hold the URI's password.
             raise explained(error, self.uri, self._registry_uri) from None
+
+
+def once_visible(find: Callable[[], T | None]) -> T | None:
+    """What another writer has just made, which a replica may lack at first. None if it is not."""
+    return _retrying(NotFoundError, LAG_SECONDS).copy(
+        retry=tenacity.retry_if_result(lambda found: found is None),
+        retry_error_callback=lambda state: None,
+    )(find)
+
+
+def _retrying(error: type[Exception], seconds: float) -> tenacity.Retrying:
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(error),
+        wait=tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.25),
+        stop=tenacity.stop_before_delay(seconds),
+        reraise=True,
+    )
+
+
+def _require_database(uri: str) -> None:
+    """Connect once, since MLflow would try an unreachable database for minutes."""
+    try:
+        url = sqlalchemy.make_url(uri)
+        option = _TIMEOUT_OPTIONS.get(url.get_driver_name())
+        engine = sqlalchemy.create_engine(
+            url, connect_args={option: REQUEST_SECONDS} if option else {}
+        )
+    except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
+        raise InputError(
+            f"MLflow at {public_uri(uri)}: its database driver cannot be loaded ({error}). Install "
+            "it, or name one that is installed, as in postgresql+psycopg://."
+        ) from None
+    if engine.dialect.is_async:
+        raise InputError(
+            f"MLflow at {public_uri(uri)}: MLflow cannot use an asynchronous driver. Name another, "
+            "as in postgresql+psycopg://."
+        )
+    engine.connect().close()
+    engine.dispose()

@@ -40,6 +40,15 @@ def own_settings(timeout: int | None) -> Iterator[None]:
         _in_force.reset(token)
 
 
+def active_workspace() -> str | None:
+    """The workspace that MLflow's client sends with each request, if one is set."""
+    try:
+        from mlflow.utils.workspace_context import get_request_workspace
+    except ImportError:  # this MLflow is older than workspaces
+        return None
+    return get_request_workspace()
+
+
 def _look_here_first(variable: Any) -> None:
     from_environment = variable.get
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import cache, partial
 from typing import TypeVar
 
@@ -10,7 +11,15 @@ from mlflow.entities import Experiment, Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.store.entities.paged_list import PagedList
 
-from opmetrics.clients.mlflow_connection import Connection, DeniedError
+from opmetrics.clients.mlflow_connection import (
+    BadRequestError,
+    Connection,
+    DeniedError,
+    NoEndpointError,
+    RefusedError,
+    needing,
+)
+from opmetrics.errors import InputError
 
 T = TypeVar("T")
 
@@ -28,7 +37,25 @@ def pages(connection: Connection, search: Callable[..., PagedList[T]]) -> Iterat
 
 
 def find_model(connection: Connection, model: str) -> RegisteredModel | None:
-    return connection.registry.find(lambda client: client.get_registered_model(model))
+    grant = f'READ on the registered model "{model}"'
+    with needing(f"{grant}. A locked-down server also denies a model that does not exist"):
+        return connection.registry.find(lambda client: client.get_registered_model(model))
+
+
+def require_aliases(connection: Connection, model: str) -> None:
+    """Raise `InputError` if the registry has no aliases. It asks for one, and writes nothing."""
+    registry = connection.registry
+    try:
+        registry.find(lambda client: client.get_model_version_by_alias(model, "opmetrics"))
+    except (NoEndpointError, BadRequestError):
+        find_model(connection, model)  # this raises if it is no registry at all
+        raise InputError(
+            f"The registry at {registry.name} has no aliases, so no version can be made live "
+            "there. Set MLFLOW_REGISTRY_URI to an open-source MLflow, or use `opmetrics evaluate`, "
+            "which needs no registry."
+        ) from None
+    except RefusedError:
+        pass  # MLflow's answer for an alias that is not set, or for a model that the user lacks
 
 
 def find_version(connection: Connection, model: str, version: int) -> ModelVersion | None:
@@ -69,7 +96,15 @@ def experiment_name(model: str) -> str:
 
 def find_experiment(connection: Connection, model: str) -> Experiment | None:
     """The experiment of a model's runs, even if it was deleted."""
-    return connection.call(lambda client: client.get_experiment_by_name(experiment_name(model)))
+    with needing_experiment("READ", model):
+        return connection.call(lambda c: c.get_experiment_by_name(experiment_name(model)))
+
+
+def needing_experiment(permission: str, model: str) -> AbstractContextManager[None]:
+    return needing(
+        f'{permission} on the experiment "{experiment_name(model)}". Each name that a model has '
+        "had has its own experiment, which belongs to the user who first wrote under that name"
+    )
 
 
 def find_run(connection: Connection, model: str, run_id: str) -> Run | None:

@@ -1,5 +1,6 @@
 """All that this package needs of Prefect beyond its public API. Check it after an upgrade."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from prefect import Flow
@@ -7,6 +8,7 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.results import ResultRecord, ResultRecordMetadata  # type: ignore[attr-defined]
 from prefect.states import Completed
+from prefect.variables import Variable
 
 from opmetrics.uris import public_values
 
@@ -44,5 +46,13 @@ def embedded_server() -> Any:
 
 def flush() -> None:
     """Send the pending logs and events now, while the server still runs."""
-    for worker in (APILogWorker, EventsWorker):
-        worker.drain_all(timeout=_FLUSH_SECONDS)
+    # In a thread with a running event loop, as in Jupyter, Prefect would only return a coroutine.
+    with ThreadPoolExecutor(1) as pool:
+        for worker in (APILogWorker, EventsWorker):
+            pool.submit(worker.drain_all, timeout=_FLUSH_SECONDS).result()
+
+
+def variable_value(name: str) -> Any:
+    """A Variable's value, or None. It is never a coroutine, even in a running event loop."""
+    get: Any = Variable.get
+    return get(name, _sync=True)

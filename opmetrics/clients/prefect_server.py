@@ -17,11 +17,10 @@ from prefect.settings import (
     get_current_settings,
     temporary_settings,
 )
-from prefect.variables import Variable
 
-from opmetrics.clients.prefect_private import embedded_server, flush
+from opmetrics.clients.prefect_private import embedded_server, flush, variable_value
 from opmetrics.errors import InputError, ServiceError
-from opmetrics.uris import without_secrets_of
+from opmetrics.uris import public_uri, without_secrets_of
 
 _STARTUP_SECONDS = 300  # Prefect's own 20 are too few for a first start on a busy machine
 _is_embedded_here: ContextVar[bool] = ContextVar("is_embedded_here", default=False)
@@ -69,6 +68,12 @@ def patient_start() -> Iterator[None]:
         flush()
 
 
+def server_name() -> str:
+    """The address of the server in use. Embedded servers share a name, since their ports change."""
+    url = get_current_settings().api.url
+    return "embedded" if url is None or _is_embedded_here.get() else public_uri(url).rstrip("/")
+
+
 def read_variable(name: str) -> Any:
     """A Variable's value, or None. No server is started for it: an embedded one would be empty."""
     url = get_current_settings().api.url
@@ -78,7 +83,7 @@ def read_variable(name: str) -> Any:
             "PREFECT_API_URL, or remove costs_variable from the policy."
         )
     try:
-        return Variable.get(name)
+        return variable_value(name)
     except httpx.HTTPError as error:
         raise _failure(url, error) from None
 
@@ -94,10 +99,12 @@ def _run_embedded(meanwhile: Callable[[], object]) -> Iterator[None]:
     with ThreadPoolExecutor(1) as pool:
         pool.submit(meanwhile)  # whatever fails there fails again when it is needed
         server = _start_embedded()
+    token = _is_embedded_here.set(True)
     try:
         with temporary_settings({PREFECT_API_URL: server.api_url}):
             yield
     finally:
+        _is_embedded_here.reset(token)
         server.stop()
 
 

@@ -6,9 +6,11 @@ from typing import Any
 from prefect.artifacts import Artifact, create_markdown_artifact
 from prefect.events import emit_event
 
+from opmetrics.clients.prefect_server import server_name
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.operations.announcements import News, Notice, RateNews, Skipped
-from opmetrics.registry.records import Record
+from opmetrics.registry.overruns import AnnouncedOverruns
+from opmetrics.registry.records import Record, digest
 from opmetrics.report import actuals as actuals_text
 from opmetrics.report.actuals import actuals_markdown
 from opmetrics.report.markdown import escape, to_markdown
@@ -87,21 +89,25 @@ def _announce_rate(news: RateNews) -> None:
 def _announce_actuals(found: Actuals) -> None:
     """Publish the actuals, and emit an event for each overrun that has none yet.
 
-    An artifact notes each one. Prefect holds it, and not MLflow, so that a run on an embedded
-    server does not keep the event from the server on which people listen.
+    MLflow notes each one, since Prefect may delete old artifacts. Earlier releases left only the
+    artifact.
     """
     title = actuals_text.headline(found)
     _publish(actuals_markdown(found), title, f"{found.model} {found.alias} actuals")
+    if not found.overruns:
+        return
+    assert found.run is not None
     ids = {entry.number: entry.id for entry in found.entries}
+    announced = AnnouncedOverruns(found.model, found.alias, server_name())
     for period in found.overruns:
-        subject = f"overrun {ids[period.entry]} {period.name}"
-        if Artifact.get(_artifact_key(subject)) is not None:
+        if (subject := f"overrun {ids[period.entry]} {period.name}") in announced:
             continue
-        assert found.run is not None
-        details = {key: period.to_dict()[key] for key in _OVERRUN_KEYS}
-        details |= {"period": period.name, "run_id": found.run.id, "url": found.run.url}
-        _emit("cost-overrun", found.model, found.alias, details)
-        _publish(escape(period.message), f"{title}, {period.name}", subject)
+        if Artifact.get(_artifact_key(subject)) is None:
+            details = {key: period.to_dict()[key] for key in _OVERRUN_KEYS}
+            details |= {"period": period.name, "run_id": found.run.id, "url": found.run.url}
+            _emit("cost-overrun", found.model, found.alias, details)
+            _publish(escape(period.message), f"{title}, {period.name}", subject)
+        announced.add(subject)
 
 
 def _emit(name: str, model: str | None, alias: str | None, details: dict[str, Any]) -> None:
@@ -117,4 +123,12 @@ def _publish(markdown: str, description: str, subject: str) -> None:
 
 
 def _artifact_key(subject: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", f"opmetrics {subject}".lower()).strip("-")
+    """A key in Prefect's alphabet, with a hash if the subject has letters that it lacks.
+
+    >>> _artifact_key("Fraud_EU champion")
+    'opmetrics-fraud-eu-champion'
+    >>> _artifact_key("検査 champion"), _artifact_key("不正 champion")
+    ('opmetrics-champion-65ec2f23', 'opmetrics-champion-d50478b6')
+    """
+    key = re.sub(r"[^a-z0-9]+", "-", f"opmetrics {subject}".lower()).strip("-")
+    return key if subject.isascii() else f"{key}-{digest(subject)[:8]}"

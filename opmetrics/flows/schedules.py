@@ -1,15 +1,19 @@
 """The deployments that keep one model gated, its threshold fresh and its cost known."""
 
+import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
 from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentEventTrigger
 from prefect.schedules import Cron
+from prefect.types import MAX_VARIABLE_VALUE_LENGTH
 from prefect.types.entrypoint import EntrypointType
 from prefect.variables import Variable
 
+from opmetrics.clients.mlflow_connection import UnavailableError
 from opmetrics.errors import InputError
 from opmetrics.flows.accounting import actuals
 from opmetrics.flows.gating import gate
@@ -31,7 +35,8 @@ def deployments(
     """
     policy = Policy.load(path)
     live = Live.of(policy)
-    live.require_writable()
+    with suppress(UnavailableError):  # a schedule may start in an outage, and each run checks again
+        live.require_writable()
     triggers = []
     if (variable := variable_of(policy)) is not None:
         trigger = DeploymentEventTrigger(
@@ -76,8 +81,16 @@ def deployment_name(model: str, alias: str) -> str:
 
 def ensure_variable(policy: Policy) -> None:
     """Create the policy's Variable from its written costs, unless it exists."""
-    if policy.costs_variable is not None and Variable.get(policy.costs_variable) is None:
-        Variable.set(policy.costs_variable, policy.to_dict()["costs"], tags=["opmetrics"])
+    if (name := policy.costs_variable) is None or Variable.get(name) is not None:
+        return
+    costs = policy.to_dict()["costs"]
+    if (length := len(json.dumps(costs))) > MAX_VARIABLE_VALUE_LENGTH:
+        raise InputError(
+            f'{policy.name}: costs take {length:,} characters, and the Prefect Variable "{name}" '
+            f"can hold {MAX_VARIABLE_VALUE_LENGTH:,}. Create it with only the costs that people "
+            f"will edit, with `prefect variable set {name} JSON`, or remove costs_variable."
+        )
+    Variable.set(name, costs, tags=["opmetrics"])
 
 
 def _cron(expression: str, flag: str) -> Any:

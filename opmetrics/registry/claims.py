@@ -21,6 +21,7 @@ from opmetrics.clients.mlflow_connection import (
     DeniedError,
     RaceLostError,
     RefusedError,
+    once_visible,
 )
 from opmetrics.errors import InputError
 
@@ -124,7 +125,7 @@ class Claim:
         try:
             created = self._connection.call(lambda c: c.create_experiment(name, tags=tags))
         except RefusedError:  # the name is taken, perhaps by this request before its reply was lost
-            if (winner := self._get(number)) is None:
+            if (winner := once_visible(lambda: self._get(number))) is None:
                 raise
             return winner
         return _Attempt(self._lease, created, self._token)

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 from mlflow import MlflowClient
 
-from opmetrics.clients.mlflow_connection import DeniedError, RaceLostError
+from opmetrics.clients.mlflow_connection import DeniedError, RaceLostError, needing
+from opmetrics.clients.mlflow_search import require_aliases
 from opmetrics.errors import InputError, ServiceError
 from opmetrics.registry import runs, tags
 from opmetrics.registry.ancestry import summarised
@@ -30,6 +31,8 @@ _NOT_IN_URIS = "?\t\r\n"
 
 class Live(LiveReader):
     """One alias of one registered model, which can also be changed."""
+
+    _has_aliases = False
 
     def settle(self) -> tuple[State, bool]:
         """Wait for a change in progress to end, and finish it if its writer died.
@@ -60,6 +63,9 @@ class Live(LiveReader):
                 f"The model's name {self.model!r} holds {found[0]!r}, so MLflow cannot load it by "
                 "a models:/ URI. Rename it in MLflow and in the policy."
             )
+        if not self._has_aliases:
+            require_aliases(self.connection, self.model)
+            self._has_aliases = True
 
     def commit(self, record: Record, expected: State) -> Record:
         """Make `record` live, or raise `RaceLostError` if the state is no longer `expected`.
@@ -124,7 +130,8 @@ class Live(LiveReader):
             claim.require_time()
             request(client)
 
-        self.connection.registry.call(in_time)
+        with needing(f'EDIT on the registered model "{self.model}"'):
+            self.connection.registry.call(in_time)
 
     def _finish(self, record: Record, claim: Claim) -> None:
         head = HEAD_TAG + self.alias

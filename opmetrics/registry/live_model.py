@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from opmetrics.clients.mlflow_artifacts import DownloadFolder
-from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.clients.mlflow_connection import Connection, needing
 from opmetrics.clients.mlflow_search import find_version
 from opmetrics.errors import InputError
 from opmetrics.registry.decisions import find_record
@@ -97,7 +97,8 @@ def download_version(model: str, version: int, folder: Path) -> Path:
                 raise
 
     folder.mkdir()
-    Connection().download(download)
+    with needing(f"READ on the experiment in which the files of {uri} were logged"):
+        Connection().download(download)
     if not any(folder.iterdir()):
         raise InputError(
             f"The files of {uri} are gone from MLflow's artifact store. Bring them back, or make "

@@ -8,6 +8,7 @@ import re
 from urllib.parse import quote
 
 from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.clients.mlflow_private import active_workspace
 from opmetrics.clients.mlflow_search import find_version
 from opmetrics.names import CHALLENGER
 from opmetrics.registry.records import Record
@@ -16,15 +17,19 @@ from opmetrics.report.summary import money_of, outcome, status
 from opmetrics.results.phrases import decision_phrase, percent
 from opmetrics.results.result import Result, Run
 
-_MODEL_MENUS = "workflowType=machine_learning"  # without it MLflow opens its GenAI menus
+
+def _query() -> str:
+    """What each link needs. Without them MLflow opens its GenAI menus, and another workspace."""
+    workspace = active_workspace()
+    return "workflowType=machine_learning" + (f"&workspace={quote(workspace)}" if workspace else "")
 
 
 def run_page(run: Run) -> str:
-    return f"#/experiments/{run.experiment_id}/runs/{run.id}?{_MODEL_MENUS}"
+    return f"#/experiments/{run.experiment_id}/runs/{run.id}?{_query()}"
 
 
 def report_page(run: Run) -> str:
-    return f"#/experiments/{run.experiment_id}/runs/{run.id}/artifacts/report.html?{_MODEL_MENUS}"
+    return f"#/experiments/{run.experiment_id}/runs/{run.id}/artifacts/report.html?{_query()}"
 
 
 def compare_page(run: Run) -> str | None:
@@ -34,7 +39,7 @@ def compare_page(run: Run) -> str | None:
         quote(json.dumps(values, separators=(",", ":")))
         for values in ([run.id, run.champion_id], [run.experiment_id])
     )
-    return f"#/compare-runs?runs={ids}&experiments={experiments}&{_MODEL_MENUS}"
+    return f"#/compare-runs?runs={ids}&experiments={experiments}&{_query()}"
 
 
 def linked(run: Run, ui: str | None) -> Run:

@@ -15,7 +15,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
 
 from opmetrics.clients import mlflow_search
-from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.clients.mlflow_connection import BadRequestError, Connection
 from opmetrics.errors import ServiceError
 from opmetrics.registry.records import Entry, Record, Summary
 from opmetrics.registry.tags import IS_COMMITTED, RECORD_TAG, ROOT_TAG, Copy, copies
@@ -55,7 +55,9 @@ class RecordReader:
     def run(self, record_id: str) -> Run | None:
         """A record's run, or None if it was purged."""
         if record_id not in self._runs:
-            self._runs[record_id] = mlflow_search.find_run(self.connection, self.model, record_id)
+            known = self._entries.get(record_id)  # its run is under the model's name at that time
+            name = self.model if known is None else known.record.model
+            self._runs[record_id] = mlflow_search.find_run(self.connection, name, record_id)
         return self._runs[record_id]
 
     def text(self, record_id: str, name: str) -> str | None:
@@ -64,7 +66,7 @@ class RecordReader:
             return None
         try:
             return self.connection.find_text(record_id, name)
-        except ServiceError:
+        except (ServiceError, BadRequestError):
             # Deleting a run is how a user says that the store of its artifacts is gone for good.
             if run.info.lifecycle_stage == "active":
                 raise

@@ -15,8 +15,14 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput, Metric, Param, RunTag
 from mlflow.entities import Run as LoggedRun
 
-from opmetrics.clients.mlflow_connection import Connection, RefusedError
-from opmetrics.clients.mlflow_search import experiment_name, find_experiment, find_run, find_version
+from opmetrics.clients.mlflow_connection import Connection, RefusedError, once_visible
+from opmetrics.clients.mlflow_search import (
+    experiment_name,
+    find_experiment,
+    find_run,
+    find_version,
+    needing_experiment,
+)
 from opmetrics.errors import InputError
 from opmetrics.metrics.calibrators import LOWEST
 from opmetrics.names import CHALLENGER, CHAMPION
@@ -55,7 +61,7 @@ def experiment_of(connection: Connection, model: str) -> str:
         try:
             return connection.call(lambda client: client.create_experiment(name, tags=kind))
         except RefusedError:  # another writer may have been first
-            if (experiment := find_experiment(connection, model)) is None:
+            if (experiment := once_visible(lambda: find_experiment(connection, model))) is None:
                 raise
     if experiment.lifecycle_stage != "active":
         raise InputError(
@@ -67,7 +73,8 @@ def experiment_of(connection: Connection, model: str) -> str:
 
 def start_run(connection: Connection, model: str, name: str, tags: Mapping[str, str]) -> Run:
     experiment = experiment_of(connection, model)
-    run = connection.call(lambda c: c.create_run(experiment, run_name=name, tags=dict(tags)))
+    with needing_experiment("EDIT", model):
+        run = connection.call(lambda c: c.create_run(experiment, run_name=name, tags=dict(tags)))
     return Run(id=run.info.run_id, experiment_id=experiment)
 
 
