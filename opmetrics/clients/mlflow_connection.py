@@ -195,7 +195,8 @@ class Connection:
         self, request: Callable[[MlflowClient], T], timeout: int | None = REQUEST_SECONDS
     ) -> T:
         """Make a request, with backoff. What it names must exist, so a replica is waited for."""
-        return _retrying(NotFoundError, LAG_SECONDS)(self._outlast_outage, request, timeout)
+        retrying = _retrying(NotFoundError, LAG_SECONDS)
+        return retrying(lambda: self._outlast_outage(request, timeout))
 
     def download(self, request: Callable[[MlflowClient], T]) -> T:
         """Like `call`, with MLflow's own timeout: its proxy fetches a whole file, then answers.
@@ -235,7 +236,8 @@ class Connection:
         return MlflowClient(self.uri, self._registry_uri)
 
     def _outlast_outage(self, request: Callable[[MlflowClient], T], timeout: int | None) -> T:
-        return _retrying(UnavailableError, PATIENCE_SECONDS)(self._attempt, request, timeout)
+        retrying = _retrying(UnavailableError, PATIENCE_SECONDS)
+        return retrying(lambda: self._attempt(request, timeout))
 
     def _attempt(self, request: Callable[[MlflowClient], T], timeout: int | None) -> T:
         try:

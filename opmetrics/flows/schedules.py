@@ -1,6 +1,5 @@
 """The deployments that keep one model gated, its threshold fresh and its cost known."""
 
-import json
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any, cast
 from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentEventTrigger
 from prefect.schedules import Cron
-from prefect.types import MAX_VARIABLE_VALUE_LENGTH
 from prefect.types.entrypoint import EntrypointType
 from prefect.variables import Variable
+from pydantic import ValidationError
 
 from opmetrics.clients.mlflow_connection import UnavailableError
 from opmetrics.errors import InputError
@@ -83,14 +82,14 @@ def ensure_variable(policy: Policy) -> None:
     """Create the policy's Variable from its written costs, unless it exists."""
     if (name := policy.costs_variable) is None or Variable.get(name) is not None:
         return
-    costs = policy.to_dict()["costs"]
-    if (length := len(json.dumps(costs))) > MAX_VARIABLE_VALUE_LENGTH:
+    try:
+        Variable.set(name, policy.to_dict()["costs"], tags=["opmetrics"])
+    except ValidationError:
         raise InputError(
-            f'{policy.name}: costs take {length:,} characters, and the Prefect Variable "{name}" '
-            f"can hold {MAX_VARIABLE_VALUE_LENGTH:,}. Create it with only the costs that people "
-            f"will edit, with `prefect variable set {name} JSON`, or remove costs_variable."
-        )
-    Variable.set(name, costs, tags=["opmetrics"])
+            f'{policy.name}: costs are too long for the Prefect Variable "{name}", which holds '
+            "5,000 characters. Create it with only the costs that people will edit, with "
+            f"`prefect variable set {name} JSON`, or remove costs_variable."
+        ) from None
 
 
 def _cron(expression: str, flag: str) -> Any:

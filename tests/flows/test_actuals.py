@@ -3,10 +3,14 @@ from datetime import UTC, datetime
 
 import pandas as pd
 import pytest
+from prefect import get_client
+from prefect.client.schemas.filters import ArtifactFilter
 
 from opmetrics import InputError, Policy, flows
+from opmetrics.clients.prefect_server import server_name
 from opmetrics.flows.schedules import deployments
 from opmetrics.operations.adopt import adopt
+from opmetrics.registry.overruns import AnnouncedOverruns
 from opmetrics.registry.records import recorded_at
 from tests.release import store
 from tests.support.data import simulated
@@ -47,6 +51,14 @@ def produce(project, *months, labelled=None):
 def series(project, run, key):
     points = project.client.get_metric_history(run.id, key)
     return [(point.step, point.value) for point in sorted(points, key=lambda p: p.timestamp)]
+
+
+def delete_artifacts(project):
+    """Delete the notes of overruns, as Prefect Cloud does once they are old."""
+    with get_client(sync_client=True) as client:
+        query = ArtifactFilter(key={"like_": project.history()[0].id})
+        [note] = client.read_artifacts(artifact_filter=query)
+        client.delete_artifact(note.id)
 
 
 def test_each_entry_is_held_to_its_own_promise_at_its_own_prices(line):
@@ -109,6 +121,7 @@ def test_a_schedule_repeats_no_event_and_no_point(line):
     produce(line, good, bad)
     second, again = flows.actuals(line.path), flows.actuals(line.path)
     assert again == second and [period.name for period in second.overruns] == ["2025-02"]
+    delete_artifacts(line)
     worse = dated(simulated(0.5), 3)
     produce(line, good, bad, worse)
     third = flows.actuals(line.path)
@@ -124,6 +137,11 @@ def test_a_schedule_repeats_no_event_and_no_point(line):
 
     assert store.command("actuals", line.path, "--report", "t.html") == json.loads(third.to_json())
     assert "OVERRUN" in (line.folder / "t.html").read_text()
+
+    february = f"overrun {line.history()[0].id} 2025-02"
+    line.rename(f"new-{line.model}")
+    assert february in AnnouncedOverruns(line.model, "champion", server_name())
+    assert february not in AnnouncedOverruns(line.model, "champion", "embedded")
 
 
 def test_the_watch_joins_the_labels(line):

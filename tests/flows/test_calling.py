@@ -1,13 +1,18 @@
 """What the flows take, and what they are called, whatever Prefect's own defaults are."""
 
+import asyncio
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import pytest
+from prefect.variables import Variable
 
-from opmetrics import InputError, Policy, adopt, flows
-from opmetrics.flows.schedules import deployment_name, deployments
+from opmetrics import InputError, Policy, adopt, flows, gate
+from opmetrics.clients.prefect_private import flush
+from opmetrics.flows.schedules import deployment_name, deployments, ensure_variable
 from tests.support.projects import POLICY
 
 
@@ -34,6 +39,36 @@ print(flows.gate("policy.yaml", 2, return_state=True).name, {each.retries for ea
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | defaults)
     assert printed.strip() == b"Blocked {0}"
     assert [run.info.run_name for run in project.runs()].count("v2 blocked") == 1
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_running_event_loop_gets_its_variable_and_its_events_sent(project):
+    project.set(costs_variable=f"costs_{project.model}")
+    Variable.set(f"costs_{project.model}", {"false_negative": 39})
+    project.write(1, 2)
+
+    async def cell():
+        """Jupyter runs each cell within its loop."""
+        assert gate(project.path, 1, dry_run=True).challenger.threshold == 0.025
+        assert project.gate(1).action == "promoted"
+        flush()  # as a call does on an embedded server
+
+    with ThreadPoolExecutor(1) as pool:  # Playwright may have left a loop in this thread
+        pool.submit(copy_context().run, asyncio.run, cell()).result()
+    assert [event["event"] for event in project.events(1)] == ["opmetrics.promoted"]
+
+
+def test_costs_too_long_for_a_variable_are_refused_until_it_holds_some_of_them(project):
+    names, name = [f"kind of defect {n}" for n in range(20)], f"costs_{project.model}"
+    keys = {"kind": "actions", "columns": {"scores": {each: each for each in names}}}
+    costs = {action: {truth: int(action != truth) for truth in names} for action in names}
+    project.set(**keys, costs=costs, costs_variable=name)
+    policy = Policy.load(project.path)
+    with pytest.raises(InputError, match=f'too long for the Prefect Variable "{name}"'):
+        ensure_variable(policy)
+    Variable.set(name, some := {names[0]: {names[1]: 7}})
+    ensure_variable(policy)
+    assert Variable.get(name) == some
 
 
 def test_no_two_aliases_share_a_deployment_and_a_plain_name_stays():

@@ -5,8 +5,10 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 from prefect import get_client
+from sqlalchemy.exc import DataError, IntegrityError, InterfaceError, ProgrammingError
 
 from opmetrics import InputError, ServiceError, flows, load_decision
 from opmetrics.clients import mlflow_connection
@@ -130,6 +132,31 @@ def test_lost_requests_and_lost_answers_are_retried_and_make_one_stand_in(
     assert len(project.client.search_model_versions(f"name = '{project.model}'")) == 2
 
 
+@pytest.mark.parametrize(
+    ("status", "code", "message", "is_retried"),
+    [
+        (400, "BAD_REQUEST", "That is no name.", False),
+        (501, "NOT_IMPLEMENTED", "Not here.", False),
+        (400, "BAD_REQUEST", DataError("INSERT", {}, Exception("too long")), False),
+        (400, "BAD_REQUEST", IntegrityError("INSERT", {}, Exception("duplicate key")), True),
+        (400, "BAD_REQUEST", InterfaceError("SELECT", {}, Exception("network error")), True),
+        (400, "BAD_REQUEST", ProgrammingError("UPDATE", {}, Exception({"C": "40P01"})), True),
+    ],
+)
+def test_a_bad_request_is_bad_input_unless_mlflows_database_only_stumbled(
+    monkeypatch, status, code, message, is_retried
+):
+    answers = [
+        httpx.Response(404, json={"error_code": "RESOURCE_DOES_NOT_EXIST"}),
+        httpx.Response(status, json={"error_code": code, "message": str(message)}),
+    ]
+    with proxy("http://127.0.0.1", lambda *request: answers.pop()) as url:  # it forwards nothing
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
+        with pytest.raises(InputError, match="has no m@champion" if is_retried else code):
+            load_decision("models:/m@champion")
+    assert len(answers) == (0 if is_retried else 1)
+
+
 @pytest.mark.parametrize("lost_at", ["registered-models/get", "registered-models/alias"])
 def test_losing_mlflow_is_never_read_as_no_champion(
     served_project, mlflow_server, monkeypatch, lost_at
@@ -139,7 +166,8 @@ def test_losing_mlflow_is_never_read_as_no_champion(
     project.write(2, 3)
 
     def failing(is_write, path, forward):
-        down.extend([path] if lost_at in path else [])
+        is_probe = "alias" in path and not is_write
+        down.extend([path] if lost_at in path and not is_probe else [])
         return None if down else forward()
 
     with proxy(mlflow_server, failing) as url, monkeypatch.context() as patch:

@@ -1,9 +1,11 @@
 """Servers that are locked down, old or not supported, and the process that calls them."""
 
 import os
+import sqlite3
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import mlflow
@@ -15,14 +17,24 @@ from mlflow.environment_variables import (
 )
 from mlflow.server.auth.client import AuthServiceClient
 
-from opmetrics import InputError, ServiceError, flows, history, log_serving_model
+from opmetrics import (
+    InputError,
+    ServiceError,
+    actuals,
+    flows,
+    history,
+    load_decision,
+    log_serving_model,
+)
 from opmetrics.clients import mlflow_connection
 from opmetrics.clients.mlflow_connection import Connection
+from opmetrics.flows.schedules import deployments
 from opmetrics.registry.claims import Claim
+from opmetrics.registry.live_model import load_version
 from opmetrics.registry.tags import STAND_IN_TAG
 from tests.support.projects import forget_artifact_stores, project_on, purge
 from tests.support.proxy import counting, proxy
-from tests.support.servers import serving_mlflow
+from tests.support.servers import free_port, serving_mlflow
 
 PASSWORD = "a long pass phrase"
 AUTH = f"""\
@@ -56,6 +68,11 @@ def test_two_users_behind_basic_auth_and_a_prefix_with_artifacts_on_s3(
         auth.grant_user_permission("ben", kind, resource, permission)
         log_in("ben")
 
+    def lacks(attempt):
+        with pytest.raises(ServiceError) as error:
+            attempt()
+        return str(error.value).partition("This user needs ")[2].partition(". ")[0]
+
     def die_holding_a_claim():
         log_in("ann")
         Claim(Connection(), project.model, "champion", project.history()[-1].id).take()
@@ -64,7 +81,7 @@ def test_two_users_behind_basic_auth_and_a_prefix_with_artifacts_on_s3(
     with serving_mlflow(tmp_path, *options, prefix="/team/mlflow", env=env) as url:
         log_in("admin")
         auth = AuthServiceClient(url)
-        for user in ("ann", "ben"):
+        for user in ("ann", "ben", "cy"):
             auth.create_user(user, PASSWORD)
         log_in("ann")
         project = project_on(url, tmp_path, monkeypatch)
@@ -77,8 +94,12 @@ def test_two_users_behind_basic_auth_and_a_prefix_with_artifacts_on_s3(
 
         grant("registered_model", project.model, "READ")
         assert project.live == (1, 0.1)
-        with pytest.raises(ServiceError, match="needs EDIT on it and on the experiment"):
-            project.adopt(0.2)
+        experiment = f'the experiment "opmetrics/{project.model}"'
+        assert lacks(project.history) == f"READ on {experiment}"
+        grant("experiment", "*", "READ")
+        assert lacks(lambda: project.adopt(0.2)) == f"EDIT on {experiment}"
+        log_in("admin")
+        auth.revoke_user_permission("ben", "experiment", "*")
         grant("registered_model", "*", "EDIT")
         grant("experiment", first.experiment_id, "EDIT")
 
@@ -96,6 +117,21 @@ def test_two_users_behind_basic_auth_and_a_prefix_with_artifacts_on_s3(
         purge(store, first.id)
         past = history(project.path)
         assert ([entry.by for entry in past.entries], past.purged) == (["ann", "ben", "ben"], (1,))
+
+        project.rename(f"new-{project.model}")
+        log_in("ben")
+        project.adopt(0.3)  # which makes the new name's experiment his own
+        log_in("ann")
+        assert lacks(project.rollback) == f'READ on the experiment "opmetrics/{project.model}"'
+
+        logged = mlflow.create_external_model("own", experiment_id=first.experiment_id)
+        version = project.client.create_model_version(project.model, logged.model_uri).version
+        log_in("admin")
+        auth.grant_user_permission("cy", "registered_model", project.model, "READ")
+        log_in("cy")
+        assert project.live == (1, 0.3)
+        needed = lacks(lambda: load_version(project.model, int(version)))
+        assert needed.startswith("READ on the experiment in which the files of models:/")
 
 
 @pytest.mark.parametrize(
@@ -122,6 +158,89 @@ def test_databricks_and_unity_catalog_are_refused_before_any_request(
             with pytest.raises(InputError, match="cannot write to Databricks or Unity Catalog"):
                 attempt()
     assert paths == []
+
+
+@pytest.mark.parametrize(("role", "status"), [("TRACKING", 404), ("REGISTRY", 501)])
+def test_a_registry_with_no_aliases_is_refused_before_any_write(
+    served_flowless, mlflow_server, monkeypatch, role, status
+):
+    project, written = served_flowless, []
+    project.set(columns={"time": "t"}, watch={"recent": "recent.csv"})
+
+    def without_aliases(is_write, path, forward):
+        written.extend([path] if is_write else [])
+        return httpx.Response(status) if "registered-models/alias" in path else forward()
+
+    with proxy(mlflow_server, without_aliases) as url:
+        monkeypatch.setenv(f"MLFLOW_{role}_URI", url)
+        for attempt in (
+            lambda: project.gate(1),
+            lambda: project.adopt(0.5, version=1),
+            lambda: actuals(project.path),
+            lambda: log_serving_model(project.path),
+            lambda: deployments(project.path, *["0 * * * *"] * 3),
+            project.rethreshold,
+            project.rollback,
+        ):
+            with pytest.raises(InputError, match=f"{url} has no aliases"):
+                attempt()
+    assert (written, project.runs()) == ([], [])
+
+
+def test_mlflow_on_postgresql_through_pg8000(postgres, tmp_path, monkeypatch):
+    project = project_on(postgres("pg8000").replace("psycopg", "pg8000"), tmp_path, monkeypatch)
+    project.adopt(0.3, 0.4, version=1)
+    project.rollback()
+    assert project.live == (1, 0.3)
+
+
+@pytest.mark.parametrize("driver", ["psycopg2cffi", "unheard_of", "asyncpg"])
+def test_a_driver_that_mlflow_cannot_use_is_bad_input(monkeypatch, driver):
+    uri = f"postgresql+{driver}://me:hunter2@127.0.0.1:{free_port()}/x"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with pytest.raises(InputError, match=r"me:\*\*\*@.* driver"):
+        load_decision("models:/m@champion")
+
+
+def test_a_workspace_on_a_server_whose_replica_is_one_request_behind(
+    tmp_path, monkeypatch, sqlite_mlflow, browser
+):
+    primary, replica, missed = tmp_path / "primary.db", tmp_path / "replica.db", []
+
+    def copy(source, target):
+        with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+            old.backup(new)
+
+    def lagging(is_write, path, forward):
+        if is_write:
+            copy(primary, replica)
+        answer = forward()
+        if not is_write:
+            copy(primary, replica)
+        missed.extend([path] if "runs/get" in path and answer.status_code == 404 else [])
+        return answer
+
+    for database in (primary, replica):  # a copy needs no migration
+        copy(sqlite_mlflow.removeprefix("sqlite:///"), database)
+    options = ["--workers", 1, "--enable-workspaces", "--backend-store-uri", f"sqlite:///{primary}"]
+    options += ["--read-replica-backend-store-uri", f"sqlite:///{replica}"]
+    with serving_mlflow(tmp_path, *options) as server, proxy(server, lagging) as url:
+        mlflow.MlflowClient(url).create_workspace("team-a")
+        copy(primary, replica)
+        monkeypatch.setenv("MLFLOW_WORKSPACE", "team-a")
+        project = project_on(url, tmp_path, monkeypatch)
+        project.adopt(0.1, version=1)
+        project.write(1, 2)
+        run = project.promote(2, 3).run
+        assert missed and project.live == (2, 0.1)
+        assert [entry.version for entry in project.history()] == [1, 2]
+
+        described = project.client.get_model_version(project.model, "2").description
+        assert all("&workspace=team-a" in text for text in (run.compare_url, described))
+        page = browser.new_page()
+        page.goto(run.url.replace(url, server))
+        heading = page.frame_locator("iframe").locator("h1").inner_text(timeout=60_000)
+        assert heading == f"PROMOTE: {project.model} v2"
 
 
 def test_a_file_store_is_read_and_never_written(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ def proxy(upstream, intercept):
         def relay(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             headers = {"Content-Type": self.headers.get("Content-Type", "text/plain")}
+            headers |= {k: v for k, v in self.headers.items() if k.lower().startswith("x-mlflow")}
             is_write = self.command != "GET" and "search" not in self.path
             answer = intercept(
                 is_write,
