@@ -19,9 +19,11 @@ from opmetrics.results.result import Result, Run
 
 
 def _query() -> str:
-    """What each link needs. Without them MLflow opens its GenAI menus, and another workspace."""
-    workspace = active_workspace()
-    return "workflowType=machine_learning" + (f"&workspace={quote(workspace)}" if workspace else "")
+    """What each link needs, or MLflow opens its GenAI menus, or asks for a workspace.
+
+    A server with workspaces needs even the default one named, and any other ignores it.
+    """
+    return f"workflowType=machine_learning&workspace={quote(active_workspace() or 'default')}"
 
 
 def run_page(run: Run) -> str:

@@ -32,6 +32,7 @@ from opmetrics.flows.schedules import deployments
 from opmetrics.registry.claims import Claim
 from opmetrics.registry.live_model import load_version
 from opmetrics.registry.tags import STAND_IN_TAG
+from tests.support.data import fixed
 from tests.support.projects import forget_artifact_stores, project_on, purge
 from tests.support.proxy import counting, proxy
 from tests.support.servers import free_port, serving_mlflow
@@ -125,7 +126,7 @@ def test_two_users_behind_basic_auth_and_a_prefix_with_artifacts_on_s3(
         assert lacks(project.rollback) == f'READ on the experiment "opmetrics/{project.model}"'
 
         logged = mlflow.create_external_model("own", experiment_id=first.experiment_id)
-        version = project.client.create_model_version(project.model, logged.model_uri).version
+        version = mlflow.register_model(logged.model_uri, project.model).version
         log_in("admin")
         auth.grant_user_permission("cy", "registered_model", project.model, "READ")
         log_in("cy")
@@ -157,6 +158,8 @@ def test_databricks_and_unity_catalog_are_refused_before_any_request(
         ):
             with pytest.raises(InputError, match="cannot write to Databricks or Unity Catalog"):
                 attempt()
+        project.write(1, 2)
+        assert evaluate(fixed(0.5), "v1.parquet", validate=False).challenger.threshold == 0.5
     assert paths == []
 
 

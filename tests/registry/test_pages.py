@@ -25,6 +25,7 @@ def test_compare_and_read_the_report_in_mlflow(served_project, browser):
     page.get_by_text("chart.png").click()
     expect(page.get_by_role("img", name="chart.png")).to_have_count(2, timeout=60_000)
 
+    assert result.run.url.endswith("&workspace=default")  # which a server with workspaces needs
     page.goto(result.run.url)
     report = page.frame_locator("iframe")
     assert report.locator("h1").inner_text() == f"PROMOTE: {project.model} v2"

@@ -168,6 +168,9 @@ def _by_sorting(risk, rows):
 
 
 SHAPES = {
+    "numbers": lambda risk, rows: risk,
+    "a column for each class": lambda risk, rows: pd.DataFrame({"1": risk, "0": 1 - risk}),
+    "a mapping for each row": lambda risk, rows: [{"1": each, "0": 1 - each} for each in risk],
     "records": lambda risk, rows: [{"score": float(each)} for each in risk],
     "a mapping": lambda risk, rows: {"label": risk > 0.5, "shares": np.c_[1 - risk, risk]},
     "a list for each row": lambda risk, rows: [[1 - each, each] for each in risk],

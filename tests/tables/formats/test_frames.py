@@ -131,3 +131,17 @@ def test_a_stream_that_stops_between_two_batches_is_not_a_shorter_table(tmp_path
 )
 def test_what_is_no_table(source, message):
     assert message in problems(source)[0]
+
+
+@pytest.mark.parametrize("source", ["parts", "parts/*.{suffix}"])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet", "xlsx"])
+def test_each_format_as_a_folder_and_as_a_glob(tmp_path, suffix, source):
+    rows = ROWS.round(6)
+    (tmp_path / "parts").mkdir()
+    for name, part in (("a", rows[:100]), ("b", rows[100:])):
+        if suffix == "jsonl":
+            part.to_json(f"parts/{name}.jsonl", orient="records", lines=True)
+        else:
+            write = getattr(part, f"to_{suffix.replace('xlsx', 'excel')}")
+            write(f"parts/{name}.{suffix}", index=False)
+    assert typed(source.format(suffix=suffix)).sha256 == typed(rows).sha256
