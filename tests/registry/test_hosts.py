@@ -21,6 +21,7 @@ from opmetrics import (
     InputError,
     ServiceError,
     actuals,
+    evaluate,
     flows,
     history,
     load_decision,
@@ -133,6 +134,11 @@ def test_two_users_behind_basic_auth_and_a_prefix_with_artifacts_on_s3(
         assert project.live == (1, 0.3)
         needed = lacks(lambda: load_version(project.model, int(version)))
         assert needed.startswith("READ on the experiment in which the files of models:/")
+        log_in("admin")
+        newer = project.client.get_experiment_by_name(f"opmetrics/{project.model}").experiment_id
+        auth.grant_user_permission("cy", "experiment", newer, "READ")
+        log_in("cy")
+        assert lacks(project.history) == f"READ on {experiment}"  # that of the old name
 
 
 @pytest.mark.parametrize(
