@@ -1,6 +1,7 @@
 """The deployments that keep one model gated, its threshold fresh and its cost known."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,7 +10,9 @@ from prefect.events import DeploymentEventTrigger
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 from prefect.variables import Variable
+from pydantic import ValidationError
 
+from opmetrics.clients.mlflow_connection import UnavailableError
 from opmetrics.errors import InputError
 from opmetrics.flows.accounting import actuals
 from opmetrics.flows.gating import gate
@@ -31,7 +34,8 @@ def deployments(
     """
     policy = Policy.load(path)
     live = Live.of(policy)
-    live.require_writable()
+    with suppress(UnavailableError):  # a schedule may start in an outage, and each run checks again
+        live.require_writable()
     triggers = []
     if (variable := variable_of(policy)) is not None:
         trigger = DeploymentEventTrigger(
@@ -76,8 +80,16 @@ def deployment_name(model: str, alias: str) -> str:
 
 def ensure_variable(policy: Policy) -> None:
     """Create the policy's Variable from its written costs, unless it exists."""
-    if policy.costs_variable is not None and Variable.get(policy.costs_variable) is None:
-        Variable.set(policy.costs_variable, policy.to_dict()["costs"], tags=["opmetrics"])
+    if (name := policy.costs_variable) is None or Variable.get(name) is not None:
+        return
+    try:
+        Variable.set(name, policy.to_dict()["costs"], tags=["opmetrics"])
+    except ValidationError:
+        raise InputError(
+            f'{policy.name}: costs are too long for the Prefect Variable "{name}", which holds '
+            "5,000 characters. Create it with only the costs that people will edit, with "
+            f"`prefect variable set {name} JSON`, or remove costs_variable."
+        ) from None
 
 
 def _cron(expression: str, flag: str) -> Any:
