@@ -10,6 +10,7 @@ from opmetrics.cli.environment import NO_TELEMETRY
 pytest_plugins = [
     "tests.support.data",
     "tests.support.servers",
+    "tests.support.stacks",
     "tests.support.projects",
     "tests.support.models",
     "tests.support.browser",

@@ -5,7 +5,10 @@ whole where it enters, while its end is still known. If it can be read in two wa
 """
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.metadata import entry_points
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -27,14 +30,23 @@ _PLAIN_HOST = r"(?:localhost|[\w-]+(?:\.[\w-]+)+|\[[0-9a-fA-F:]+\])"
 """A name that is more likely a host's than a user's or a piece of a password."""
 _DATABASES = (
     "postgres postgresql mysql mariadb mssql oracle sqlite duckdb snowflake bigquery redshift "
-    "trino clickhouse cockroachdb"
+    "trino clickhouse cockroachdb hive databricks"
 )
+"""These are known to be databases even where their drivers are missing."""
 _CONTAINER_SCHEMES = ("abfs", "abfss", "wasb", "wasbs")
 """In these the part before `@` names a container, not a person."""
 
 
 def is_database_scheme(scheme: str) -> bool:
-    return "+" in scheme or scheme.lower() in _DATABASES.split()
+    """Whether a scheme names a dialect of SQLAlchemy, which is too slow to import for this."""
+    dialects = sys.modules.get("sqlalchemy.dialects")
+    registered = getattr(getattr(dialects, "registry", None), "impls", ())
+    return "+" in scheme or scheme.lower() in {*_DATABASES.split(), *_installed(), *registered}
+
+
+@cache
+def _installed() -> set[str]:
+    return entry_points(group="sqlalchemy.dialects").names
 
 
 def public_uri(value: str) -> str:

@@ -121,6 +121,9 @@ def _needed(file: StoredFile, wanted: Wanted) -> int:
     paths = [footer.schema.column(at).path for at in range(footer.num_columns)]
     tops = [path.partition(".")[0] for path in paths]  # a list or a struct has several leaves
     chosen = set(choose_headers(dict.fromkeys([*paths, *tops]), wanted, file.name))
+    if file.mapping:
+        headers = file.mapping.headers(footer.schema.to_arrow_schema())
+        chosen = {stored for stored in headers if choose_headers([headers[stored]], wanted, "")}
     leaves = [at for at, path in enumerate(paths) if path in chosen or tops[at] in chosen]
     groups = map(footer.row_group, range(footer.num_row_groups))
     return sum(_needed_by_chunk(group.column(at)) for group in groups for at in leaves)

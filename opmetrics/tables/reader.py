@@ -67,7 +67,7 @@ def read_raw_tables(
 def _read_parts(files: Sequence[StoredFile], wanted: Wanted, meter: MemoryMeter) -> list[RawTable]:
     """Spark and Dask write a file even for a partition with no rows. Such files are skipped."""
     parts, blanks = [], []
-    for file in [f for f in files if f.footer is None or f.footer.num_rows] or files[:1]:
+    for file in [f for f in files if not f.is_empty] or files[:1]:
         try:
             parts.append(read_file(file, wanted, meter=meter))
         except _BlankFileError as error:

@@ -163,17 +163,6 @@ print(*sys.modules)
     assert [name for name in modules if re.match(unused, name)] == []
 
 
-@pytest.fixture
-def spark():
-    from pyspark.sql import SparkSession
-
-    builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
-    for key in ("spark.driver.bindAddress", "spark.driver.host"):
-        builder = builder.config(key, "127.0.0.1")
-    with builder.config("spark.sql.shuffle.partitions", "1").getOrCreate() as session:
-        yield session
-
-
 @pytest.mark.stack
 def test_spark_serves_an_export_and_the_alias(flowless, request):
     from pyspark.sql.functions import struct

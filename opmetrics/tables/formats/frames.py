@@ -1,4 +1,4 @@
-"""Tables that are in memory already: pandas, Polars, and any with Arrow's stream interface."""
+"""Tables that are in memory already: pandas, Polars, Spark, and any with an Arrow stream."""
 
 from dataclasses import replace
 from typing import Any, Protocol
@@ -34,6 +34,8 @@ def read_frame(frame: Frame, wanted: Wanted, name: str) -> RawTable:
 
     if is_polars_dataframe(frame) or is_polars_lazyframe(frame):
         return _from_polars(frame, wanted, name)
+    if hasattr(type(frame), "toArrow"):
+        return _from_spark(frame, wanted, name)
     if not hasattr(frame, "__arrow_c_stream__"):
         raise InputError(
             f"{name}: pass a DataFrame of pandas or Polars, an Arrow table or stream, a path or a "
@@ -69,6 +71,19 @@ def _from_polars(native: Any, wanted: Wanted, name: str) -> RawTable:
             cells = [None if cell is None else str(cell) for cell in frame[header].to_list()]
             frame = frame.with_columns(nw.new_series(header, cells, nw.String, backend="polars"))
     return replace(_from_stream(frame.to_native(), wanted, name), headers=tuple(headers))
+
+
+def _from_spark(frame: Any, wanted: Wanted, name: str) -> RawTable:
+    """Only the wanted columns are computed. Spark's own Arrow stream fails on timestamps."""
+    try:
+        headers = tuple(frame.columns)
+        chosen = choose_headers(headers, wanted, name) or headers[:1]
+        table = frame.select([f"`{header.replace('`', '``')}`" for header in chosen]).toArrow()
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # the query is the caller's, and may raise anything
+        raise _unreadable(name, error) from None
+    return replace(_from_stream(table, wanted, name), headers=headers)
 
 
 def _unreadable(name: str, error: Exception) -> InputError:

@@ -1,13 +1,13 @@
 """Parquet, whole or some row groups at a time."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from opmetrics.metrics.arrays import Ints
 from opmetrics.tables.formats.arrow import needed_by, raw_table_of
 from opmetrics.tables.limits import MemoryMeter, longest_known
 from opmetrics.tables.raw_table import Origin, RawTable, Wanted, choose_headers
@@ -28,34 +28,63 @@ def read_parquet(
     """The wanted columns of some row groups (None: all), numbered as they are in the file."""
     footer = file.footer
     assert footer is not None
-    origin = _origin(footer, groups, file.name)
+    is_whole = groups is None and file.deleted is None
     groups = range(footer.num_row_groups) if groups is None else groups
+    origin = Origin(file.name, footer.num_rows) if is_whole else origin_of(file, groups)
     with file.opened() as stream:
         schema = pyarrow.parquet.ParquetFile(stream, metadata=footer).schema_arrow
-        chosen = choose_headers(schema.names, wanted, file.name)
-        texts = {header for header in chosen if schema.field(header).type in _WRITTEN_OUT}
-        repeating = _repeating(footer, groups, texts)
-        unbounded = _unbounded(footer, groups, schema, set(chosen) - set(repeating))
-        reader = pyarrow.parquet.ParquetFile(
-            stream,
-            metadata=footer,
-            read_dictionary=repeating,
-            pre_buffer=not file.is_local,  # fewer requests, for more memory
-            page_checksum_verification=True,
-        )
-        table = reader.read_row_groups(groups, [h for h in chosen if h not in unbounded])
-        meter.add(sum(needed_by(c, wanted) for each in table.columns for c in each.chunks))
-        columns = {
-            h: _read_in_steps(reader, groups, h, wanted, meter) if h in unbounded else table[h]
-            for h in chosen
-        }
+        headers = file.mapping.headers(schema) if file.mapping else {}
+        if file.mapping:
+            named = set(choose_headers(headers.values(), wanted, file.name))
+            chosen = [stored for stored, header in headers.items() if header in named]
+        else:
+            chosen = choose_headers(schema.names, wanted, file.name)
+        columns = _read_columns(file, stream, schema, chosen, groups, wanted, meter)
+        if file.deleted is not None:
+            kept = ~np.isin(_positions([file.spans[group] for group in groups]), file.deleted)
+            columns = {header: column.filter(kept) for header, column in columns.items()}
         for rows in set(map(len, columns.values())) - {origin.rows}:
             raise pa.ArrowInvalid(f"it has {rows:,} of its {origin.rows:,} rows")
-        for header in repeating:
-            kind = _WRITTEN_OUT[schema.field(header).type]
-            chunks = [c.dictionary.cast(kind).take(c.indices) for c in columns[header].chunks]
-            columns[header] = pa.chunked_array(chunks, kind)
+        if mapping := file.mapping:
+            columns = {
+                headers[stored]: mapping.with_field_names(headers[stored], column)
+                for stored, column in columns.items()
+            }
+            schema = pa.schema(map(mapping.schema.field, headers.values()))
     return raw_table_of(columns, schema, wanted, origin, footer.num_rows)
+
+
+def _read_columns(
+    file: StoredFile,
+    stream: Any,
+    schema: pa.Schema,
+    chosen: Sequence[str],
+    groups: Sequence[int],
+    wanted: Wanted,
+    meter: MemoryMeter,
+) -> dict[str, pa.ChunkedArray]:
+    footer = file.footer
+    texts = {header for header in chosen if schema.field(header).type in _WRITTEN_OUT}
+    repeating = _repeating(footer, groups, texts)
+    unbounded = _unbounded(footer, groups, schema, set(chosen) - set(repeating))
+    reader = pyarrow.parquet.ParquetFile(
+        stream,
+        metadata=footer,
+        read_dictionary=repeating,
+        pre_buffer=not file.is_local,  # fewer requests, for more memory
+        page_checksum_verification=True,
+    )
+    table = reader.read_row_groups(groups, [h for h in chosen if h not in unbounded])
+    meter.add(sum(needed_by(c, wanted) for each in table.columns for c in each.chunks))
+    columns = {
+        h: _read_in_steps(reader, groups, h, wanted, meter) if h in unbounded else table[h]
+        for h in chosen
+    }
+    for header in repeating:
+        kind = _WRITTEN_OUT[schema.field(header).type]
+        chunks = [c.dictionary.cast(kind).take(c.indices) for c in columns[header].chunks]
+        columns[header] = pa.chunked_array(chunks, kind)
+    return columns
 
 
 def _repeating(footer: Any, groups: Sequence[int], texts: set[str]) -> list[str]:
@@ -113,13 +142,15 @@ def _read_in_steps(
     return pa.chunked_array(chunks, reader.schema_arrow.field(header).type)
 
 
-def _origin(footer: Any, groups: Sequence[int] | None, name: str) -> Origin:
-    if groups is None:
-        return Origin(name, footer.num_rows)
-    sizes = (footer.row_group(group).num_rows for group in range(footer.num_row_groups))
-    starts = [0, *accumulate(sizes)]
-    spans = [range(starts[group], starts[group + 1]) for group in groups]
-    positions = (
-        spans[0] if len(spans) == 1 else np.concatenate([np.arange(s.start, s.stop) for s in spans])
-    )
-    return Origin(name, len(positions), positions=positions)
+def origin_of(file: StoredFile, groups: Sequence[int]) -> Origin:
+    """Where the rows of some row groups are in their file, but for those that were deleted."""
+    spans = [file.spans[group] for group in groups]
+    positions: range | Ints = range(spans[0].start, spans[-1].stop) if spans else range(0)
+    if file.deleted is not None or len(positions) != sum(map(len, spans)):
+        deleted = np.arange(0) if file.deleted is None else file.deleted
+        positions = np.setdiff1d(_positions(spans), deleted, assume_unique=True)
+    return Origin(file.name, len(positions), positions=positions)
+
+
+def _positions(spans: Sequence[range]) -> Ints:
+    return np.concatenate([np.arange(0), *(np.arange(span.start, span.stop) for span in spans)])

@@ -68,7 +68,9 @@ def read_sql(address: Address, wanted: Wanted) -> RawTable:
                 result, headers = _read_table(connection, address.table or "", wanted, name)
             frame = _fetch(result, wanted, name)
             return RawTable(frame, Origin(name, len(frame)), headers or tuple(result.keys()))
-    except exc.SQLAlchemyError as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # SQLAlchemy passes on a driver's errors that are not the DB-API's
         why = reason(getattr(error, "orig", None) or error, address)
         if is_outage(error, engine.dialect.name):
             raise ServiceError(f"The database failed while reading {name}: {why}.") from None
@@ -77,7 +79,7 @@ def read_sql(address: Address, wanted: Wanted) -> RawTable:
         engine.dispose()
 
 
-def is_outage(error: exc.SQLAlchemyError, dialect: str) -> bool:
+def is_outage(error: Exception, dialect: str) -> bool:
     """Whether the same request may succeed later."""
     cause = getattr(error, "orig", None) or error
     if dialect == "duckdb":
@@ -88,6 +90,8 @@ def is_outage(error: exc.SQLAlchemyError, dialect: str) -> bool:
         # Their drivers call most mistakes in a query operational errors.
         return number in _MYSQL_OUTAGES or number < 1000 or 2000 <= number < 3000
     was_dropped = getattr(error, "connection_invalidated", False)
+    if not isinstance(error, exc.SQLAlchemyError):  # such as the errors of Thrift's transport
+        return not isinstance(error, ValueError | TypeError | NotImplementedError)
     return was_dropped or isinstance(error, exc.OperationalError | exc.InterfaceError)
 
 

@@ -27,6 +27,7 @@ from opmetrics.tables.checks.expectations import load_suite
 from opmetrics.tables.checks.validation import repeats, validate_labelled
 from opmetrics.tables.columns import GROUP, MODEL_KEYS, Column
 from opmetrics.tables.dataset import Dataset, for_each_model, paired_columns
+from opmetrics.tables.formats.parquet import origin_of
 from opmetrics.tables.ids import stable_hash
 from opmetrics.tables.layout import Layout
 from opmetrics.tables.limits import available_bytes
@@ -35,7 +36,6 @@ from opmetrics.tables.out_of_core.partitions import OnScratch
 from opmetrics.tables.out_of_core.workspace import Scratch, Workspace, make_workers
 from opmetrics.tables.parsing.typed import absent_labels
 from opmetrics.tables.predictions import PulledTable
-from opmetrics.tables.raw_table import Origin
 from opmetrics.tables.reader import Source
 from opmetrics.tables.splits import (
     FEW_ENTITIES,
@@ -127,7 +127,8 @@ class _Partitioner:
         if key == "entity" and "id" in frame:  # an id may be repeated under another entity
             self._scatter(f"{name}-ids", frame.filter(["id", "entity", "split", _POSITION]), "id")
         entities = list(frame["entity"].cat.categories[:FEW_ENTITIES] if "entity" in frame else ())
-        head = replace(table, frame=table.frame.head(1).copy(deep=True), origins=(_origin(chunk),))
+        origins = (origin_of(chunk.file, chunk.groups),)
+        head = replace(table, frame=table.frame.head(1).copy(deep=True), origins=origins)
         champion_sha256 = table.champion_sha256 if "champion_score" in frame else ""
         return _PartitionedChunk(head, sizes, table.sha256, champion_sha256, frozenset(entities))
 
@@ -179,13 +180,6 @@ class _PartitionedTable:
 
 def _joint_digest(digests: Iterable[str]) -> str:
     return hashlib.sha256("".join(digests).encode()).hexdigest()
-
-
-def _origin(chunk: Chunk) -> Origin:
-    footer = chunk.file.footer
-    assert footer is not None
-    before = sum(footer.row_group(group).num_rows for group in range(chunk.groups[0]))
-    return Origin(chunk.file.name, chunk.rows, positions=range(before, before + chunk.rows))
 
 
 def _merged(findings: Sequence[dict[str, Any]], source: str) -> tuple[dict[str, Any], ...]:

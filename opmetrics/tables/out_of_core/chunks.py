@@ -72,7 +72,7 @@ def parquet_files(tables: SplitSources, policy: Policy) -> Files:
             raise InputError(
                 f"{other.name}: only Parquet is streamed. Convert it, or remove scale."
             )
-        if not (filled := [file for file in listed if file.footer and file.footer.num_rows]):
+        if not (filled := [file for file in listed if not file.is_empty]):
             raise InputError(f"{address.name}: has no rows. Write the predictions to it.")
         files += [(split, file) for file in filled]
     return files
@@ -86,7 +86,7 @@ def chunks_of(files: Files, most_rows: int) -> Iterator[Chunk]:
         groups: list[int] = []
         rows = 0
         for group in range(file.footer.num_row_groups):
-            size = file.footer.row_group(group).num_rows
+            size = file.rows_in(group)
             if size and groups and rows + size > most_rows:
                 yield Chunk(file, tuple(groups), split, first, rows)
                 first, groups, rows = first + rows, [], 0

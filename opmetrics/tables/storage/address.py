@@ -99,6 +99,8 @@ _INSTALLS = {
     "bigquery": "sqlalchemy-bigquery",
     "redshift": "sqlalchemy-redshift",
     "duckdb": "duckdb-engine",
+    "databricks": "databricks-sqlalchemy",
+    "hive": '"pyhive[hive]"',
 }
 
 

@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from pathlib import PurePosixPath
 from typing import Any
-from urllib.parse import unquote
 
 import fsspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 from fsspec.implementations.local import LocalFileSystem
 
 from opmetrics.errors import InputError, MissingFileError, ServiceError
+from opmetrics.metrics.arrays import Ints
 from opmetrics.tables.storage.address import (
     CONNECT_SECONDS,
     SILENCE_SECONDS,
@@ -23,7 +25,9 @@ from opmetrics.tables.storage.address import (
     missing_driver,
     storage_failures,
 )
-from opmetrics.tables.storage.lakes import NO_VALUE, delta_files, delta_root, refuse_table
+from opmetrics.tables.storage.column_mapping import ColumnMapping
+from opmetrics.tables.storage.lakes import LoggedTable, logged_table, refuse_table
+from opmetrics.tables.storage.logged_files import partitions_of
 from opmetrics.uris import escaped_uri
 
 Entry = Mapping[str, Any]
@@ -43,6 +47,9 @@ class StoredFile:
     size: int | None
     partitions: Mapping[str, str | None] = field(default_factory=dict)
     """The columns that its folders give it, as in `site=north/`."""
+    mapping: ColumnMapping | None = field(default=None, repr=False)
+    deleted: Ints | None = field(default=None, repr=False)
+    """The positions of the rows that its Delta table has deleted, in order."""
 
     @property
     def is_local(self) -> bool:
@@ -78,6 +85,28 @@ class StoredFile:
             is_parquet = self.path.lower().endswith(".parquet") or stream.read(4) == b"PAR1"
             return pyarrow.parquet.read_metadata(stream) if is_parquet else None
 
+    @cached_property
+    def spans(self) -> list[range]:
+        """The positions of each Parquet row group's rows, including those that were deleted."""
+        assert self.footer is not None
+        groups = map(self.footer.row_group, range(self.footer.num_row_groups))
+        starts = accumulate((group.num_rows for group in groups), initial=0)
+        return [range(*ends) for ends in pairwise(starts)]
+
+    def rows_in(self, group: int) -> int:
+        """How many rows of a Parquet row group have not been deleted."""
+        span = self.spans[group]
+        if self.deleted is None:
+            return len(span)
+        before, through = np.searchsorted(self.deleted, [span.start, span.stop])
+        return len(span) - int(through - before)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether this is a Parquet file that has no rows, or only deleted ones."""
+        deleted = 0 if self.deleted is None else len(self.deleted)
+        return self.footer is not None and self.footer.num_rows == deleted
+
 
 def list_files(address: Address) -> list[StoredFile]:
     """Every file of a source, in the order of their paths. A folder that fails is an error."""
@@ -87,16 +116,19 @@ def list_files(address: Address) -> list[StoredFile]:
         try:
             entry = filesystem.info(path)
         except FileNotFoundError:
-            if address.is_web or not re.search(r"[*?[]", path):
+            if address.is_web:
+                raise
+            # With column mapping, the partitions of a Delta table have no folders.
+            if not (re.search(r"[*?[]", path) or logged_table(filesystem, path, address.name)):
                 raise
             root, pattern = _split_pattern(filesystem, path)
         else:
             if entry["type"] != "directory":
                 return [StoredFile(address, filesystem, path, address.name, entry["size"])]
             root, pattern = path.rstrip("/"), []
-        if not address.is_web and (table := delta_root(filesystem, root, address.name)):
-            below = [*filter(None, root.removeprefix(table).split("/")), *pattern]
-            files = _delta_files(address, filesystem, table, below)
+        if not address.is_web and (table := logged_table(filesystem, root, address.name)):
+            below = [*filter(None, root.removeprefix(table.root).split("/")), *pattern]
+            files = _logged_files(address, table, below)
         else:
             files = _plain_files(address, filesystem, root, pattern)
     if not files:
@@ -104,14 +136,21 @@ def list_files(address: Address) -> list[StoredFile]:
     return files
 
 
-def _delta_files(
-    address: Address, filesystem: fsspec.AbstractFileSystem, root: str, below: Sequence[str]
-) -> list[StoredFile]:
+def _logged_files(address: Address, table: LoggedTable, below: Sequence[str]) -> list[StoredFile]:
     shown = address.name.rstrip("/").rsplit("/", len(below))
     prefix = f"{shown[0]}/" if len(shown) > len(below) else ""
     return [
-        StoredFile(address, filesystem, f"{root}/{f.path}", prefix + f.path, f.size, f.partitions)
-        for f in delta_files(filesystem, root, below, address.name)
+        StoredFile(
+            address,
+            table.filesystem,
+            f"{table.root}/{file.path}",
+            prefix + file.path,
+            file.size,
+            file.partitions,
+            file.mapping,
+            file.deleted,
+        )
+        for file in table.files(below, address.name)
     ]
 
 
@@ -128,7 +167,7 @@ def _plain_files(
     below = {path: path.removeprefix(root).lstrip("/") for path in sorted(found)}
     _require_one_format([*below.values()], address.name)
     return [
-        StoredFile(address, filesystem, path, prefix + rest, found[path], _partitions(rest))
+        StoredFile(address, filesystem, path, prefix + rest, found[path], partitions_of(rest))
         for path, rest in below.items()
     ]
 
@@ -145,7 +184,10 @@ def connect(address: Address) -> tuple[fsspec.AbstractFileSystem, str]:
         patience |= {"retries": {"total_max_attempts": 1}}  # type: ignore[dict-item]
         options["config_kwargs"] = patience | options.get("config_kwargs", {})
     if address.scheme not in {*fsspec.available_protocols(), *fsspec.registry}:
-        raise InputError(f'{address.name}: "{address.scheme}" is no known store. Check the URI.')
+        raise InputError(
+            f'{address.name}: "{address.scheme}" is no known store. Check the URI, or install the '
+            "package that adds it to fsspec or SQLAlchemy."
+        )
     try:
         if address.is_web:
             from aiohttp import ClientTimeout
@@ -177,7 +219,7 @@ def matching(
     *,
     into_tables: bool = False,
 ) -> Iterator[Entry]:
-    """The entries that a glob matches. It enters a Delta table only with `into_tables`.
+    """The entries that a glob matches. It enters a logged table only with `into_tables`.
 
     The glob of fsspec is not used, since it skips a folder that it fails to list and so loses rows.
     """
@@ -231,15 +273,6 @@ def _children(
         if not into_tables:
             refuse_table(filesystem, folder["name"].rstrip("/"), name)
         yield name, filesystem.info(child["name"]) if child.get("islink") else child
-
-
-def _partitions(path: str) -> dict[str, str | None]:
-    pairs = (folder.partition("=") for folder in path.split("/")[:-1])
-    return {
-        unquote(key): None if value == NO_VALUE else unquote(value)
-        for key, equals, value in pairs
-        if key and equals
-    }
 
 
 def _require_one_format(paths: Sequence[str], name: str) -> None:

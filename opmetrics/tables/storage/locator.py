@@ -16,7 +16,7 @@ from opmetrics.policy.sources import Location, SplitLocations, StoredTable, vari
 from opmetrics.tables.raw_table import Split
 from opmetrics.tables.storage.address import Address, storage_failures
 from opmetrics.tables.storage.files import connect, matching
-from opmetrics.tables.storage.lakes import delta_files, delta_root
+from opmetrics.tables.storage.lakes import logged_table
 
 
 def address_of(uri: str, policy: Policy | None = None) -> Address:
@@ -140,9 +140,9 @@ def _list_batches(address: Address) -> list[str]:
         shape, *below = path[len(folder) + 1 :].split("/")
         first, *rest = map(re.escape, shape.split("{batch}"))
         named = re.compile(first + "(.+)" + r"(?:\1)".join(rest).replace(r"\*", ".*"))
-        if not address.is_web and (table := delta_root(filesystem, folder, address.name)):
-            folders = path.removeprefix(table).strip("/").replace("{batch}", "*").split("/")
-            files = delta_files(filesystem, table, folders, address.name)
+        if not address.is_web and (table := logged_table(filesystem, folder, address.name)):
+            folders = path.removeprefix(table.root).strip("/").replace("{batch}", "*").split("/")
+            files = table.files(folders, address.name)
             names = {f"{k}={v}" for file in files for k, v in file.partitions.items() if v}
             return sorted(match[1] for match in map(named.fullmatch, names) if match)
         root, pattern = {"name": folder, "type": "directory"}, f"{glob.escape(start)}*"

@@ -1,13 +1,10 @@
-import json
 import shutil
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from packaging.version import Version
 
 from opmetrics import Policy, evaluate
 from opmetrics.tables.storage.locator import Locator
@@ -93,21 +90,21 @@ def test_a_path_that_would_bring_deleted_rows_back(path, message):
     assert message in problems(path)[0]
 
 
-def test_deletion_vectors_are_refused_once_a_file_has_one():
-    write_deltalake("t", ROWS, configuration={"delta.enableDeletionVectors": "true"})
-    if Version(version("deltalake")) >= Version("1.7"):  # older ones do not say which files have
-        assert len(typed("t").frame) == 200
-    log = Path("t/_delta_log", f"{0:020}.json")
-    entries = [json.loads(line) for line in log.read_text().splitlines()]
-    vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "sizeInBytes": 36, "cardinality": 2}
-    next(entry for entry in entries if "add" in entry)["add"]["deletionVector"] = vector
-    log.write_text("\n".join(map(json.dumps, entries)))
-    assert "with deletion vectors, which are not applied" in problems("t")[0]
-
-
-def test_columns_that_are_stored_under_other_names_are_refused():
-    write_deltalake("t", ROWS, configuration={"delta.columnMapping.mode": "name"})
-    assert "with column mapping" in problems("t")[0]
+@pytest.mark.parametrize(
+    ("folder", "values"),
+    [
+        ("k=x%5B1%5D", {"x[1]"}),
+        ("k=x[1]", {"x[1]"}),
+        ("k=x%2A", {"x*"}),
+        ("k=x%5B*", {"x[1]"}),
+        ("k=x[12]", {"x1", "x2"}),
+        ("k=x*", {"x[1]", "x*", "x1", "x2"}),
+    ],
+)
+def test_a_partition_whose_name_looks_like_a_glob_has_only_its_own_rows(folder, values):
+    rows = ROWS.assign(k=["x[1]", "x*", "x1", "x2"] * 50)
+    write_deltalake("odd", rows, partition_by=["k"])
+    assert set(typed(f"odd/{folder}").frame["id"]) == set(rows.id[rows.k.isin(values)])
 
 
 def test_delta_names_its_extra(monkeypatch):
