@@ -14,6 +14,7 @@ from mlflow import MlflowClient
 from opmetrics.clients.mlflow_connection import DeniedError, RaceLostError
 from opmetrics.errors import InputError, ServiceError
 from opmetrics.registry import runs, tags
+from opmetrics.registry.alias_spelling import require_distinct_alias
 from opmetrics.registry.ancestry import summarised
 from opmetrics.registry.claims import Claim
 from opmetrics.registry.completion import conclude
@@ -60,6 +61,13 @@ class Live(LiveReader):
                 f"The model's name {self.model!r} holds {found[0]!r}, so MLflow cannot load it by "
                 "a models:/ URI. Rename it in MLflow and in the policy."
             )
+
+    def state(self) -> State:
+        """What is live now. An alias that is new must not be another spelling of an old one."""
+        state = super().state()
+        if state.version is None and state.head is None:
+            require_distinct_alias(self.connection, self.model, self.alias)
+        return state
 
     def commit(self, record: Record, expected: State) -> Record:
         """Make `record` live, or raise `RaceLostError` if the state is no longer `expected`.

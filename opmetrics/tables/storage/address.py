@@ -140,6 +140,13 @@ def storage_failures(address: Address, name: str) -> Iterator[None]:
         raise _translated(error, address, name) from None
 
 
+def _is_refusal(error: Exception) -> bool:
+    """Whether the credentials are at fault. The clients of S3 and Azure have their own errors."""
+    kinds = " ".join(kind.__name__ for kind in type(error).__mro__)
+    is_named = re.search("PermissionError|Credentials|ClientAuthenticationError", kinds)
+    return bool(is_named) or getattr(error, "status_code", None) in (401, 403)
+
+
 def _translated(error: Exception, address: Address, name: str) -> Exception:
     why, cause = reason(error, address), error.__cause__
     # Over HTTP, fsspec calls every failure a missing file.
@@ -148,7 +155,7 @@ def _translated(error: Exception, address: Address, name: str) -> Exception:
         if not (cause and is_outage):
             return MissingFileError(f"{name}: no such file. Check the path, or write the file.")
         why = reason(cause, address)
-    if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
+    if _is_refusal(error):
         return InputError(f"{name}: access was refused ({why}). Check the credentials.")
     # Arrow reports damage as a bare OSError, which has neither a number nor a cause.
     is_bare = type(error) is OSError and error.errno is None and cause is None
