@@ -80,7 +80,13 @@ def _plain(result: Any) -> Validated:
 def validator_class() -> Any:
     # The import logs hundreds of lines, and some versions switch deprecation warnings on for good.
     with _quietly(), warnings.catch_warnings():
-        from great_expectations.validator.validator import Validator
+        try:
+            from great_expectations.validator.validator import Validator
+        except SystemExit:  # under `python -c`, PySpark exits with status 0 if it lacks gRPC
+            raise ImportError(
+                "Great Expectations imports Spark Connect, which lacks its dependencies. Run: "
+                'pip install "pyspark[connect]"'
+            ) from None
 
     class SilentValidator(Validator):
         def _determine_progress_bars(self) -> bool:

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-_STORED_NAME = b"delta.columnMapping.physicalName"
-
 
 @dataclass(frozen=True, eq=False)
 class ColumnMapping:
@@ -17,15 +15,12 @@ class ColumnMapping:
 
     def headers(self, stored: pa.Schema) -> dict[str, str]:
         """The table's name for each column of a file. A column that was dropped has none."""
-        key = b"delta.columnMapping.id" if self.by_id else _STORED_NAME
-        names = {field.metadata[key]: field.name for field in self.schema}
-        keys = {
-            each.name: (each.metadata or {}).get(b"PARQUET:field_id")
-            if self.by_id
-            else each.name.encode()
-            for each in stored
-        }
-        return {name: names[key] for name, key in keys.items() if key in names}
+        if not self.by_id:
+            names = {_stored_name(field): field.name for field in self.schema}
+            return {name: names[name] for name in stored.names if name in names}
+        names = {_note(field, "delta.columnMapping.id"): field.name for field in self.schema}
+        ids = {field.name: _note(field, "PARQUET:field_id") for field in stored}
+        return {name: names[key] for name, key in ids.items() if key and key in names}
 
     def with_field_names(self, header: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         """A column, with the table's names for the fields of any structs in it."""
@@ -35,10 +30,17 @@ class ColumnMapping:
         return pa.chunked_array([chunk.cast(stored).view(kind) for chunk in column.chunks], kind)
 
 
+def _note(field: pa.Field, key: str) -> str:
+    return str((field.metadata or {}).get(key.encode(), b""), "utf-8")
+
+
+def _stored_name(field: pa.Field) -> str:
+    return _note(field, "delta.columnMapping.physicalName") or str(field.name)
+
+
 def _as_stored(kind: pa.DataType) -> pa.DataType:
     def field(each: pa.Field) -> pa.Field:
-        name = (each.metadata or {}).get(_STORED_NAME, each.name)
-        return each.with_name(name).with_type(_as_stored(each.type))
+        return each.with_name(_stored_name(each)).with_type(_as_stored(each.type))
 
     if pa.types.is_struct(kind):
         return pa.struct(map(field, kind))

@@ -25,7 +25,7 @@ GONE = {0, 7, 299, *range(50, 100), *range(300, 400)}
 """Some single rows, a whole row group and a whole file."""
 LEFT = ROWS[~ROWS.id.isin(GONE)]
 IS_OLD = Version(version("deltalake")) < Version("1.7")
-recent = pytest.mark.skipif(IS_OLD, reason="needs deltalake 1.7")
+recent = pytest.mark.skipif(IS_OLD, reason="needs deltalake 1.7 to write or read it")
 
 
 @pytest.fixture(autouse=True)

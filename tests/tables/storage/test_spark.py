@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -126,3 +128,12 @@ def test_the_vectors_of_spark_ml_in_a_dataframe_and_in_parquet(spark, tmp_path):
 def test_a_query_of_spark_that_fails_is_bad_input(spark):
     frame = spark.range(3).selectExpr("id", "1 AS label", "raise_error('no score') AS score")
     assert "cannot be read as a table" in problems(frame)[0]
+
+
+@pytest.mark.stack
+def test_pyspark_without_grpc_does_not_end_a_run_as_a_success():
+    ROWS.to_parquet("v7.parquet")
+    script = "import sys; sys.modules['grpc'] = None; import opmetrics\n"
+    script += f"opmetrics.evaluate({fixed(0.5)}, 'v7.parquet'); print('judged')"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "judged" in done.stdout or (done.returncode and "pyspark[connect]" in done.stderr)
