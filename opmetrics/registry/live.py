@@ -15,6 +15,7 @@ from opmetrics.clients.mlflow_connection import DeniedError, RaceLostError, need
 from opmetrics.clients.mlflow_search import require_aliases
 from opmetrics.errors import InputError, ServiceError
 from opmetrics.registry import runs, tags
+from opmetrics.registry.alias_spelling import require_distinct_alias
 from opmetrics.registry.ancestry import summarised
 from opmetrics.registry.claims import Claim
 from opmetrics.registry.completion import conclude
@@ -66,6 +67,13 @@ class Live(LiveReader):
         if not self._has_aliases:
             require_aliases(self.connection, self.model)
             self._has_aliases = True
+
+    def state(self) -> State:
+        """What is live now. An alias that is new must not be another spelling of an old one."""
+        state = super().state()
+        if state.version is None and state.head is None:
+            require_distinct_alias(self.connection, self.model, self.alias)
+        return state
 
     def commit(self, record: Record, expected: State) -> Record:
         """Make `record` live, or raise `RaceLostError` if the state is no longer `expected`.
