@@ -26,6 +26,7 @@ definitions:
     parameters:
       policy: deployments/policy.yaml
 
+# To switch a schedule off, add `active: false` beside its cron line.
 deployments:
   # Trains on Mondays, and calls the gate itself.
   - <<: *defaults
@@ -65,3 +66,13 @@ deployments:
         expect: [prefect.variable.created, prefect.variable.updated]
         match:
           prefect.resource.name: inspection_costs
+
+  # People start these three from Prefect's pages, with Run, and then Custom run.
+  - <<: *defaults
+    entrypoint: opmetrics.flows:approve
+
+  - <<: *defaults
+    entrypoint: opmetrics.flows:reject
+
+  - <<: *defaults
+    entrypoint: opmetrics.flows:rollback

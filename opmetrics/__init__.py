@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from opmetrics.metrics.curve import Curve
     from opmetrics.operations.actuals import actuals
     from opmetrics.operations.adopt import adopt
+    from opmetrics.operations.approval import approve, reject
     from opmetrics.operations.evaluate import evaluate
     from opmetrics.operations.export import export_model
     from opmetrics.operations.gate import gate
@@ -42,6 +43,7 @@ _HOMES = {
     "ServiceError": "errors",
     "actuals": "operations.actuals",
     "adopt": "operations.adopt",
+    "approve": "operations.approval",
     "evaluate": "operations.evaluate",
     "export_model": "operations.export",
     "fit_calibrator": "metrics.calibration",
@@ -50,6 +52,7 @@ _HOMES = {
     "load_decision": "registry.decisions",
     "load_model": "registry.live_model",
     "log_serving_model": "registry.pyfunc",
+    "reject": "operations.approval",
     "request_labels": "operations.request_labels",
     "rethreshold": "operations.rethreshold",
     "rollback": "operations.rollback",
@@ -69,6 +72,7 @@ __all__ = [
     "ServiceError",
     "actuals",
     "adopt",
+    "approve",
     "evaluate",
     "export_model",
     "fit_calibrator",
@@ -77,6 +81,7 @@ __all__ = [
     "load_decision",
     "load_model",
     "log_serving_model",
+    "reject",
     "request_labels",
     "rethreshold",
     "rollback",

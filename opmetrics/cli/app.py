@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from opmetrics.cli.actuals import actuals
+from opmetrics.cli.approval import approve, reject
 from opmetrics.cli.demo.command import demo
 from opmetrics.cli.environment import quieten_libraries
 from opmetrics.cli.evaluate import evaluate
@@ -27,13 +28,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 done or promote, 1 failure, 2 bad input, 3 block, 4 inconclusive.",
+    epilog="Exit status: 0 done or promote, 1 failure, 2 bad input, 3 block, 4 inconclusive, "
+    "5 waiting for approval.",
 )
 for command in (
     demo,
     init,
     evaluate,
     gate,
+    approve,
+    reject,
     request_labels,
     adopt,
     rethreshold,

@@ -6,6 +6,7 @@ import typer
 
 from opmetrics.cli.output import (
     AsJson,
+    By,
     Details,
     DryRun,
     NoPrefect,
@@ -30,6 +31,7 @@ def gate(
     override: Annotated[
         str | None, typer.Option(metavar="REASON", help="Promote anyway, and record who and why.")
     ] = None,
+    by: By = None,
     dry_run: DryRun = False,
     first: Annotated[
         bool, typer.Option("--first", help="Confirm that there is no champion yet.")
@@ -43,5 +45,5 @@ def gate(
     options = {"batch": batch, "override": override, "dry_run": dry_run, "first": first}
     named = int(version) if version.isdecimal() else version
     doing = f"Judging {'v' * version[:1].isdecimal()}{version}"
-    result = run("gate", doing, policy, no_prefect, version=named, **options)
+    result = run("gate", doing, policy, no_prefect, version=named, by=by, **options)
     finish(result, as_json=as_json, details=details, report=report)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import opmetrics
-from opmetrics.cli.output import AsJson, PolicyFile, say, working
+from opmetrics.cli.output import AsJson, By, NoPrefect, PolicyFile, Report, say, working
+from opmetrics.cli.runner import run
+from opmetrics.errors import ServiceError
 
 if TYPE_CHECKING:
     from opmetrics.registry.records import Record
@@ -16,10 +18,16 @@ if TYPE_CHECKING:
 _BASES: dict[str | None, str] = {"proof": " on proof", "estimate": " on the estimate"}
 
 
-def history(policy: PolicyFile, as_json: AsJson = False) -> None:
-    """List what went live, when and why."""
+def history(policy: PolicyFile, report: Report = None, as_json: AsJson = False) -> None:
+    """List what went live, when and why. The report is a document for an audit."""
     with working("Reading the history"):
         past = opmetrics.history(policy)
+        if report is not None:
+            from opmetrics.registry.audit import audit_page
+            from opmetrics.report.html import write_page
+
+            write_page(audit_page(policy), report)
+            say(f"Report file: {report.absolute()}", stderr=True)
     if as_json:
         print(past.to_json())
         return
@@ -47,13 +55,15 @@ def _show_entry(record: "Record", *, is_purged: bool) -> None:
     action = record.action.replace("_", " ") + _BASES.get(record.basis, "")
     say(f"\n{record.number:>3}  {action}: {_pair(record)}", "bold")
     notes = [record.reason, *([f"Override: {record.override}"] if record.override else [])]
-    if codes := dict.fromkeys(finding.code for finding in record.findings):
-        notes.append(f"It went live despite these findings: {', '.join(codes)}.")
+    if record.approval is not None:
+        notes.append(f"Approved by {record.approval.by}: {record.approval.reason}")
+    notes += [f"Finding ({finding.code}): {finding.message}" for finding in record.findings]
     if is_purged:
         notes.append("Its run was purged, so any report is missing. It can still be restored.")
     for note in notes:
         say(textwrap.indent(textwrap.fill(note, 75), " " * 5))
-    say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {record.by}, run {record.id}", "dim")
+    account = f" (account {record.account})" * (record.account not in (None, record.by))
+    say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {record.by}{account}, run {record.id}", "dim")
 
 
 def adopt(
@@ -92,12 +102,28 @@ def rollback(
         str | None, typer.Option(metavar="ENTRY", help="An entry's number or run id, from history.")
     ] = None,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the history.")] = None,
+    by: By = None,
     as_json: AsJson = False,
+    no_prefect: NoPrefect = False,
 ) -> None:
     """Undo the last change: the version and its decision together."""
-    with working("Rolling back"):
-        record = opmetrics.rollback(policy, to, reason)
+    is_plain = no_prefect or not _prefect_answers()
+    record = run("rollback", "Rolling back", policy, is_plain, to=to, reason=reason, by=by)
     _show_record(record, as_json=as_json)
+
+
+def _prefect_answers() -> bool:
+    """Whether there is a server to tell. A rollback is urgent, so it never waits for one."""
+    from opmetrics.clients.prefect_server import has_own_server, prefect_server
+
+    if not has_own_server():
+        return False
+    try:
+        with prefect_server():
+            return True
+    except ServiceError as error:
+        say(f"Warning: Prefect will not show this rollback. {error}", "yellow", stderr=True)
+        return False
 
 
 def _show_record(record: "Record", *, as_json: bool) -> None:

@@ -14,7 +14,7 @@ from opmetrics.uris import redact
 if TYPE_CHECKING:
     from opmetrics.results.result import Result
 
-FAILED, BAD_INPUT, BLOCK, INCONCLUSIVE = 1, 2, 3, 4
+FAILED, BAD_INPUT, BLOCK, INCONCLUSIVE, PROPOSED = 1, 2, 3, 4, 5
 
 PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help="The policy's YAML file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
@@ -22,6 +22,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Log, but change nothing
 NoPrefect = Annotated[
     bool, typer.Option("--no-prefect", help="Run as a plain function, and not as a flow.")
 ]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Your name, for the record.")]
 Details = Annotated[bool, typer.Option("--details", help="Print every metric and table.")]
 
 
@@ -106,4 +107,6 @@ def finish(result: "Result", *, as_json: bool, details: bool, report: Path | Non
 
 
 def status_of(result: "Result") -> int:
+    if result.needs_approval:
+        return PROPOSED
     return 0 if not result.is_refused else BLOCK if result.verdict == "block" else INCONCLUSIVE

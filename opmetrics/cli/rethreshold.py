@@ -7,7 +7,9 @@ import typer
 from opmetrics.cli.output import (
     BLOCK,
     INCONCLUSIVE,
+    PROPOSED,
     AsJson,
+    By,
     Details,
     DryRun,
     NoPrefect,
@@ -29,6 +31,7 @@ def rethreshold(
     override: Annotated[
         str | None, typer.Option(metavar="REASON", help="Publish anyway, and record who and why.")
     ] = None,
+    by: By = None,
     dry_run: DryRun = False,
     report: Report = None,
     details: Details = False,
@@ -37,7 +40,7 @@ def rethreshold(
 ) -> None:
     """Re-derive the threshold if its inputs have changed."""
     options = {"force": force, "base_rate": base_rate, "override": override, "dry_run": dry_run}
-    result = run("rethreshold", "Re-deriving the threshold", policy, no_prefect, **options)
+    result = run("rethreshold", "Re-deriving the threshold", policy, no_prefect, by=by, **options)
     finish(result, as_json=as_json, details=details, report=report)
 
 
@@ -64,5 +67,7 @@ def watch(
             say("The live threshold stays.")
         else:
             show_result(found.result, details=False)
+    if found.result is not None and found.result.needs_approval:
+        raise typer.Exit(PROPOSED)
     is_held = found.result is not None and found.result.verdict == "inconclusive"
     raise typer.Exit(BLOCK if found.is_blocked else INCONCLUSIVE if is_held else 0)

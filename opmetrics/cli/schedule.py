@@ -16,16 +16,16 @@ from opmetrics.errors import InputError
 def schedule(
     policy: PolicyFile,
     gate_cron: Annotated[
-        str, typer.Option(metavar="CRON", help="When to gate the newest version, in UTC.")
+        str, typer.Option(metavar="CRON", help="When to run the gate, in UTC, or off.")
     ] = "0 * * * *",
     watch_cron: Annotated[
-        str, typer.Option(metavar="CRON", help="When to run the watch, in UTC.")
+        str, typer.Option(metavar="CRON", help="When to run the watch, in UTC, or off.")
     ] = "30 * * * *",
     actuals_cron: Annotated[
-        str, typer.Option(metavar="CRON", help="When to price production's rows, in UTC.")
+        str, typer.Option(metavar="CRON", help="When to price production's rows, in UTC, or off.")
     ] = "45 5 * * *",
 ) -> None:
-    """Serve the scheduled gate, watch and actuals, and the cost trigger."""
+    """Serve the schedules, the cost trigger, and approve, reject and rollback."""
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"  # here the runs are the output
     with working("Connecting to Prefect"):
         import mlflow

@@ -68,6 +68,11 @@ def patient_start() -> Iterator[None]:
         flush()
 
 
+def has_own_server() -> bool:
+    """Whether the user's settings name a server."""
+    return get_current_settings().api.url is not None
+
+
 def server_name() -> str:
     """The address of the server in use. Embedded servers share a name, since their ports change."""
     url = get_current_settings().api.url

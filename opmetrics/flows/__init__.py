@@ -12,16 +12,26 @@ in which v7 is better than v6. Each starts with no champion.
 
 from opmetrics.flows.accounting import actuals
 from opmetrics.flows.gating import gate
-from opmetrics.flows.refusals import BlockedError, InconclusiveError, RefusalError
+from opmetrics.flows.refusals import (
+    AwaitingApprovalError,
+    BlockedError,
+    InconclusiveError,
+    RefusalError,
+)
 from opmetrics.flows.rethresholding import rethreshold
+from opmetrics.flows.signing import approve, reject, rollback
 from opmetrics.flows.watching import watch
 
 __all__ = [
+    "AwaitingApprovalError",
     "BlockedError",
     "InconclusiveError",
     "RefusalError",
     "actuals",
+    "approve",
     "gate",
+    "reject",
     "rethreshold",
+    "rollback",
     "watch",
 ]

@@ -1,26 +1,35 @@
 """Telling Prefect what an operation found and did, as events and artifacts."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from prefect.artifacts import Artifact, create_markdown_artifact
 from prefect.events import emit_event
+from prefect.runtime import flow_run
 
 from opmetrics.clients.prefect_server import server_name
+from opmetrics.errors import InputError
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.operations.announcements import News, Notice, RateNews, Skipped
+from opmetrics.policy import PolicyLike, as_policy
+from opmetrics.registry import pages
 from opmetrics.registry.overruns import AnnouncedOverruns
 from opmetrics.registry.records import Record, digest
 from opmetrics.report import actuals as actuals_text
+from opmetrics.report import summary
 from opmetrics.report.actuals import actuals_markdown
 from opmetrics.report.markdown import escape, to_markdown
-from opmetrics.report.summary import headline
+from opmetrics.results.phrases import decision_phrase
 from opmetrics.results.result import Result
 
 _EVENTS = {
     "promoted": "promoted",
     "overridden": "promoted",
     "rethresholded": "rethresholded",
+    "proposed": "proposed",
+    "rejected": "rejected",
+    "rolled_back": "rolled-back",
     "block": "blocked",
     "inconclusive": "inconclusive",
 }
@@ -31,7 +40,7 @@ _OVERRUN_KEYS = ("start", "end", "entry", "version", "paid", "promised", "messag
 class Announcer:
     """Listens to the operation of one flow run."""
 
-    why_skipped = "Nothing new to judge."
+    why_skipped: str | None = None
 
     def __call__(self, news: News) -> None:
         match news:
@@ -51,15 +60,19 @@ class Announcer:
 
 def _announce_result(result: Result) -> None:
     """Publish a result's artifact and, if it was logged for real, emit its event."""
-    _publish(to_markdown(result), headline(result), f"{result.model} {result.alias}")
+    _publish(to_markdown(result), summary.headline(result), f"{result.model} {result.alias}")
     outcome = result.verdict if result.action == "none" else result.action
     if outcome not in _EVENTS or result.run is None or result.dry_run:
         return
+    signed = result.rejection or result.approval or result.override
     details = {
         "action": result.action,
         "verdict": result.verdict,
         "basis": result.basis,
-        "reason": result.reason,
+        "summary": summary.outcome(result),
+        "by": signed.by if signed else result.by,
+        "reason": signed.reason if signed else result.reason,
+        "proposal": result.proposal,
         "findings": [finding.code for finding in result.findings],
         "version": result.challenger.version,
         "threshold": result.challenger.threshold,
@@ -71,10 +84,29 @@ def _announce_result(result: Result) -> None:
 
 
 def _announce_record(record: Record) -> None:
+    live = f"v{record.version} is @{record.alias}, with {decision_phrase(record.decision)}."
+    title = f"{record.action.replace('_', ' ').upper()}: {record.model} v{record.version}"
+    said = (
+        f"# {escape(title)}",
+        f"**{escape(live)}**",
+        escape(f"{pages.signed(record)} {record.reason}"),
+    )
+    _publish("\n\n".join(said), title, f"{record.model} {record.alias}")
     if record.action in _EVENTS:
         details = {"action": record.action, "reason": record.reason, "version": record.version}
         details |= {"threshold": record.decision.threshold, "run_id": record.id}
+        details |= {"summary": live, "by": record.by}
         _emit(_EVENTS[record.action], record.model, record.alias, details)
+
+
+def announce_failure(path: PolicyLike, error: Exception) -> None:
+    """Emit `opmetrics.failed`, since nobody watches a schedule's runs."""
+    model, alias = None, None
+    with suppress(InputError):  # the policy itself may be what is wrong
+        policy = as_policy(path)
+        model, alias = policy.model, policy.alias
+    details = {"summary": f"{flow_run.flow_name} failed.", "reason": str(error)}
+    _emit("failed", model, alias, details)
 
 
 def _announce_rate(news: RateNews) -> None:
@@ -87,25 +119,28 @@ def _announce_rate(news: RateNews) -> None:
 
 
 def _announce_actuals(found: Actuals) -> None:
-    """Publish the actuals, and emit an event for each overrun that has none yet.
+    """Publish the actuals, and emit an event for each new overrun of cost or of alerts.
 
     MLflow notes each one, since Prefect may delete old artifacts. Earlier releases left only the
     artifact.
     """
     title = actuals_text.headline(found)
     _publish(actuals_markdown(found), title, f"{found.model} {found.alias} actuals")
-    if not found.overruns:
+    news = [("overrun", "cost-overrun", period) for period in found.overruns]
+    news += [("alerts", "over-budget", each) for each in found.periods if each.alerts_allowed]
+    if not news:
         return
     assert found.run is not None
     ids = {entry.number: entry.id for entry in found.entries}
     announced = AnnouncedOverruns(found.model, found.alias, server_name())
-    for period in found.overruns:
-        if (subject := f"overrun {ids[period.entry]} {period.name}") in announced:
+    for word, event, period in news:
+        if (subject := f"{word} {ids[period.entry]} {period.name}") in announced:
             continue
         if Artifact.get(_artifact_key(subject)) is None:
             details = {key: period.to_dict()[key] for key in _OVERRUN_KEYS}
+            details |= {"summary": f"{period.name}: {period.message}"}
             details |= {"period": period.name, "run_id": found.run.id, "url": found.run.url}
-            _emit("cost-overrun", found.model, found.alias, details)
+            _emit(event, found.model, found.alias, details)
             _publish(escape(period.message), f"{title}, {period.name}", subject)
         announced.add(subject)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opmetrics.flows.policy_flow import policy_flow
+from opmetrics.flows.policy_flow import policy_flow, signer
 from opmetrics.operations.gate import gate as plain_gate
 from opmetrics.results.result import Result
 
@@ -33,7 +33,7 @@ def gate(
         override: A reason to promote whatever the verdict. The history keeps it.
         dry_run: Log the verdict, but change nothing.
         first: Confirm that there is no champion yet, where that looks like a typo.
-        by: Who asks, for the history. Default: the account that runs this.
+        by: Your name, for the history. Give it with an override.
 
     Returns:
         The result, whose `action` says what was done. None if no version was given and there
@@ -42,6 +42,7 @@ def gate(
     Raises:
         BlockedError: The verdict is `block`, and there is no override. Also in a dry run.
         InconclusiveError: The verdict is `inconclusive`, likewise.
+        AwaitingApprovalError: It passed, and `gate.approval` is `required`.
         InputError: The policy, a table or an argument is wrong.
         ServiceError: MLflow or a store failed.
 
@@ -52,6 +53,7 @@ def gate(
         >>> result.verdict, result.champion.version, result.challenger.version
         ('promote', 6, 7)
     """
+    by = by if version is None else signer(by)
     return plain_gate(
         policy, version, batch=batch, override=override, dry_run=dry_run, first=first, by=by
     )

@@ -4,18 +4,26 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow
-from prefect.states import Failed
+from prefect import Flow, get_client
+from prefect.context import FlowRunContext
+from prefect.runtime import deployment
+from prefect.states import Completed, Failed
 
 from opmetrics.clients.prefect_private import completed_with_none, hiding_secrets
 from opmetrics.clients.prefect_server import patient_start
-from opmetrics.errors import InputError
-from opmetrics.flows.announcer import Announcer
-from opmetrics.flows.refusals import BlockedError, InconclusiveError
+from opmetrics.errors import InputError, ServiceError
+from opmetrics.flows.announcer import Announcer, announce_failure
+from opmetrics.flows.refusals import (
+    AwaitingApprovalError,
+    BlockedError,
+    InconclusiveError,
+    RefusalError,
+)
 from opmetrics.monitoring.base_rate import Watch
 from opmetrics.operations.announcements import heard_by
 from opmetrics.operations.steps import steps_wrapped_by
 from opmetrics.policy import Policy
+from opmetrics.report import summary
 from opmetrics.results.result import Result
 from opmetrics.tasks import as_task
 
@@ -34,18 +42,67 @@ def policy_flow(function: Callable[P, T]) -> Flow[P, T]:
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
         with steps_wrapped_by(as_task), heard_by(announcer := Announcer()):
-            outcome = function(*args, **kwargs)
+            try:
+                outcome = function(*args, **kwargs)
+            except (InputError, ServiceError) as error:
+                announce_failure(args[0] if args else kwargs["policy"], error)
+                raise
+        result = outcome.result if isinstance(outcome, Watch) else outcome
+        if result is None and (earlier := _refusal_before_retry()) is not None:
+            return earlier
         if outcome is None:
-            return completed_with_none("Skipped", announcer.why_skipped)
-        result = outcome.result if isinstance(outcome, Watch) and outcome.is_blocked else outcome
-        if not (isinstance(result, Result) and result.is_refused):
+            return completed_with_none("Skipped", announcer.why_skipped or "Nothing new to judge.")
+        if result is None and announcer.why_skipped:
+            return Completed(name="Skipped", message=announcer.why_skipped, data=outcome)
+        if not isinstance(result, Result) or result.action == "rejected":
             return outcome
-        if result.verdict == "block":
-            return Failed(name="Blocked", message=result.reason, data=BlockedError(result))
-        return Failed(name="Inconclusive", message=result.reason, data=InconclusiveError(result))
+        if result.needs_approval:
+            return _refusal("Proposed", AwaitingApprovalError(result))
+        if isinstance(outcome, Watch) and not outcome.is_blocked:
+            return outcome
+        if result.is_refused and result.verdict == "block":
+            return _refusal("Blocked", BlockedError(result))
+        return _refusal("Inconclusive", InconclusiveError(result)) if result.is_refused else outcome
 
     name = f"opmetrics-{function.__name__}"
     return hiding_secrets(_PolicyFlow[P, T](run, name=name, retries=0, persist_result=False))
+
+
+def _refusal(name: str, error: RefusalError) -> Any:
+    result = error.result
+    link = f"Report: {result.run.url}" if result.run and result.run.url else None
+    said = [summary.outcome(result), result.reason, link]
+    return Failed(name=name, message=" ".join(filter(None, said)), data=error)
+
+
+def _refusal_before_retry() -> Any:
+    """The state in which this run ended before, if it was refused and someone pressed Retry.
+
+    A schedule repeats no refusal, so the run would otherwise end as Skipped.
+    """
+    if (context := FlowRunContext.get()) is None or (run := context.flow_run) is None:
+        return None
+    if run.run_count <= 1:
+        return None
+    with get_client(sync_client=True) as client:
+        states = client.read_flow_run_states(run.id)
+    refused = [each for each in states if each.name in ("Blocked", "Inconclusive", "Proposed")]
+    return Failed(name=refused[-1].name, message=refused[-1].message) if refused else None
+
+
+def asking_who(flow: Flow[P, T]) -> Flow[P, T]:
+    """Make a deployment's form insist on `by` and `reason`, which a program may leave out."""
+    flow.parameters.required = [*dict.fromkeys([*flow.parameters.required, "reason", "by"])]
+    return flow
+
+
+def signer(by: str | None) -> str | None:
+    """Who signs a run. The account of a deployment's worker is not the person who started it."""
+    if by is not None or deployment.id is None:
+        return by
+    run = context.flow_run if (context := FlowRunContext.get()) else None
+    logged_in = run and run.created_by and run.created_by.display_value  # Prefect Cloud knows
+    return logged_in or "someone in Prefect who gave no name"
 
 
 class _PolicyFlow(Flow[P, T]):

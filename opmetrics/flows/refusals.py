@@ -6,8 +6,8 @@ from opmetrics.results.result import Result
 class RefusalError(Exception):
     """Raised to the caller of a flow that refused, so that nothing downstream runs.
 
-    Catch it to handle `BlockedError` and `InconclusiveError` alike. Its text is the result's
-    `reason`.
+    Catch it to handle `BlockedError`, `InconclusiveError` and `AwaitingApprovalError` alike. Its
+    text is the result's `reason`.
 
     Attributes:
         result: The `Result`, with the verdict and the metrics behind it.
@@ -56,4 +56,18 @@ class InconclusiveError(RefusalError):
     Example:
         >>> issubclass(InconclusiveError, RefusalError), issubclass(InconclusiveError, BlockedError)
         (True, False)
+    """
+
+
+class AwaitingApprovalError(RefusalError):
+    """The change passed, and waits for a person, so nothing downstream may run yet.
+
+    The flow run ends in a failed state named `Proposed`.
+
+    Attributes:
+        result: The `Result`, whose `proposal` is the id to approve.
+
+    Example:
+        >>> issubclass(AwaitingApprovalError, RefusalError)
+        True
     """

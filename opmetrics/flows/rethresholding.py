@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opmetrics.flows.policy_flow import policy_flow
+from opmetrics.flows.policy_flow import policy_flow, signer
 from opmetrics.operations.rethreshold import rethreshold as plain_rethreshold
 from opmetrics.results.result import Result
 
@@ -33,7 +33,7 @@ def rethreshold(
             is nothing to do.
         base_rate: A rate to put in force as if the watch had measured it, such as one it proposed.
         override: A reason to publish whatever the verdict. The history keeps it.
-        by: Who asks, for the history. Default: the account that runs this.
+        by: Your name, for the history. Give it with an override.
 
     Returns:
         The result, with the new decision as `challenger` and the old as `champion`. If no input
@@ -42,9 +42,11 @@ def rethreshold(
     Raises:
         BlockedError: The new decision was refused, so the old one stays live.
         InconclusiveError: A safeguard holds it, likewise.
+        AwaitingApprovalError: It passed, and `gate.approval` is `required`.
         InputError: The policy or a table is wrong, or an unscheduled run finds no champion.
         ServiceError: MLflow or a store failed.
     """
+    by = by if scheduled and override is None else signer(by)
     return plain_rethreshold(
         policy,
         dry_run=dry_run,

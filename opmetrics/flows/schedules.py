@@ -17,6 +17,7 @@ from opmetrics.errors import InputError
 from opmetrics.flows.accounting import actuals
 from opmetrics.flows.gating import gate
 from opmetrics.flows.rethresholding import rethreshold
+from opmetrics.flows.signing import approve, reject, rollback
 from opmetrics.flows.watching import watch
 from opmetrics.monitoring.pricing import has_production_keys
 from opmetrics.operations.inputs import variable_of
@@ -30,7 +31,9 @@ def deployments(
 ) -> list[RunnerDeployment]:
     """A scheduled gate, a scheduled watch, and a re-threshold that a cost change triggers.
 
-    The actuals are scheduled too, if the policy says where production's rows are and has a time.
+    Approve, reject and rollback are for people to run. A schedule that is `off` leaves its
+    deployment to them too. The actuals are scheduled if the policy says where production's rows
+    are, and has a time.
     """
     policy = Policy.load(path)
     live = Live.of(policy)
@@ -59,6 +62,7 @@ def deployments(
         deploy(gate, {}, schedule=_cron(gate_cron, "--gate-cron")),
         deploy(watch, {}, schedule=_cron(watch_cron, "--watch-cron")),
         deploy(rethreshold, {"scheduled": True}, triggers=triggers),
+        *(deploy(flow, {}) for flow in (approve, reject, rollback)),
         *(
             [deploy(actuals, {"scheduled": True}, schedule=pricing)]
             if has_production_keys(policy)
@@ -93,9 +97,11 @@ def ensure_variable(policy: Policy) -> None:
 
 
 def _cron(expression: str, flag: str) -> Any:
+    if expression.strip().lower() == "off":
+        return None
     try:
         return Cron(expression)
     except ValueError:
         raise InputError(
-            f'{flag}: "{expression}" is not a cron line, such as "0 * * * *".'
+            f'{flag}: "{expression}" is not a cron line, such as "0 * * * *", or off.'
         ) from None

@@ -98,6 +98,8 @@ class Period(Data):
     lower: Figure = None
     """A lower bound on the cost per row. Above the promise and its margin, it is an overrun."""
     alerts: Figure = None
+    alerts_allowed: Figure = None
+    """What `threshold.alert_budget` allowed in this period, if `alerts` is proven to exceed it."""
     misses: Figure = None
     metrics: Metrics = {}
 

@@ -10,7 +10,13 @@ from opmetrics.decision.decision import Decision
 from opmetrics.decision.segments import shifted
 from opmetrics.errors import InputError
 from opmetrics.kinds.lookup import layout_of
-from opmetrics.metrics.base_rate import RateEstimate, has_drifted, labelled_rate, unlabelled_rate
+from opmetrics.metrics.base_rate import (
+    FOLD,
+    RateEstimate,
+    has_drifted,
+    labelled_rate,
+    unlabelled_rate,
+)
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.ranked import Ranked
 from opmetrics.monitoring.production import as_in_production, with_own_labels
@@ -114,6 +120,10 @@ class RateReading(Data):
     contradiction: str | None = None
     """Where labels say that the rate has moved, how the same rows' scores rule that rate out."""
 
+    def has_moved_from(self, rate: float) -> bool:
+        assert self.lower is not None and self.estimate is not None and self.upper is not None
+        return RateEstimate(self.lower, self.estimate, self.upper).moved_from(rate)
+
     @property
     def new_rate(self) -> float | None:
         """The rate to derive a threshold for, if it has moved."""
@@ -214,8 +224,11 @@ def _sentences(
     sentences = []
     if rate is not None:
         how = "labels" if recent.labelled else "scores"
+        moved = "not clearly moved" if rate.lower <= old <= rate.upper else "moved"
+        if moved == "moved" and finding != "moved":
+            moved += f", by less than the factor of {FOLD:g} that changes the threshold"
         sentences.append(
-            f"The base rate has {'moved' if finding == 'moved' else 'not clearly moved'}: the "
+            f"The base rate has {moved}: the "
             f"{how} of {recent.rows:,} recent rows put it at {percent(rate.value)} "
             f"({percent(rate.lower)} to {percent(rate.upper)}), against {percent(old)} in force."
         )

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from opmetrics.decision.decision import Decision
 from opmetrics.errors import InputError
@@ -133,7 +134,7 @@ def price_production(
             periods += found
             warnings += notes
     if absent and len(absent) >= len(tables):
-        raise InputError(*absent)
+        raise NoRowsError(*absent)
     assert policy.model is not None
     return Actuals(
         model=policy.model,
@@ -259,10 +260,29 @@ class _Pricer:
             "paid_per_row": paid / weight,
             "lower": mean.lower(confidence),
             "alerts": part.alerts,
+            "alerts_allowed": _exceeded_budget(period, part, policy, weight),
             "misses": part.misses,
             "metrics": part.metrics,
         }
         return Period.model_validate(dict(period) | figures)
+
+
+def _exceeded_budget(
+    period: Period, part: PricedPart, policy: Policy, weight: float
+) -> float | None:
+    """The alerts that the budget allowed, if the priced rows alone are proven to have had more."""
+    budget, alerts = policy.threshold.alert_budget, part.alerts
+    if budget is None or not alerts:
+        return None
+    if isinstance(budget, float):
+        allowed = budget * max(weight, period.rows)
+    elif budget.per_entity or not budget.period.dated:
+        return None
+    else:
+        allowed = budget.frequency * (period.end - period.start).total_seconds()
+    each = weight / period.labelled  # with weights, one alert on record stands for so many
+    least = each * gammaincinv(alerts / each, 1 - policy.gate.confidence)
+    return allowed if least > allowed else None
 
 
 def _cost_per_row(part: PricedPart, rows: Rows, policy: Policy, unknown: int) -> Mean:
@@ -305,6 +325,9 @@ def _on_period(period: Period, policy: Policy, unlabelled: int, immature: int) -
             return f"Not priced: it has {rows}, all younger than labelling.mature_after."
         return f"Not priced: it has {rows}, and no final label yet."
     said = [_on_cost(period, policy)]
+    if period.alerts_allowed is not None:
+        alerts, allowed = map(phrases.number, (period.alerts, period.alerts_allowed))
+        said.append(f"It had {alerts} alerts, where the budget allows {allowed}.")
     if unlabelled and policy.labelling.probability:
         said.append(f"That is estimated from {counted(period.labelled, 'labelled row')}.")
     elif unlabelled:

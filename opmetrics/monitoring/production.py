@@ -197,7 +197,7 @@ def as_in_production(policy: Policy) -> Policy:
     unread = dict.fromkeys(("split", "champion_score", "latency"))
     policy = policy.changed(
         columns=stated.get("columns", {}) | unread,
-        gate=stated.get("gate", {}) | {"slices": []},
+        gate=stated.get("gate", {}) | {"slices": [], "parity": []},
         leakage={},
         regions={},
         latency=None,

@@ -6,11 +6,12 @@ from opmetrics.monitoring.pricing import (
     price_production,
     require_production_keys,
 )
+from opmetrics.monitoring.production import NoRowsError
 from opmetrics.operations.announcements import Skipped, announce
 from opmetrics.operations.inputs import with_variable_costs
 from opmetrics.operations.steps import reading_step, step
 from opmetrics.policy import Policy, PolicyLike, as_policy
-from opmetrics.policy.sources import Location
+from opmetrics.policy.sources import Location, varies_by
 from opmetrics.registry.actuals import log_actuals, read_promises
 from opmetrics.registry.live import Live
 from opmetrics.tables.storage.locator import Locator
@@ -55,7 +56,13 @@ def actuals(policy: PolicyLike, *, by: str = "month", scheduled: bool = False) -
         return None
     live, recent = Live.of(written), require_production_keys(written)
     live.require_writable()
-    found = price_actuals(live, with_variable_costs(written), recent, length)
+    try:
+        found = price_actuals(live, with_variable_costs(written), recent, length)
+    except NoRowsError as error:
+        if not (scheduled and varies_by(recent, "version")):
+            raise
+        announce(Skipped(f"Production has written no rows yet. {error}"))
+        return None
     if found.periods:
         found = log_series(live, found)
     announce(found)

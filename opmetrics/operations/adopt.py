@@ -90,6 +90,8 @@ def _adopt(current: Current, threshold: float | None, version: int | None) -> Re
     if not state.moved_by_hand and last is not None and last.decision == decision:
         return last
 
+    if policy.gate.approval == "required":
+        _require_live_already(live, state, decision)
     if inputs is None:
         inputs = Inputs.of(policy, current.in_force.measured, current.method_of(version, data))
     if unregistered:
@@ -106,6 +108,20 @@ def _adopt(current: Current, threshold: float | None, version: int | None) -> Re
     record = publish(current, proposal)
     announce(record)
     return record
+
+
+def _require_live_already(live: Live, state: State, decision: Decision) -> None:
+    """Where changes need approval, refuse an adoption that would be one."""
+    if state.version is None and decision.version not in in_production(live):
+        raise InputError(
+            f"Changes to {live} need approval, and nothing shows that v{decision.version} is live. "
+            "Propose it with `opmetrics gate`, or first give it the alias in MLflow."
+        )
+    if state.record is not None and state.record.decision != decision:
+        raise InputError(
+            f"Changes to {live} need approval, and that is not its live threshold. Set "
+            "threshold.value in the policy, and propose it with `opmetrics rethreshold`."
+        )
 
 
 def _reason(state: State, how: str) -> str:

@@ -10,7 +10,7 @@ from opmetrics.operations.announcements import Skipped, announce
 from opmetrics.operations.current import Current, attempted
 from opmetrics.operations.evaluate import derive_decision, judge_models
 from opmetrics.operations.loading import load_versions
-from opmetrics.operations.proposals import Proposal, Request, carry_out
+from opmetrics.operations.proposals import Proposal, Request, carry_out, standing_proposal
 from opmetrics.operations.select import choose_candidate
 from opmetrics.policy import Policy, PolicyLike
 from opmetrics.registry import candidates, runs, versions
@@ -152,6 +152,13 @@ def _gate_version(
     scheduled, searched = request.scheduled, [each.version for each in board if each.version]
     looks = Looks.find(live, current.in_force.written, policy, version, champion)
     if scheduled and looks.are_over:
+        return None
+    if (
+        scheduled
+        and (waits := standing_proposal(current, "promotion"))
+        and waits.version == version
+    ):
+        announce(Skipped(f"v{version} waits for approval."))
         return None
     winner = candidates.earlier_winner(live, version)
     # A winner is never judged on the rows that chose it.

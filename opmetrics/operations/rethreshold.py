@@ -6,10 +6,10 @@ from opmetrics.errors import InputError
 from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.lookup import KINDS, kind_of
 from opmetrics.names import CHALLENGER, LIVE
-from opmetrics.operations.announcements import announce
+from opmetrics.operations.announcements import Skipped, announce
 from opmetrics.operations.current import Current, attempted
 from opmetrics.operations.evaluate import derive_decision
-from opmetrics.operations.proposals import Proposal, Request, carry_out
+from opmetrics.operations.proposals import Proposal, Request, carry_out, standing_proposal
 from opmetrics.operations.steps import reading_step
 from opmetrics.policy import Policy, PolicyLike
 from opmetrics.registry import runs
@@ -67,6 +67,7 @@ def rethreshold(
         >>> result.action, result.challenger.threshold < before
         ('rethresholded', True)
     """
+    scheduled = scheduled and override is None  # only a person overrides
     request = Request(dry_run, override, by, scheduled)
 
     def attempt(current: Current) -> Result | None:
@@ -114,6 +115,10 @@ def change_threshold(
     """
     live, inputs = current.live, current.inputs_hash(context.versions[CHALLENGER], data)
     if request.scheduled and runs.already_refused(live.connection, live.model, inputs):
+        return None
+    standing = standing_proposal(current, "threshold") if request.scheduled else None
+    if standing is not None and standing.inputs.measured == current.in_force.measured:
+        announce(Skipped("The new threshold has been proposed already."))
         return None
     context = replace(context, unattended=request.scheduled)
     result = judge_new_decision(current, data, context, cause)

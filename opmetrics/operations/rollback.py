@@ -4,7 +4,7 @@ from opmetrics.clients.mlflow_search import find_version
 from opmetrics.errors import InputError
 from opmetrics.operations.announcements import announce
 from opmetrics.operations.current import Current, attempted
-from opmetrics.operations.proposals import Proposal, publish
+from opmetrics.operations.proposals import Proposal, publish, require_stated
 from opmetrics.policy import PolicyLike
 from opmetrics.registry import runs
 from opmetrics.registry.history import CHOOSE_ANOTHER, History, read_history
@@ -13,7 +13,13 @@ from opmetrics.registry.records import Record
 from opmetrics.uris import redact
 
 
-def rollback(policy: PolicyLike, to: int | str | None = None, reason: str | None = None) -> Record:
+def rollback(
+    policy: PolicyLike,
+    to: int | str | None = None,
+    reason: str | None = None,
+    *,
+    by: str | None = None,
+) -> Record:
     """Undo the last change to what is live: the version and its decision together.
 
     Repeated, it goes further back. What it restores holds until an input changes again, and the
@@ -24,6 +30,7 @@ def rollback(policy: PolicyLike, to: int | str | None = None, reason: str | None
             `model`.
         to: The `number` or the `id` of the entry to restore, in place of the one before.
         reason: Why, for the history.
+        by: Who asks, for the history. Default: the account that runs this.
 
     Returns:
         The entry that is now live, as in `history`. None is added if `to` is live already.
@@ -41,11 +48,12 @@ def rollback(policy: PolicyLike, to: int | str | None = None, reason: str | None
         >>> entry.decision.threshold, entry.reason
         (0.37, 'Restored entry 1. Too many misses.')
     """
+    require_stated(by)
     entry = None if to is None else str(to)
-    return attempted(policy, lambda current: _roll_back(current, entry, reason))
+    return attempted(policy, lambda current: _roll_back(current, entry, reason, by))
 
 
-def _roll_back(current: Current, to: str | None, reason: str | None) -> Record:
+def _roll_back(current: Current, to: str | None, reason: str | None, by: str | None) -> Record:
     live, state = current.live, current.state
     live.require_recorded(state)
     if (last := state.record) is None:
@@ -71,6 +79,7 @@ def _roll_back(current: Current, to: str | None, reason: str | None) -> Record:
         # Today's inputs, not the restored entry's, or the watch would at once undo the rollback.
         inputs=last.inputs,
         restores=target.id,
+        by=by,
         scores=tuple(sample for sample in target.scores if sample.version == target.version),
     )
     record = publish(current, proposal)

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import cache
 
 from opmetrics.decision.decision import Decision
-from opmetrics.errors import InputError
+from opmetrics.errors import InputError, MissingFileError
 from opmetrics.kinds.alarms.segments import calibrated_curve
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.base_rate import RateReading, Recent, Watch, read_base_rate, read_recent
 from opmetrics.names import CHALLENGER
-from opmetrics.operations.announcements import Notice, RateNews, announce
+from opmetrics.operations.announcements import Notice, RateNews, Skipped, announce
 from opmetrics.operations.current import Current, attempted
-from opmetrics.operations.proposals import Request
+from opmetrics.operations.proposals import Request, standing_proposal
 from opmetrics.operations.rethreshold import (
     change_threshold,
     judge_new_decision,
@@ -21,7 +22,8 @@ from opmetrics.operations.rethreshold import (
 )
 from opmetrics.operations.steps import reading_step
 from opmetrics.policy import Policy, PolicyLike, as_policy
-from opmetrics.policy.sources import Location
+from opmetrics.policy.sources import Location, varies_by
+from opmetrics.registry.records import Record
 from opmetrics.results.result import Result
 from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.reader import Source
@@ -99,6 +101,11 @@ def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
     raise unread
 
 
+def _is_new(record: Record) -> bool:
+    """Whether production may not have written a table since this change. Later, that is a fault."""
+    return datetime.now(UTC) - record.at < timedelta(weeks=1)
+
+
 def _on_old_scoring(current: Current, champion: Champion) -> list[str]:
     record = current.state.record
     if not (record and current.policy.features and current.live.method(record).is_old):
@@ -109,10 +116,16 @@ def _on_old_scoring(current: Current, champion: Champion) -> list[str]:
         return [f"Whether v{record.version} is still scored rightly could not be checked. {error}"]
 
 
-def _measure(current: Current, recent: Location, champion: Champion) -> RateReading:
+def _measure(current: Current, recent: Location, champion: Champion) -> RateReading | None:
     policy, record = current.policy, current.state.record
     assert record is not None
-    rows = pull_recent(policy, Locator(policy).locate(recent, record.version), record.decision)
+    try:
+        rows = pull_recent(policy, Locator(policy).locate(recent, record.version), record.decision)
+    except MissingFileError as error:
+        if not (varies_by(recent, "version") and _is_new(record)):
+            raise
+        announce(Skipped(f"v{record.version} has no recent rows yet. {error}"))
+        return None
     data, _ = champion()
     fitted_on = data.calibration_sample if data.calibration_rows else data.test_sample
     sample = fitted_on(data.as_served(CHALLENGER))
@@ -138,7 +151,9 @@ def _follow(
         if is_doubted and what_changed(current):  # the other change goes ahead without the rate
             observed, is_unlabelled = [], False
         else:
-            current.in_force = current.in_force.with_measured(rate)
+            current.in_force = current.in_force.with_measured(
+                _as_proposed(current, reading) or rate
+            )
     if (cause := what_changed(current)) is None:
         return None
     data, context = champion()
@@ -148,3 +163,11 @@ def _follow(
     cause = f"Proposed only, as there are no labels (see watch.apply_unlabelled). {cause}"
     result = judge_new_decision(current, data, context, cause)
     return result if result.verdict == "block" else with_command_to_apply(result, current)
+
+
+def _as_proposed(current: Current, reading: RateReading) -> float | None:
+    """The rate of a standing proposal, if the reading bears it out. Noise then makes no new one."""
+    standing = standing_proposal(current, "threshold")
+    if standing is None or (measured := standing.inputs.measured) is None:
+        return None
+    return None if reading.has_moved_from(measured.base_rate) else measured.base_rate

@@ -69,6 +69,7 @@ def _foreign_keys(policy: PolicyKeys) -> Iterator[Conflict]:
         ("tolerance", policy.tolerance, ("regression",)),
         ("regions", policy.regions.model_dump() != Regions().model_dump(), ("regression",)),
         ("threshold", policy.threshold.model_dump() != usual.model_dump(), alarms),
+        ("gate.parity", policy.gate.parity, rows),
         ("threshold.top", policy.threshold.top, rows),
         ("calibration", policy.calibration not in ("auto", "none"), scored),
         ("positive_label", policy.positive_label, scored),

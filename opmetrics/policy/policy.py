@@ -230,10 +230,10 @@ def hashed_policy(policy: Policy) -> dict[str, Any]:
     for name, default in (("safeguards", Safeguards()), ("labelling", Labelling())):
         if getattr(policy, name).model_dump() == default.model_dump():
             del keys[name]
-    for name in ("when_unproven", "rows"):
+    for name in ("when_unproven", "rows", "parity"):
         if getattr(policy.gate, name) == getattr(Gate(), name):
             del keys["gate"][name]
-    del keys["gate"]["candidates"]  # it picks the version, and has no say in the verdict
+    del keys["gate"]["candidates"], keys["gate"]["approval"]  # neither has a say in the verdict
     for *section, name in (path.split(".") for path in _UNSET_BY_DEFAULT):
         holder = keys[section[0]] if section else keys
         if holder[name] is None:

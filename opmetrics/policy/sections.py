@@ -199,6 +199,32 @@ Candidates = Annotated[str, PlainValidator(_parse_candidates), _TEXT]
 VersionOrAlias = Annotated[int | str, PlainValidator(_parse_version), NUMBER_OR_TEXT]
 
 
+def _above_one(ratio: float) -> float:
+    if ratio <= 1:
+        raise ValueError(f"{ratio:g} must be over 1. For the four-fifths rule, write 1.25")
+    return ratio
+
+
+class Parity(Section):
+    """A limit on how far a rate may differ [between groups](groups.md)."""
+
+    by: Annotated[Names, Field(min_length=1)]
+    """A column, or several that are crossed."""
+    metric: Annotated[Literal["alert_rate", "fpr", "recall"], ANY_CASE]
+    """The rate to compare."""
+    max_ratio: Annotated[Number, AfterValidator(_above_one)]
+    """The most that one group's rate may be, as a multiple of another's."""
+
+
+Parities = Annotated[
+    tuple[Parity, ...],
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, dict) else value,
+        json_schema_input_type=list[Parity] | Parity,
+    ),
+]
+
+
 class Gate(Section):
     """What a challenger must prove."""
 
@@ -212,6 +238,10 @@ class Gate(Section):
     """What is independent: `row`, `entity` or a duration. Default: [found](gate.md#units)."""
     slices: Names = ()
     """Columns to group by. A challenger proven worse beyond the margin in any group is blocked."""
+    parity: Parities = ()
+    """One limit between groups, or a list of them. A proven breach blocks."""
+    approval: Annotated[Literal["none", "required"], ANY_CASE] = "none"
+    """With `required`, a change that passes waits until [a person approves](approval.md) it."""
     rows: Annotated[Literal["halves", "all"], ANY_CASE] = "halves"
     """With `all`, a [small table](gate.md#small-tables) with no split column is not halved."""
     candidates: Candidates = "newest"

@@ -6,10 +6,8 @@ whole search, so a schedule never tries a runner-up on them.
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import takewhile
 
-from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
 from opmetrics.clients.mlflow_search import find_model, find_version, versions_of
@@ -26,6 +24,8 @@ Versions = int | str | Iterable[int | str]
 
 _WINNER_TAG = "opmetrics.search_winner."
 """With the alias appended, a version's tag for the winner of the last search that it was in."""
+_REJECTED_TAG = "opmetrics.rejected."
+"""With the alias appended, a version's tag for the proposal of it that a person rejected."""
 
 
 def named_versions(live: Live, given: Versions) -> list[int]:
@@ -70,14 +70,19 @@ def _aliases(live: Live) -> dict[str, int]:
 
 
 def waiting_versions(live: Live, state: State, which: str) -> list[int]:
-    """The versions that a schedule judges, under `gate.candidates`. None has ever been live."""
+    """The versions that a schedule judges, under `gate.candidates`.
+
+    None has ever been live, or was rejected.
+    """
     if which.startswith("@"):
         number = _aliases(live).get(which)
         found = None if number is None else find_version(live.connection, live.model, number)
-        return [] if found is None or _was_live(live, state, found) else [int(found.version)]
+        return [] if found is None or _is_done_with(live, state, found) else [int(found.version)]
 
     def is_new(version: ModelVersion) -> bool:
-        return int(version.version) > (state.version or 0) and not _was_live(live, state, version)
+        return int(version.version) > (state.version or 0) and not _is_done_with(
+            live, state, version
+        )
 
     def is_unjudged(version: ModelVersion) -> bool:
         return not {_WINNER_TAG + live.alias, TALLY_TAG + live.alias} & version.tags.keys()
@@ -92,9 +97,14 @@ def waiting_versions(live: Live, state: State, which: str) -> list[int]:
     return [int(winner)] if found is not None and is_new(found) else []
 
 
-def _was_live(live: Live, state: State, version: ModelVersion) -> bool:
-    """Whether a version may ever have been live. Its tag is no proof: a writer may die mid-way."""
+def _is_done_with(live: Live, state: State, version: ModelVersion) -> bool:
+    """Whether a version was rejected, or may ever have been live.
+
+    The tag of a record is no proof of that, since a writer may die mid-way.
+    """
     number, summary = int(version.version), live.summary(state)
+    if _REJECTED_TAG + live.alias in version.tags:
+        return True
     if number == state.version or (summary is not None and number in summary.versions):
         return True
     if RECORD_TAG + live.alias not in version.tags:
@@ -114,11 +124,14 @@ def earlier_winner(live: Live, version: int) -> int | None:
 
 def mark_as_searched(live: Live, versions: Sequence[int], winner: int) -> None:
     """Tag each version, the highest first, since that is the one that a schedule reads."""
-    tag = partial(
-        MlflowClient.set_model_version_tag,
-        name=live.model,
-        key=_WINNER_TAG + live.alias,
-        value=str(winner),
-    )
     for version in sorted(versions, reverse=True):
-        live.connection.registry.call(partial(tag, version=str(version)))
+        _tag(live, version, _WINNER_TAG, winner)
+
+
+def mark_as_rejected(live: Live, version: int, proposal: str) -> None:
+    _tag(live, version, _REJECTED_TAG, proposal)
+
+
+def _tag(live: Live, version: int, prefix: str, value: object) -> None:
+    tag = live.model, str(version), prefix + live.alias, str(value)
+    live.connection.registry.call(lambda client: client.set_model_version_tag(*tag))

@@ -59,6 +59,19 @@ def _complete_result(connection: Connection, record: Record) -> tuple[str, dict[
     return name, pages.result_tags(result)
 
 
+def log_answer(connection: Connection, result: Result, answer: str) -> None:
+    """Say in a proposal's own run, and on a rejected version, what became of it."""
+    assert result.run is not None and result.model is not None
+    if runs.active_run(connection, result.model, run := result.run.id) is None:
+        return
+    runs.log_views(connection, result)
+    runs.close(connection, result, pages.result_tags(result))
+    name = f"v{result.challenger.version} proposal {answer}"
+    connection.call(lambda client: client.update_run(run, name=name))
+    if result.rejection is not None and not result.is_rethreshold:
+        pages.describe_refused(connection, result)
+
+
 def _name_without_result(record: Record, replaced: Record | None) -> str:
     if record.action == "adopted":
         return f"v{record.version} adopted"

@@ -5,8 +5,9 @@ A change writes its record, copies it into tags of the model version, points ano
 the registered model notes the record as the head.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from mlflow import MlflowClient
@@ -22,6 +23,7 @@ from opmetrics.registry.completion import conclude
 from opmetrics.registry.live_reader import LiveReader, State
 from opmetrics.registry.records import Entry, Record
 from opmetrics.registry.tags import HEAD_TAG, RECORD_TAG, Copy
+from opmetrics.registry.waiting import Pointer
 
 T = TypeVar("T")
 
@@ -75,10 +77,10 @@ class Live(LiveReader):
             require_distinct_alias(self.connection, self.model, self.alias)
         return state
 
-    def commit(self, record: Record, expected: State) -> Record:
+    def commit(self, record: Record, expected: State, closing: Pointer | None = None) -> Record:
         """Make `record` live, or raise `RaceLostError` if the state is no longer `expected`.
 
-        Returns the record with its number.
+        `closing` is the proposal that it answers. Returns the record with its number.
         """
         entry = summarised(self.reader, Entry(record.named(self.model)))
         record, text = entry.record, entry.to_json()
@@ -88,7 +90,7 @@ class Live(LiveReader):
         claim.take()
         if self.state() != expected:
             claim.release()
-            runs.abandon(self.connection, record)
+            runs.abandon(self.connection, record.id, record.version)
             raise RaceLostError
         # From here a failure keeps the claim, since a write that timed out may yet arrive.
         self.reader.keep(entry)
@@ -97,8 +99,29 @@ class Live(LiveReader):
         if record.version != expected.version:
             alias, version = self.alias, str(record.version)
             self._write(claim, lambda c: c.set_registered_model_alias(self.model, alias, version))
+        if closing is not None:
+            self._point(claim, closing)
         self._finish(record, claim)
         return record
+
+    @contextmanager
+    def unchanged_from(self, expected: State) -> Iterator[Callable[[Pointer], None]]:
+        """Keep other writers out, and give a function that points to a proposal.
+
+        Raises:
+            RaceLostError: The state is no longer `expected`.
+        """
+        claim = self._claim(expected.head)
+        claim.take()
+        if self.state() != expected:
+            claim.release()
+            raise RaceLostError
+        yield partial(self._point, claim)
+        claim.release()  # a failure keeps the claim, as in `commit`
+
+    def _point(self, claim: Claim, pointer: Pointer) -> None:
+        key, value = pointer.tag(self.alias)
+        self._write(claim, lambda c: c.set_registered_model_tag(self.model, key, value))
 
     def _claim(self, record_id: str | None) -> Claim:
         return Claim(self.connection, self.model, self.alias, record_id)

@@ -6,7 +6,7 @@ writer finished. An alias that disagrees with that one was moved by hand.
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 from mlflow.entities.model_registry import ModelVersion
@@ -24,6 +24,7 @@ from opmetrics.registry.ancestry import (
 from opmetrics.registry.record_reader import RecordReader
 from opmetrics.registry.records import DerivedIn, Entry, Record, Summary
 from opmetrics.registry.tags import HEAD_TAG, RECORD_TAG
+from opmetrics.registry.waiting import Pointer, Sort
 from opmetrics.serving.method import ScoringMethod
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class State:
     """Whether the version's tag points to a record that no longer exists."""
     is_copied: bool = field(default=True, compare=False)
     """False if the record is in its run alone, as it is of release 0.1 or its copy is damaged."""
+    proposals: tuple[Pointer, ...] = ()
 
     @property
     def moved_by_hand(self) -> bool:
@@ -51,6 +53,9 @@ class State:
         if self.record is None:
             return self.version is not None or self.head is not None
         return self.head not in (self.record.id, self.record.parent)
+
+    def proposal(self, sort: Sort) -> Pointer | None:
+        return next((each for each in self.proposals if each.sort == sort), None)
 
     @property
     def newest(self) -> str | None:
@@ -160,9 +165,12 @@ class LiveReader:
         if (model := find_model(self.connection, self.model)) is None:
             return State()
         self.reader.model, head = model.name, model.tags.get(HEAD_TAG + self.alias)
-        if self.alias not in model.aliases:
-            return State(head=head)
-        number = int(model.aliases[self.alias])
+        state = State(head=head)
+        if self.alias in model.aliases:
+            state = self._at(int(model.aliases[self.alias]), head)
+        return replace(state, proposals=Pointer.read(model.tags, self.alias))
+
+    def _at(self, number: int, head: str | None) -> State:
         version = self._version(number)
         if (entry := self.pointed_to(version)) is None:
             return State(number, None, head, is_lost=RECORD_TAG + self.alias in version.tags)

@@ -66,6 +66,7 @@ def result_tags(result: Result) -> dict[str, str]:
         "verdict": result.verdict,
         "basis": result.basis,
         "findings": ", ".join(codes) or None,
+        "alias": result.alias,
         "override": override and f"{override.by}: {override.reason}",
         **_bounds(result),
     }
@@ -80,7 +81,7 @@ def champion_name(result: Result) -> str:
     assert result.champion is not None
     role = "champion"
     if result.is_rethreshold:
-        role = f"{'live' if result.action == 'none' else 'previous'} threshold"
+        role = f"{'previous' if result.went_live else 'live'} threshold"
     return f"v{result.champion.version} {role}" if result.champion.version else role
 
 
@@ -118,7 +119,9 @@ def note_without_result(record: Record, replaced: Record | None, judged: Run | N
 
 
 def signed(record: Record) -> str:
-    return f"{record.by} did this on {record.at:%Y-%m-%d}."
+    if record.approval is not None:
+        return f"{record.approval.by} approved this on {record.at:%Y-%m-%d}."
+    return f"This was done by {record.by} on {record.at:%Y-%m-%d}."
 
 
 def _links(run: Run) -> str:

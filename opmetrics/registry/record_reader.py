@@ -118,9 +118,9 @@ class RecordReader:
         """Fetch the newest runs of a history together, and not with a request for each."""
         if not self._searched & {limit, None}:
             self._searched.add(limit)
-            self._search(summary.names, f"tags.`{ROOT_TAG}` = '{summary.root}'", limit)
+            self.search(summary.names, f"tags.`{ROOT_TAG}` = '{summary.root}'", limit)
 
-    def _search(self, names: Iterable[str], query: str, limit: int | None = None) -> list[Run]:
+    def search(self, names: Iterable[str], query: str, limit: int | None = None) -> list[Run]:
         experiments = filter(
             None, (mlflow_search.find_experiment(self.connection, n) for n in names)
         )
@@ -144,7 +144,7 @@ class RecordReader:
         name = self.model if later is None else later.model
         committed = [
             run.info.run_id
-            for run in self._search(summary.names if summary else [name], IS_COMMITTED)
+            for run in self.search(summary.names if summary else [name], IS_COMMITTED)
             if run.info.start_time >= model.creation_timestamp  # else a deleted namesake's
         ]
         copied = [each for each in self._last_of_versions if self._copies[each]]

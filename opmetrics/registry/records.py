@@ -15,7 +15,7 @@ from pydantic import Field
 
 from opmetrics.decision.decision import Decision
 from opmetrics.registry.inputs import Inputs
-from opmetrics.results.result import Basis, Finding, ScoreSample
+from opmetrics.results.result import Answer, Basis, Finding, ScoreSample
 from opmetrics.stored import Data, Stored
 
 Change = Literal["promoted", "overridden", "rethresholded", "adopted", "rolled_back"]
@@ -67,9 +67,10 @@ class Record(Stored):
     unattended: bool = False
     """Whether its inputs went live with no person there to confirm them."""
     override: str | None = None
-    """Why a new threshold went live though it was refused or held."""
+    """The text of an override, unless it is the `reason` of an `overridden` entry."""
+    approval: Answer | None = None
     by: str = Field(default_factory=current_user)
-    """Who made the change: the name that was stated, or else the account."""
+    """Who asked for the change: the name that was stated, the schedule, or else the account."""
     account: str | None = None
     """The account under which it was made. Before release 0.3 that is `by`."""
     at: datetime = Field(default_factory=lambda: _simulated_time.get() or datetime.now(UTC))

@@ -87,7 +87,9 @@ def start_run(connection: Connection, model: str, name: str, tags: Mapping[str, 
     return Run(id=run.info.run_id, experiment_id=experiment)
 
 
-def log_result(connection: Connection, result: Result, policy: Policy, name: str) -> Result:
+def log_result(
+    connection: Connection, result: Result, policy: Policy, name: str, *, is_proposal: bool = False
+) -> Result:
     """Log a result under a name. Its run stays open until `close` or `conclude`."""
     model = result.model
     assert model is not None
@@ -97,7 +99,8 @@ def log_result(connection: Connection, result: Result, policy: Policy, name: str
         tags = {"mlflow.parentRunId": run.id, "opmetrics.role": role}
         champion_id = start_run(connection, model, pages.champion_name(result), tags).id
         run = run.model_copy(update={"champion_id": champion_id})
-    result = result.model_copy(update={"run": linked(run, connection.ui)})
+    proposal = run.id if is_proposal else result.proposal
+    result = result.model_copy(update={"run": linked(run, connection.ui), "proposal": proposal})
     if champion is not None:
         _log_model(connection, champion_id, result, CHAMPION, champion, policy)
         connection.call(lambda client: client.set_terminated(champion_id))
@@ -164,15 +167,20 @@ def active_run(connection: Connection, model: str, run_id: str) -> LoggedRun | N
 def acted_on(result: Result, record: Record) -> Result:
     """The result with the action of its committed record, and any override, filled in."""
     why = record.reason if record.action == "overridden" else record.override
-    override = None if why is None else Override(by=record.by, reason=why)
-    return result.model_copy(update={"action": record.action, "override": override})
+    is_overridden = why is not None and result.verdict != "promote"
+    update = {
+        "action": record.action,
+        "override": Override(by=record.by, reason=why) if is_overridden else None,
+        "approval": record.approval,
+        "needs_approval": False,
+    }
+    return result.model_copy(update=update)
 
 
-def abandon(connection: Connection, record: Record) -> None:
-    """End the run of a record that another writer got ahead of."""
-    name = f"v{record.version} superseded"
-    connection.call(lambda client: client.update_run(record.id, name=name))
-    connection.call(lambda client: client.set_terminated(record.id, "KILLED"))
+def abandon(connection: Connection, run_id: str, version: int) -> None:
+    """End the run of a change that another writer got ahead of."""
+    connection.call(lambda client: client.update_run(run_id, name=f"v{version} superseded"))
+    connection.call(lambda client: client.set_terminated(run_id, "KILLED"))
 
 
 def tag_version(connection: Connection, result: Result) -> None:

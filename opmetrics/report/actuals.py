@@ -143,7 +143,9 @@ def _by_entry(actuals: Actuals, *, brief: bool) -> Iterator[tuple[Grid, list[Per
             listed = ", ".join(f"{label} {value}" for label, value in named)
             promise = f"Promised: {_money_of(actuals)(entry.promised_per_row)}, {listed}."
         note = promise if periods else f"{promise} No rows are from its time."
-        notable = [p for p in periods if p.status == "overrun" or p.labelled < p.rows]
+        notable = [
+            p for p in periods if p.status == "overrun" or p.alerts_allowed or p.labelled < p.rows
+        ]
         yield Grid(_title(actuals, entry), header, [rows], note), notable
 
 

@@ -129,6 +129,9 @@ def _sections(result: Result) -> Iterator[_Section]:
         _no_cost_curve(result),
         [charts.cost_curve(result), tables.alternatives(result), tables.segments(result)],
     )
+    yield _Section(
+        "How does each group fare?", None, [tables.parity(result), tables.groups(result)]
+    )
     yield _Section("How early is the warning?", None, [charts.lead_times(result)])
     regions = [charts.by_region(result, key) for key in (tables.region_key(result), "mae")]
     costliest = [tables.breakdown(result, entities=each) for each in (False, True)]

@@ -58,6 +58,8 @@ def _blocks(result: Result) -> Iterator[str]:
         tables.actions(result),
         tables.alternatives(result),
         tables.segments(result),
+        tables.parity(result),
+        tables.groups(result),
         tables.regions(result),
         tables.slices(result),
         tables.breakdown(result, entities=False),

@@ -16,7 +16,12 @@ from opmetrics.results.report_data import Sensitivity
 from opmetrics.results.result import Finding, Result, Rival
 
 _MOST_CAUSES = 4
-_ACTIONS = {"overridden": "promoted by override", "rethresholded": "re-thresholded"}
+_ACTIONS = {
+    "overridden": "promoted by override",
+    "rethresholded": "re-thresholded",
+    "proposed": "waiting for approval",
+    "rejected": "rejected",
+}
 _SHORT_TITLES = {"baseline": "pinned baseline"}
 
 
@@ -64,10 +69,12 @@ def status(result: Result) -> str:
         word = "new threshold refused" if result.verdict == "block" else "new threshold proposed"
     elif result.action == "none" and result.verdict == "inconclusive" and result.is_held:
         word = "inconclusive, held by a safeguard"
-    elif result.basis == "estimate":
+    elif result.basis == "estimate" and result.action in ("none", "promoted"):
         word = "promote on the estimate"
     if not result.dry_run:
         return word
+    if result.needs_approval:
+        return "dry run, would wait for approval"
     if result.override is not None:
         return (
             f"dry run, would {'re-threshold' if result.is_rethreshold else 'promote'} by override"
@@ -89,14 +96,20 @@ def outcome(result: Result) -> str | None:
     if (override := result.override) is not None:
         reason = override.reason.rstrip(".")
         said += f" {override.by} overrode the verdict, {result.verdict}: {reason}."
+    for answer, verb in ((result.approval, "approved"), (result.rejection, "rejected")):
+        said += f" {answer.by} {verb} it: {answer.reason.rstrip('.')}." if answer else ""
     return f"This dry run changed nothing. {said}" if result.dry_run else said
 
 
 def _of_version(result: Result) -> str:
     new, alias = f"v{result.challenger.version}", f"@{result.alias}"
     old = result.champion and f"v{result.champion.version}"
-    if result.action != "none" or (result.dry_run and not result.is_refused):
-        role = f"in place of {old} as {alias}" if old else f"as the first {alias}"
+    role = f"in place of {old} as {alias}" if old else f"as the first {alias}"
+    if result.needs_approval:
+        return (
+            f"{new} {'would ship' if result.dry_run else 'ships'} {role} only once it is approved."
+        )
+    if result.went_live or (result.dry_run and not result.is_refused):
         return f"{new} {'would ship' if result.dry_run else 'ships'} {role}."
     does, stays = ("would", "would stay") if result.dry_run else ("does", "stays")
     rest = f"{old} {stays} {alias}" if old else f"there is no {alias} yet"
@@ -107,10 +120,22 @@ def _of_threshold(result: Result) -> str:
     assert result.champion is not None
     old, new = result.champion.decision, result.challenger.decision
     stays = f"v{result.challenger.version} stays @{result.alias}"
-    if result.action != "none" or (result.dry_run and not result.is_refused):
+    goes_ahead = result.went_live or (result.dry_run and not result.is_refused)
+    if (goes_ahead or result.needs_approval) and _changes_nothing(result):
+        return f"{stays}. The new inputs change no alarm, so it keeps {decision_phrase(old)}."
+    if goes_ahead or result.needs_approval:
         verb = "would change" if result.dry_run else "changes"
-        return f"{stays}, and {verb} {threshold_move(old, new)}."
+        when = " only once that is approved" * result.needs_approval
+        return f"{stays}, and {verb} {threshold_move(old, new)}{when}."
     return f"{stays}, and keeps {decision_phrase(old)}."
+
+
+def _changes_nothing(result: Result) -> bool:
+    """Whether a re-threshold's new decision reads as the old one, and decides every row alike."""
+    if not result.is_rethreshold or result.champion is None:
+        return False
+    old, new = result.champion.decision, result.challenger.decision
+    return result.rivals[0].alike and decision_phrase(old) == decision_phrase(new)
 
 
 def _label(finding: Finding) -> str:
@@ -154,8 +179,15 @@ def _next_step(result: Result) -> str | None:
     """What the reader should do next. None if the reason says so, as it does when inconclusive."""
     if result.verdict is None:
         return None if result.alias else "Next: for a verdict, give the champion's table too."
-    if result.action != "none":
+    if result.action == "rejected" or (result.went_live and _changes_nothing(result)):
+        return None
+    if result.went_live:
         return "Next: load the model again in production. `opmetrics rollback` undoes this."
+    if result.proposal is not None:
+        return (
+            f"Next: run `opmetrics approve POLICY --proposal {result.proposal[:8]} --reason TEXT`, "
+            "or `reject`. Both are deployments in Prefect too."
+        )
     if result.verdict == "promote":
         if result.dry_run:
             return "Next: to apply this, run it again without --dry-run."

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 
 from opmetrics.metrics.arrays import ratio
 from opmetrics.metrics.reliability import Bin, Reliability
@@ -26,11 +28,19 @@ from opmetrics.results.phrases import (
     threshold_text,
     versioned,
 )
-from opmetrics.results.result import Metrics, ModelResult, Region, Result
+from opmetrics.results.result import Group, Metrics, ModelResult, Region, Result
 
 _SHOWN = 10
 _DETAIL = {"cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day"}
 """A brief table leaves out these metrics, because others in it say much the same."""
+
+_GROUP_METRICS = {
+    "alert_rate": "Alert rate",
+    "fpr": "False-positive rate",
+    "recall": "Recall",
+    "precision": "Precision",
+    "cost_per_row": "Cost per row",
+}
 
 
 @dataclass(frozen=True)
@@ -352,6 +362,47 @@ def breakdown(result: Result, *, entities: bool, most: int = _SHOWN) -> Grid | N
         if max(map(len, by_column)) > most and not entities
         else "",
     )
+
+
+def parity(result: Result) -> Grid | None:
+    """Each model's ratio between groups, beside its limit."""
+    if not result.challenger.parity:
+        return None
+    models = [*filter(None, [result.challenger, result.champion])]
+    rows = [
+        [
+            f"{_GROUP_METRICS[found[0].metric]} by {found[0].column}",
+            *(number(each.ratio) for each in found),
+            number(found[0].max_ratio),
+        ]
+        for found in zip(*(model.parity for model in models), strict=True)
+    ]
+    header = ["", *names(result)[: len(models)], "Limit"]
+    note = "Only a proven breach blocks. Passing this one limit does not show that a model is fair."
+    return Grid("The highest group's rate, over the lowest's", header, [rows], note)
+
+
+def groups(result: Result, most: int = 5 * _SHOWN) -> Grid | None:
+    """Each group's rates and cost, with the champion's in brackets."""
+    if not (found := result.challenger.groups):
+        return None
+    others = {(g.column, g.value): g.metrics for g in getattr(result.champion, "groups", ())}
+
+    def cell(key: str, group: Group) -> str:
+        text = number if key == "cost_per_row" else percent
+        other = others.get((group.column, group.value))
+        return text(group.metrics[key]) + ("" if other is None else f" ({text(other[key])})")
+
+    parts = [
+        [
+            [f"{column}: {g.value}", f"{g.rows:,}", *(cell(k, g) for k in _GROUP_METRICS)]
+            for g in part
+        ]
+        for column, part in groupby(found[:most], attrgetter("column"))
+    ]
+    notes = [f"In brackets: {names(result)[1]}."] * bool(others)
+    notes += [f"These are the first {most} of {len(found):,} groups."] * (len(found) > most)
+    return Grid("Each group", ["", "Rows", *_GROUP_METRICS.values()], parts, " ".join(notes))
 
 
 def segments(result: Result, most: int = 2 * _SHOWN) -> Grid | None:

@@ -54,6 +54,8 @@ def _parts(result: Result, details: bool) -> Iterator[RenderableType]:
         tables.actions(result),
         tables.alternatives(result),
         tables.segments(result) if details else tables.segments(result, most=6),
+        tables.parity(result),
+        tables.groups(result) if details else None,
         tables.regions(result),
         *(
             tables.breakdown(result, entities=each, most=10 if details else 3)

@@ -1,8 +1,9 @@
 """The result of an evaluation. The terminal, Markdown, HTML and MLflow are views of it."""
 
+from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from opmetrics.decision.decision import Decision
 from opmetrics.metrics.reliability import Reliability
@@ -12,7 +13,7 @@ from opmetrics.stored import Data, Figure, Stored
 Outcome = Literal["pass", "fail", "inconclusive"]
 Verdict = Literal["promote", "block", "inconclusive"]
 Basis = Literal["proof", "estimate"]
-Action = Literal["promoted", "overridden", "rethresholded", "none"]
+Action = Literal["promoted", "overridden", "rethresholded", "proposed", "rejected", "none"]
 Metrics = dict[str, Figure]
 
 
@@ -176,6 +177,25 @@ class GroupCost(Data):
     """The group's share of the cost of all the model's errors."""
 
 
+class Group(Data):
+    """How one model does on the test rows that have one value of a column."""
+
+    column: str
+    value: str
+    rows: int
+    metrics: Metrics
+    """`alert_rate`, `fpr`, `recall`, `precision` and `cost_per_row`, at the deployed base rate."""
+
+
+class Disparity(Data):
+    """The highest rate among the groups of one parity limit, over the lowest."""
+
+    column: str
+    metric: str
+    ratio: Figure
+    max_ratio: float
+
+
 class ModelResult(Data):
     """One model's decision, and its metrics under that decision."""
 
@@ -193,6 +213,9 @@ class ModelResult(Data):
     actions: ActionTable | None = None
     unseen_segments: tuple[str, ...] = ()
     """The segments that have test rows but no calibration rows, up to 1,000 of them."""
+    groups: tuple[Group, ...] = ()
+    """For a classifier: each parity group, slice and segment."""
+    parity: tuple[Disparity, ...] = ()
     breakdown: tuple[GroupCost, ...] = ()
     """For a model with no champion: each slice, and the costliest entities."""
 
@@ -280,6 +303,17 @@ class Override(Data):
     reason: str
 
 
+class Answer(Data):
+    """A person's approval or rejection of a proposal."""
+
+    by: str
+    """The name that was stated, or else the account."""
+    account: str
+    reason: str
+    proposal: str
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
 class Run(Data):
     """Where the result was logged in MLflow."""
 
@@ -301,7 +335,8 @@ class Result(Stored):
         verdict: `promote`, `block` or `inconclusive`. None where nothing was compared.
         basis: Why a model is promoted: `proof` if it passed the non-inferiority test, and
             `estimate` if only its estimated cost passed. None for any other verdict.
-        action: What was done: `promoted`, `overridden`, `rethresholded` or `none`.
+        action: What was done: `promoted`, `overridden`, `rethresholded`, `proposed`, `rejected` or
+            `none`.
         dry_run: Whether this was a dry run, which changes nothing whatever the verdict.
         reason: Why, in sentences for people. The wording may change, as may that of all sentences.
         findings: What the safeguards saw in the tables, each with `code`, `holds`, `accepted` and
@@ -311,8 +346,9 @@ class Result(Stored):
         checks: Each with `name`, `outcome` (`pass`, `fail` or `inconclusive`) and `message`.
         comparison: The challenger's cost per row minus the rival's: `difference`, its bounds
             `lower` and `upper`, and `upper_beyond_margin`, which must be at most 0 to promote.
-        challenger: Its `version`, `threshold`, `decision` and `metrics`, which docs/metrics.md
-            defines. A lone model, and a re-threshold's new decision, is the challenger.
+        challenger: Its `version`, `threshold`, `decision`, `metrics`, which docs/metrics.md
+            defines, and `groups`. A lone model, and a re-threshold's new decision, is the
+            challenger.
         champion: The same for the champion, if there is one.
         candidates: After a search, its models from the best down. Each has `name`, `chosen`, and
             `cost_per_row` and `metrics` on the calibration rows. The chosen one is the challenger.
@@ -325,6 +361,10 @@ class Result(Stored):
         data: `calibration_rows`, `test_rows`, `batch`, and in `tables` each one's `source`,
             `rows` and `sha256`.
         terms: The `prices` in words, and the `date` of the evaluation.
+        by: Who asked the gate or the re-threshold, if that was not a dry run.
+        needs_approval: Whether the change would go ahead but for `gate.approval: required`.
+        proposal: The id under which it can be approved, if it was stored as a proposal.
+        approval: Who approved it (`by`), why (`reason`) and when (`at`). So has `rejection`.
         override: Who overrode the verdict (`by`) and why (`reason`), if anyone did.
         run: Where the result was logged in MLflow, if it was.
         exhibits: What the report draws. Its content is not public.
@@ -365,7 +405,12 @@ class Result(Stored):
     terms: Terms | None = None
     diagnosis: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    by: str | None = None
     override: Override | None = None
+    needs_approval: bool = False
+    proposal: str | None = None
+    approval: Answer | None = None
+    rejection: Answer | None = None
     run: Run | None = None
     exhibits: ReportData | None = None
 
@@ -387,8 +432,12 @@ class Result(Stored):
 
     @property
     def is_refused(self) -> bool:
-        """Whether the verdict stops the change, and nobody overrode it."""
-        return self.verdict in ("block", "inconclusive") and self.override is None
+        """Whether the verdict stops the change, and nobody overrode it or approved it."""
+        return self.verdict in ("block", "inconclusive") and not (self.override or self.approval)
+
+    @property
+    def went_live(self) -> bool:
+        return self.action in ("promoted", "overridden", "rethresholded")
 
     def with_warnings(self, *warnings: str) -> Self:
         return self.model_copy(update={"warnings": (*self.warnings, *warnings)})

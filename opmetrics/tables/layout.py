@@ -70,6 +70,8 @@ class Layout:
             columns.append(segment_column(by, "threshold.by"))
         columns += map(live_column, numbers)
         columns += [Column(GROUP + n, n, "group", "gate.slices") for n in policy.gate.slices]
+        compared = (name for limit in policy.gate.parity for name in limit.by)
+        columns += [Column(GROUP + n, n, "group", "gate.parity") for n in compared]
         columns += [
             Column(GROUP + n, n, "group", "leakage.columns") for n in policy.leakage.columns
         ]

@@ -102,7 +102,7 @@ def on_halving(table: Table, policy: Policy) -> Iterator[str]:
     if not policy.sets_rows_aside:
         yield (
             "Under gate.rows: all, each model is fitted and judged on the same rows. Its stated "
-            "cost is then a little too low: by about 4% on 1,000 rows."
+            "cost is then a little too low: by about 5% on 1,000 rows."
         )
     elif policy.gate.rows == "all":
         yield (

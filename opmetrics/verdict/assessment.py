@@ -38,6 +38,10 @@ from opmetrics.verdict.safeguards import review
 from opmetrics.verdict.safeguards.leakage import reads_the_label
 from opmetrics.verdict.verdict import Judgement, judge, with_verdict
 
+_OPTIMISM_ALLOWANCE = 1.3
+"""Under `gate.rows: all`, a stated cost is about half a standard error too low. Widening the error
+by this factor keeps `actuals` from calling that an overrun."""
+
 
 def assess(
     kind: Kind, data: Dataset, fitted: Mapping[str, FittedDecision], context: RegistryContext
@@ -138,8 +142,11 @@ def measure(
 def with_judgement(result: Result, kind: Kind, data: Dataset, judgement: Judgement) -> Result:
     """The result with its rivals, and with where and why it differs from the deciding one."""
     deciding = judgement.deciding
+    error = deciding.own_error()
+    if kind.policy.fits_anything and not data.calibration_rows:
+        error *= _OPTIMISM_ALLOWANCE
     update = {
-        "challenger": ModelResult(**dict(result.challenger) | {"cost_error": deciding.own_error()}),
+        "challenger": ModelResult(**dict(result.challenger) | {"cost_error": error}),
         "comparison": judgement.rivals[0].comparison,
         "rivals": judgement.rivals,
         "corners": judgement.corners,
@@ -191,7 +198,9 @@ def _rivals(
             rivals.append(RivalDecision("live", served, context.live, versions.get(CHAMPION)))
     if BASELINE in fitted:
         decision = fitted[BASELINE].decision
-        rivals.append(RivalDecision("baseline", BASELINE, decision, versions.get(BASELINE)))
+        baseline = RivalDecision("baseline", BASELINE, decision, versions.get(BASELINE))
+        # The first rival leads the result, and a baseline says more than having no model does.
+        rivals.insert(0 if context.is_first else len(rivals), baseline)
     return rivals, excused
 
 

@@ -24,8 +24,8 @@ def assess_rethreshold(
 
     The live threshold was derived for inputs that no longer hold, so the new one need not prove
     itself. It is refused if no threshold can meet the limits. While the live one still meets
-    them, it is also refused if it is proven to cost more, or to break them. No threshold makes a
-    model faster, so latency has no say.
+    them, it is also refused if it is proven to cost more, or to break them. A limit between
+    groups always binds. No threshold makes a model faster, so latency has no say.
     """
     live, test, version = context.live, data.test_sample(CHALLENGER), context.versions[CHALLENGER]
     assert live is not None
@@ -47,8 +47,10 @@ def assess_rethreshold(
     move = sentences.on_new_decision(live, fitted.decision, rival, kind)
     costs_more = rival.outcome == "fail" and not live_faults
     cost = Check(name="cost", outcome="fail" if costs_more else "pass", message=move)
-    binding = limits if fitted.unmet or not live_faults else []
-    broken = [each.check for each in binding if each.check.outcome == "fail"]
+    # A new threshold is derived to meet the other limits, but nothing steers it toward parity.
+    are_binding = fitted.unmet or not live_faults
+    binding = [each.check for each in limits if are_binding or each.check.name == "parity"]
+    broken = [check for check in binding if check.outcome != "pass"]
 
     def explain(verdict: Verdict, reason: str) -> str:
         if verdict == "block":

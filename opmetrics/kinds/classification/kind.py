@@ -16,6 +16,7 @@ from opmetrics.kinds.alarms.kind import AlarmKind, PricedCuts, alarm_curves
 from opmetrics.kinds.alarms.queue import alarms_by_period, check_overflow
 from opmetrics.kinds.alarms.segments import calibrated_curve
 from opmetrics.kinds.base import Words
+from opmetrics.kinds.classification.groups import check_parity, describe_groups, describe_parity
 from opmetrics.kinds.classification.search import (
     alarmed_error_costs,
     check_limits,
@@ -157,12 +158,17 @@ class Classification(AlarmKind):
     def describe(self, test: Sample, fitted: FittedDecision) -> ModelResult:
         columns = self.policy.columns
         weeks = test.sum(_entity_weeks) if columns.entity and columns.time else None
-        return self.describe_alarms(test, fitted, self.metrics(test, fitted.decision), weeks)
+        model = self.describe_alarms(test, fitted, self.metrics(test, fitted.decision), weeks)
+        subject = test, fitted.decision, self.policy
+        found = {"groups": (*describe_groups(*subject),), "parity": (*describe_parity(*subject),)}
+        return model.model_copy(update=found)
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
-        if (queue := self.policy.threshold.queue) is not None:
-            return [check_overflow(test, decision, queue)]
-        return check_limits(test, decision, self.policy)
+        policy = self.policy
+        checks = check_limits(test, decision, policy)
+        if (queue := policy.threshold.queue) is not None:
+            checks.append(check_overflow(test, decision, queue))
+        return checks + [check_parity(test, decision, policy, each) for each in policy.gate.parity]
 
     def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
         weighting = Weighting.at_base_rate(totals.size, self.policy.positive_rate)
