@@ -1,4 +1,4 @@
-"""A search, a small table, a queue and a range of costs.
+"""A search, a small table, a queue, a range of costs and limits between groups.
 
 `uv run python -m benchmarks.teams [PEOPLE]`, where PEOPLE is the Parquet file of the American
 Community Survey rows. Without it, only the simulated population is used.
@@ -151,6 +151,34 @@ def cost_range(world: Population) -> Row:
     return [world.name, *map(_percent, np.transpose(promoted))]
 
 
+def parity(world: Population) -> Iterator[Row]:
+    """Groups on 5,000 rows, of which one has a shifted score. Entities share a shift too."""
+    limit = {"by": "group", "metric": "fpr", "max_ratio": 1.25}
+
+    def fpr(shift: float, noise: float) -> float:
+        return world.cost(noise, expit(logit(CUT) - shift), miss=0)
+
+    for groups, entities in ((2, 5000), (10, 5000), (2, 40)):
+        spread, shares = 0.7 * (entities < 5000), []
+        noise, columns = np.hypot(1, spread), {"entity": "entity"} if spread else {}
+        policy = UNFITTED | {"gate": {"parity": limit}, "columns": columns}
+        for ratio in (1, 1.25, 2):
+            rng, blocked = np.random.default_rng(5), []
+            target = ratio * fpr(0, noise)
+            shift = brentq(lambda x, n=noise, t=target: fpr(x, n) - t, -1, 5)
+            for _ in range(TRIALS):
+                entity = np.arange(5000) % entities
+                shifts = shift * (entity % groups == 0) + spread * rng.normal(size=entities)[entity]
+                table = world.table(rng, rng.integers(SIZE, size=5000), 1, shifts)
+                table = table.assign(entity=entity, group=entity % groups)
+                blocked.append(evaluate(policy, table, validate=False).checks[0].outcome == "fail")
+            shares.append(_percent(blocked))
+        yield [
+            f"{world.name}, {groups} groups" + f" of {entities} entities" * bool(spread),
+            *shares,
+        ]
+
+
 def main() -> None:
     print_machine("scikit-learn")
     worlds = [Population.simulated()]
@@ -161,6 +189,8 @@ def main() -> None:
     print_table("A queue, %", header, map(queue, worlds))
     header = ["", "Promoted at the geometric mean alone", "Promoted over the range"]
     print_table("A range, %", header, map(cost_range, worlds))
+    header = ["", "Equal groups", "A ratio of 1.25", "A ratio of 2"]
+    print_table("Blocked by parity, %", header, (row for w in worlds for row in parity(w)))
     header = ["", "Promoted on proof", "Promoted under `ship`", "Bias of the stated cost"]
     print_table("A search, %", header, (row for w in worlds for row in search(w)))
 

@@ -42,7 +42,7 @@ class Population:
         return cls("Census", label[:SIZE], model.decision_function(features[:SIZE]))
 
     def table(
-        self, rng: np.random.Generator, rows: Ints, noise: float, shift: float = 0
+        self, rng: np.random.Generator, rows: Ints, noise: float, shift: float | Floats = 0
     ) -> pd.DataFrame:
         score = expit(self.odds[rows] + shift + noise * rng.normal(size=len(rows)))
         return pd.DataFrame({"id": range(len(rows)), "label": self.label[rows], "score": score})

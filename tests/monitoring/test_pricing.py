@@ -264,3 +264,11 @@ def test_rows_need_dates(spoil, keys, message, labelled):
     rows = spoil(parts(20))
     with pytest.raises(InputError, match=message):
         priced(rows if labelled else rows.drop(columns="label"), ("2025-01-01", CUT, 1), **keys)
+
+
+@pytest.mark.parametrize(("budget", "allowed"), [("5%", 300), ("1 per day", 365), ("50%", None)])
+def test_alerts_beyond_the_budget_are_shown(budget, allowed):
+    keys = {"threshold": {"alert_budget": budget}, "volume": "100 per day"}
+    [period] = priced(parts(), ("2025-01-01", CUT, 0.3), by="year", **keys).periods
+    assert period.alerts_allowed == pytest.approx(allowed)
+    assert ("the budget allows" in period.message) == (allowed is not None)

@@ -10,7 +10,7 @@ import pytest
 from prefect import get_client
 from sqlalchemy.exc import DataError, IntegrityError, InterfaceError, ProgrammingError
 
-from opmetrics import InputError, ServiceError, flows, load_decision
+from opmetrics import InputError, ServiceError, approve, flows, load_decision
 from opmetrics.clients import mlflow_connection
 from tests.support.data import simulated
 from tests.support.projects import COPIES, rewrite_record
@@ -88,6 +88,23 @@ def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
             break
         arguments, new = prepare()
     assert count >= 9
+
+
+def test_a_killed_approval_leaves_the_old_pair_or_the_new_one(served_flowless, mlflow_server):
+    project = served_flowless
+    project.promote(1, 2)
+    project.set(gate={"approval": "required"})
+    project.write(2, 3)
+    project.price_miss(19)
+    project.gate(2)
+    for count in itertools.count(1):
+        kill_after_write(count, mlflow_server, "approve", project)
+        assert (project.live, len(project.history())) in (((1, 0.1), 1), ((2, 0.05), 2))
+        if project.champion == 2:
+            break
+    with pytest.raises(InputError, match="approved already"):
+        approve(project.path, reason="Again.")
+    assert count > 3 and project.history()[-1].approval.reason == "Read."
 
 
 def test_a_killed_rollback_that_the_watch_finished_is_not_taken_further_by_its_rerun(

@@ -8,9 +8,11 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
+from opmetrics import InputError, approve, reject
 from opmetrics.clients.mlflow_connection import Connection, RaceLostError
 from opmetrics.registry.claims import Claim
 from tests.support.projects import COPIES
@@ -51,6 +53,23 @@ def test_a_claim_has_one_holder_at_a_time(served_flowless):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(contend, range(8)))
     assert seen == [1] * 24
+
+
+@pytest.mark.parametrize("rival", [approve, reject])
+def test_two_who_answer_one_proposal_at_once_give_it_one_answer(served_flowless, rival):
+    project, together = served_flowless, threading.Barrier(2)
+    project.set(gate={"approval": "required"})
+    project.write(1, 2)
+    project.gate(1)
+
+    def answer(act, name):
+        together.wait()
+        with suppress(InputError):
+            return name, act(project.path, reason="Read.", by=name).action
+
+    with ThreadPoolExecutor(2) as pool:
+        [(name, action)] = filter(None, pool.map(answer, (approve, rival), ("one", "other")))
+    assert [entry.approval.by for entry in project.history()] == [name] * (action == "promoted")
 
 
 def test_a_renewed_claim_is_not_taken_for_dead(flowless, monkeypatch):

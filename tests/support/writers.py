@@ -6,7 +6,10 @@ import os
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
-        *(f"opmetrics.operations.{name}" for name in ("gate", "rethreshold", "rollback")),
+        *(
+            f"opmetrics.operations.{name}"
+            for name in ("gate", "approval", "rethreshold", "rollback")
+        ),
         "great_expectations",
         "matplotlib.figure",
         __name__,
@@ -18,10 +21,12 @@ def _write(environment, action, path, arguments):
     import opmetrics
 
     os.environ.update(environment)
-    getattr(opmetrics, action)(path, *arguments)
+    getattr(opmetrics, action)(
+        path, *arguments, **({"reason": "Read."} if action == "approve" else {})
+    )
 
 
 def writer(action, project, *arguments, **environment):
-    """An unstarted process that runs a gate, a re-threshold or a rollback."""
+    """An unstarted process that runs a gate, an approval, a re-threshold or a rollback."""
     work = (dict(os.environ) | environment, action, project.path, arguments)
     return _context.Process(target=_write, args=work)

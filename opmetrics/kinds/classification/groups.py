@@ -75,9 +75,10 @@ def check_parity(test: Sample, decision: Decision, policy: Policy, limit: Parity
     lower, upper = np.where(size > 0, bounds.lower, 0), np.where(size > 0, bounds.upper, 1)
     is_proven = lower.max() > limit.max_ratio * upper.min()
     high, low = (lower.argmax(), upper.argmin()) if is_proven else (rates.argmax(), rates.argmin())
+    names = rates.index.to_numpy()
     seen = (
-        f'By {by}, the {what} is {percent(rates.iloc[high])} for "{rates.index[high]}" and '
-        f'{percent(rates.iloc[low])} for "{rates.index[low]}".'
+        f'By {by}, the {what} is {percent(rates.iloc[high])} for "{names[high]}" and '
+        f'{percent(rates.iloc[low])} for "{names[low]}".'
     )
     if is_proven:
         message = f"{seen} That is proven to break the limit of {most} times."
@@ -141,7 +142,9 @@ def _sums_of_rows(
     if (entity := rows.entity if policy.gate.parity else None) is not None:
         pairs = groups.codes.astype(np.int64) * len(entity.names) + entity.codes
         _, first, units = np.unique(pairs, return_index=True, return_inverse=True)
-    for name, counts in zip(_RATES, (True, ~rows.label, rows.label), strict=True):
+    for name, counts in zip(
+        _RATES, (np.ones(len(rows), bool), ~rows.label, rows.label), strict=True
+    ):
         weight = rows.weights * deployed * counts
         terms = {"hits": weight * alarms, "weight": weight, "squares": weight**2}
         sums |= {(name, key): add(groups.codes, term) for key, term in terms.items()}
