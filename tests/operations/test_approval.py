@@ -1,6 +1,5 @@
 """A change that waits for a person, and the record of who did what."""
 
-import os
 
 import pandas as pd
 import pytest
@@ -39,7 +38,7 @@ def test_approval_publishes_exactly_what_was_proposed_and_reads_no_table(signed)
     assert (waiting.verdict, waiting.action, signed.live) == ("promote", "proposed", (1, 0.1))
     assert signed.gate(None) is None
     for version in (1, 2):
-        os.remove(f"v{version}.parquet")
+        (signed.folder / f"v{version}.parquet").unlink()
     refused(signed, "reason", reason=" ")
     refused(signed, "unknown", proposal="0" * 32)
     result = approve(signed.path, reason="Ticket 42.", by="Risk")
@@ -92,8 +91,9 @@ def test_noise_in_a_measured_rate_makes_no_new_proposal(project):
     project.promote(1, 2)
     project.set(gate=REQUIRED)
     found = []
-    for rate in (0.3, 0.31):
-        simulated(2, rate=rate).to_parquet("recent.parquet")
+    rows = simulated(2, noise_seed=3)
+    for kept in (1500, 1450):  # of the negatives
+        rows[(rows.label == 1) | (rows["id"] < kept)].to_parquet("recent.parquet")
         found.append(watch(project.path).result)
     assert (found[0].action, found[1]) == ("proposed", None)
 

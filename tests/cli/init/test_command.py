@@ -248,3 +248,16 @@ def test_a_forecast_has_its_series_its_time_and_an_id_of_several_columns(series,
     expected = keys | {"label": "y", "score": "AutoETS", "time": "ds"}
     assert Policy.load("policy.yaml").to_dict()["columns"] == expected
     assert f"id: {' + '.join(keys['id'])}," in printed
+
+
+@pytest.mark.parametrize(("size", "rows"), [(2000, "all"), (12_000, "halves")])
+def test_a_table_with_few_positives_is_not_halved(size, rows):
+    init(simulated(2, size).drop(columns="split"), *COSTS[:3], "3 to 27")
+    policy = Policy.load("policy.yaml")
+    assert (policy.gate.rows, policy.costs.false_negative) == (rows, 9)
+
+
+def test_a_queue_is_drafted_with_its_dates():
+    days = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(6000) // 100, "D")
+    init(simulated(2).drop(columns="split").assign(date=days), *COSTS, "--top", "20 per day")
+    assert evaluate("policy.yaml", "v7.csv").challenger.decision.queue.places == 20
