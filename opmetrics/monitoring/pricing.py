@@ -169,7 +169,8 @@ def _price_table(
         found = list(_Pricer(priced.policy, production, promise, calendar).periods())
         if found and promise.has_other_prices:
             warnings.append(_on_other_prices(promise))
-        if found and priced.policy.kind == "regression" and "tolerance" not in promise.settings:
+        has_tolerance = KINDS[priced.policy.kind].predicts_numbers
+        if found and has_tolerance and "tolerance" not in promise.settings:
             warnings.append(_on_unknown_tolerance(promise))
         periods += found
     assert production is not None

@@ -1,10 +1,13 @@
 import json
 
 import pytest
+from prefect import get_client
+from prefect.flow_engine import run_flow
+from prefect.states import Pending
 from prefect.variables import Variable
 
 from opmetrics import InputError, Policy, adopt, flows
-from opmetrics.report.summary import headline
+from opmetrics.report.summary import headline, opening
 from tests.support.data import simulated
 
 
@@ -164,3 +167,30 @@ def test_one_table_for_every_challenger_is_never_taken_for_another_versions(proj
     with pytest.raises(InputError, match="may be a later challenger's"):
         project.rethreshold()
     assert project.live == (2, 0.05)
+
+
+def test_a_custom_run_of_the_schedule_applies_its_override_and_says_who_and_why(project):
+    project.promote(1, 2)
+    project.set(threshold={"value": 0.9})
+    blocked = flows.rethreshold(project.path, scheduled=True, return_state=True)
+    with get_client(sync_client=True) as client:  # as Retry does
+        client.set_flow_run_state(blocked.state_details.flow_run_id, Pending(), force=True)
+        run = client.read_flow_run(blocked.state_details.flow_run_id)
+    again = run_flow(flows.rethreshold, run, run.parameters, return_type="state")
+    assert (blocked.name, again.name) == ("Blocked", "Blocked")
+
+    project.rethreshold(scheduled=True, override="A strike.", by="Operations")
+    project.set(costs_variable="nowhere")
+    with pytest.raises(InputError):
+        flows.watch(project.path)
+    *_, overridden, failed = project.events(4)
+    assert project.live == (1, 0.9)
+    assert [overridden["payload"][key] for key in ("by", "reason")] == ["Operations", "A strike."]
+    assert failed["event"] == "opmetrics.failed" and "nowhere" in failed["payload"]["reason"]
+
+
+def test_a_rethreshold_that_changes_no_alarm_says_so(project):
+    project.promote(1, 2)
+    project.set(volume="7000 per week")
+    said = opening(project.rethreshold())
+    assert "change no alarm" in said.outcome and said.next_step is None

@@ -82,6 +82,11 @@ def test_labels_are_requested_at_the_measured_rate(watched):
     pd.testing.assert_frame_equal(measured, request_labels(watched.path, new, old, budget=300))
 
 
+def test_a_rate_that_moved_by_less_than_the_trigger_is_said_to_have_moved(watched):
+    reading = observe(watched, 0.12).reading
+    assert reading.finding == "steady" and "has moved, by less" in reading.message
+
+
 def test_the_champions_table_is_read_once(watched, monkeypatch):
     loads, load_champion = [], Current.load_champion
     monkeypatch.setattr(Current, "load_champion", lambda at: loads.append(at) or load_champion(at))
