@@ -66,14 +66,20 @@ def complain(message: str) -> None:
 
 @contextmanager
 def working(message: str) -> Iterator[None]:
-    """Show a spinner if in a terminal, and keep what libraries print off standard output."""
+    """Show progress if in a terminal, and keep what libraries print off standard output."""
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-    console, columns = Console(stderr=True), (SpinnerColumn(), message, TimeElapsedColumn())
-    progress = Progress(*columns, console=console, transient=True)
-    progress.add_task(message, total=None)
-    with progress if console.is_terminal else nullcontext(), redirect_stdout(sys.stderr):
+    from opmetrics.threads import progress_shown_by
+
+    columns = SpinnerColumn(), message, TimeElapsedColumn(), "{task.description}"
+    progress = Progress(*columns, console=(console := Console(stderr=True)), transient=True)
+    task = progress.add_task("", total=None)
+    with (
+        progress if console.is_terminal else nullcontext(),
+        progress_shown_by(lambda note: progress.update(task, description=note)),
+        redirect_stdout(sys.stderr),
+    ):
         yield
 
 

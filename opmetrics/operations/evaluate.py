@@ -1,7 +1,7 @@
 """Evaluating tables with no registry, and the steps of judging that the gate shares."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.lookup import kind_of
@@ -11,6 +11,7 @@ from opmetrics.operations.steps import reading_step, step
 from opmetrics.policy import Policy, PolicyLike, as_policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.results.result import Result
+from opmetrics.tables.checks.background import validating_meanwhile
 from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.reader import Source
 from opmetrics.tables.storage.locator import Locator
@@ -54,11 +55,17 @@ def evaluate(
         (0.1, 500.0)
     """
     policy = as_policy(policy)
-    data = load_tables(policy, table, champion, validate=validate)
-    unused = _unused_keys(policy, has_champion=champion is not None, validate=validate)
-    data = replace(data, warnings=(*data.warnings, *unused))
-    fitted = {model: derive_decision(policy, data, model) for model in data.models}
-    return assess(kind_of(policy, data), data, fitted, RegistryContext())
+    with validating_meanwhile() as validated:
+        data = load_tables(policy, table, champion, validate=validate)
+        unused = _unused_keys(policy, has_champion=champion is not None, validate=validate)
+        data = replace(data, warnings=(*data.warnings, *unused))
+        fitted = data.on_each_model(lambda model: derive_decision(policy, data, model))
+        result = assess(kind_of(policy, data), data, fitted, RegistryContext())
+    tables = dict(result.data.tables)
+    for role, summary in tables.items():
+        if late := validated.get(summary.source):
+            tables[role] = summary.model_copy(update={"validation": (*map(asdict, late),)})
+    return result.model_copy(update={"data": result.data.model_copy(update={"tables": tables})})
 
 
 def doubts_about_table(policy: Policy, table: Source) -> list[str]:

@@ -13,6 +13,7 @@ from opmetrics.policy import Policy, PolicyLike, as_policy
 from opmetrics.results.result import Candidate, Result
 from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.reader import Source
+from opmetrics.threads import with_progress
 from opmetrics.verdict import selection
 
 K = TypeVar("K", int, str)
@@ -79,7 +80,7 @@ def choose_candidate(
     """
     selection.require_few(len(keys))
     priced, first = list[Candidate](), None
-    for key in keys:
+    for key in with_progress(keys, len(keys), "candidates"):
         name, version = (f"v{key}", key) if isinstance(key, int) else (key, None)
         try:
             data = load(key, None)

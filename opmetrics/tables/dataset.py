@@ -1,8 +1,8 @@
 """Pairs the rows of all the models in one evaluation, and splits them into calibration and test."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,9 @@ from opmetrics.tables.splits import (
     training_leaks,
 )
 from opmetrics.tables.table import Provenance, Table, require_same_columns
+from opmetrics.threads import MANY_ROWS, in_threads
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,13 @@ class Dataset:
     def models(self) -> list[str]:
         """The roles of the models that are judged. `LIVE` is not a further model."""
         return [model for model in self.provenance if model != LIVE]
+
+    def on_each_model(self, work: Callable[[str], T], *models: str) -> dict[str, T]:
+        """What `work` gives for some models, or for all. On a large table, they run at once."""
+        chosen = models or self.models
+        is_worth_it = len(self.test) == 1 and self.test_rows >= MANY_ROWS  # partitions have threads
+        found = in_threads(work, chosen, len(chosen) if is_worth_it else 1)
+        return dict(zip(chosen, found, strict=True))
 
     def as_served(self, model: str) -> str:
         """The role whose scores the live decision gets, where `model` is the live version's."""

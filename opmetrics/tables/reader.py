@@ -30,6 +30,7 @@ from opmetrics.tables.raw_table import RawTable, Wanted, choose_headers
 from opmetrics.tables.storage.address import Address
 from opmetrics.tables.storage.files import StoredFile, list_files
 from opmetrics.tables.storage.locator import address_of
+from opmetrics.threads import with_progress
 
 Source = Frame | str | os.PathLike[str] | Address
 
@@ -67,7 +68,8 @@ def read_raw_tables(
 def _read_parts(files: Sequence[StoredFile], wanted: Wanted, meter: MemoryMeter) -> list[RawTable]:
     """Spark and Dask write a file even for a partition with no rows. Such files are skipped."""
     parts, blanks = [], []
-    for file in [f for f in files if not f.is_empty] or files[:1]:
+    files = [file for file in files if not file.is_empty] or files[:1]
+    for file in with_progress(files, len(files), "files"):
         try:
             parts.append(read_file(file, wanted, meter=meter))
         except _BlankFileError as error:

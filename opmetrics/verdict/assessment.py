@@ -94,11 +94,10 @@ def measure(
 ) -> Result:
     """A result with no verdict: the models' metrics, and the checks of limits and latency."""
     policy, money, test = kind.policy, Money.of(kind.policy), data.test_sample(CHALLENGER)
-    models = {
-        model: describe(kind, data, model, fitted[model], context.versions.get(model))
-        for model in (CHALLENGER, CHAMPION)
-        if model in fitted
-    }
+    models = data.on_each_model(
+        lambda model: describe(kind, data, model, fitted[model], context.versions.get(model)),
+        *(model for model in (CHALLENGER, CHAMPION) if model in fitted),
+    )
     challenger = models[CHALLENGER]
     if CHAMPION not in models and context.live is None:
         breakdown = break_down(kind, test, challenger.decision)

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.names import fold, label_key
 from opmetrics.policy import Policy
+from opmetrics.tables.checks.background import starter_for
 from opmetrics.tables.checks.expectations import Expectation, ExpectationResult, Suite, run_suite
 from opmetrics.tables.columns import Column
 from opmetrics.tables.parsing.cells import Cells
@@ -83,36 +84,39 @@ class Check:
 
 
 def apply_contract(
-    files: Sequence[tuple[RawTable, Sequence[Check]]], *, expectations: bool
+    files: Sequence[tuple[RawTable, Sequence[Check]]], *, expectations: bool, may_wait: bool = False
 ) -> list[ExpectationResult]:
     """Apply the checks of one table's files, each of which reports the cells that break it.
 
     Returns:
-        The results of Great Expectations, or none if `expectations` is false.
+        The results of Great Expectations. There are none if `expectations` is false, or if they
+        `may_wait` and are left to the background.
     """
-    results: list[ExpectationResult] = []
     name = joint_name(raw_table.origin for raw_table, _ in files)
+    rows, is_sound = sum(raw_table.origin.rows for raw_table, _ in files), True
     # Files are checked together, since each run of Great Expectations is slow to start.
-    alike: dict[tuple[Column, _Range | _Words], list[Check]] = {}
+    alike: dict[tuple[str, _Range | _Words], list[NDArray[Any]]] = {}
     for raw_table, checks in files:
         for check in checks if raw_table.origin.rows else ():
-            alike.setdefault((check.column, check.rule), []).append(check)
-    if expectations:
-        sizes = [raw_table.origin.rows for raw_table, _ in files]
-        rows = pd.DataFrame(index=pd.RangeIndex(sum(sizes)))
-        results += _run(rows, name, [_expect("table_row_count_to_be_between", min_value=1)])
-    for (column, rule), checks in alike.items():
-        if expectations:
-            parts = [check.values for check in checks]
-            values = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            frame = pd.DataFrame({column.name: values}, dtype=values.dtype, copy=False)
-            results += (found := _run(frame, name, rule.expectations(column.name)))
-            if all(each.success for each in found):
-                continue
-        for check in checks:
-            if (broken := rule.broken_by(check.values)).any():
+            alike.setdefault((check.column.name, check.rule), []).append(check.values)
+            if (broken := check.rule.broken_by(check.values)).any():
                 check.report(broken)
-    return results
+                is_sound = False
+
+    def run() -> list[ExpectationResult]:
+        not_empty = _expect("table_row_count_to_be_between", min_value=1)
+        results = _run(pd.DataFrame(index=pd.RangeIndex(rows)), name, [not_empty])
+        for column, rule in list(alike):
+            parts = alike.pop((column, rule))  # so that they are freed as soon as can be
+            values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            frame = pd.DataFrame({column: values}, dtype=values.dtype, copy=False)
+            results += _run(frame, name, rule.expectations(column))
+        return results
+
+    if expectations and may_wait and is_sound and (start := starter_for(rows)):
+        start(name, run)
+        return []
+    return run() if expectations else []
 
 
 def contract_suite(validation: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

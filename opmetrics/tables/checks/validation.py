@@ -35,10 +35,14 @@ def validate(pulled: PulledTable, layout: Layout, *, expectations: bool = True) 
 
 
 def validate_labelled(
-    pulled: PulledTable, layout: Layout, expectations: bool, *, unique_ids: bool = True
+    pulled: PulledTable, layout: Layout, expectations: bool, *, is_whole: bool = True
 ) -> Table:
-    """The rows that have a label, checked against the contract and the user's suite."""
-    typed = type_files(pulled.raw_tables, pulled.columns, layout, expectations=expectations)
+    """The rows that have a label, checked against the contract and the user's suite.
+
+    Unless the table `is_whole`, it is one chunk, whose ids are checked later with the others'.
+    """
+    options = {"expectations": expectations, "may_wait": is_whole and pulled.suite is None}
+    typed = type_files(pulled.raw_tables, pulled.columns, layout, **options)
     problems = typed.problems
     whole = None if problems else typed.whole()
     problems += ambiguous_labels(whole, layout) if whole else ()
@@ -47,7 +51,7 @@ def validate_labelled(
     results = list(run_users_suite(pulled)) if may_run else []
     failed = [result for result in results if not result.success]
     problems += [result.message for result in failed if result.critical]
-    if unique_ids:
+    if is_whole:
         parts = [part.table for part in typed.parts if "id" not in part.faulty]
         problems += [
             each

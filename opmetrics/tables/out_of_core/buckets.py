@@ -78,8 +78,7 @@ def read_out_of_core(
         )
         for model in files
     }
-    workers = make_workers(scale)
-    workspace = Workspace(workers, Scratch.create(locator))
+    workspace = Workspace(make_workers(scale), Scratch.create(locator))
     try:
         rows = sum(file.footer.num_rows for _, file in files[CHALLENGER] if file.footer)
         buckets = math.ceil(rows / scale.partition_rows)
@@ -93,7 +92,7 @@ def read_out_of_core(
         _require_pairable(tables, scale)
         trained = _scatter_training(workspace, partitioner, training, tables[CHALLENGER], scale)
         gatherer = _Gatherer(workspace.scratch, tables, trained, layout)
-        found = dict(enumerate(workers.map(gatherer.gather, range(buckets))))
+        found = dict(enumerate(workspace.map(gatherer.gather, range(buckets), "partitions")))
         workspace.scratch.discard([name for table in tables.values() for name in table.files])
         return _dataset(workspace, tables, {b: g for b, g in found.items() if g}, layout)
     except BaseException:
@@ -124,7 +123,7 @@ class _Partitioner:
 
     def partition(self, name: str, chunk: Chunk, pulled: PulledTable) -> _PartitionedChunk:
         pulled = replace(pulled, raw_tables=[chunk.read(pulled.wanted)])
-        table = validate_labelled(pulled, self.layout, self.expectations, unique_ids=False)
+        table = validate_labelled(pulled, self.layout, self.expectations, is_whole=False)
         frame = table.frame.assign(**{_POSITION: np.arange(chunk.first, chunk.first + chunk.rows)})
         key = next(key for key in ("entity", "id", _POSITION) if key in frame)
         sizes = self._scatter(name, frame, key)
@@ -311,7 +310,9 @@ def _scatter(
     chunks = {
         f"{model}-{n}": chunk for n, chunk in enumerate(chunks_of(files, scale.partition_rows))
     }
-    parts = workspace.workers.map(lambda item: partitioner.partition(*item, pulled), chunks.items())
+    parts = workspace.map(
+        lambda item: partitioner.partition(*item, pulled), chunks.items(), "chunks"
+    )
     source = " and ".join(dict.fromkeys(file.address.name for _, file in files))
     table = _PartitionedTable.of(list(chunks), list(parts), source)
     return table.with_results(check_whole(whole, files))
@@ -329,7 +330,7 @@ def _scatter_training(
             f"training{number}-{n}": c for n, c in enumerate(chunks_of(files, scale.partition_rows))
         }
         partition = partitioner.partition_training_ids
-        list(workspace.workers.map(lambda item: partition(*item, column), chunks.items()))
+        list(workspace.map(lambda item: partition(*item, column), chunks.items(), "chunks"))
         return list(chunks)
 
     listed = [parquet_files({None: source}, partitioner.layout.policy) for source in sources]

@@ -39,7 +39,7 @@ class OnScratch:
 
     def map(self, function: Callable[[Paired], T]) -> Iterator[T]:
         read = self._read
-        return self._workspace.workers.map(lambda name: function(read(name)), self._names)
+        return self._workspace.map(lambda name: function(read(name)), self._names, "partitions")
 
     def transformed(self, model: str, function: Callable[[Rows], Rows]) -> "OnScratch":
         view, read = copy.copy(self), self._read

@@ -4,7 +4,7 @@ import pickle
 import tempfile
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeVar
@@ -16,12 +16,17 @@ import pyarrow as pa
 from opmetrics.errors import ServiceError
 from opmetrics.metrics.arrays import Ints
 from opmetrics.policy.sections import Scale
+from opmetrics.tables.limits import available_bytes
 from opmetrics.tables.storage.address import Address, reason
 from opmetrics.tables.storage.files import connect
 from opmetrics.tables.storage.locator import Locator
+from opmetrics.threads import in_threads, with_progress
 
 A = TypeVar("A")
 T = TypeVar("T")
+
+_BYTES_A_ROW = 400
+"""The memory to allow one thread for each row of its partition, with room to spare."""
 
 
 class Workers(Protocol):
@@ -54,10 +59,13 @@ class Workers(Protocol):
 
 
 class ThisProcess:
-    """`Workers` that handle one item at a time, in the calling process."""
+    """`Workers` that are threads of the calling process: as many as its cores and memory allow."""
+
+    def __init__(self, partition_rows: int) -> None:
+        self._most = available_bytes() // (partition_rows * _BYTES_A_ROW)
 
     def map(self, function: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
-        return map(function, items)
+        return in_threads(function, items, self._most)
 
     def close(self) -> None:
         """Nothing is held open."""
@@ -66,7 +74,7 @@ class ThisProcess:
 def make_workers(scale: Scale) -> Workers:
     """This process, or the Dask cluster at the policy's scheduler."""
     if scale.scheduler is None:
-        return ThisProcess()
+        return ThisProcess(scale.partition_rows)
     from opmetrics.clients.dask_cluster import Cluster
 
     return Cluster(scale.scheduler)
@@ -164,6 +172,10 @@ class Workspace:
     def __init__(self, workers: Workers, scratch: Scratch) -> None:
         self.workers, self.scratch = workers, scratch
         self.close = weakref.finalize(self, _close, workers, scratch)
+
+    def map(self, function: Callable[[A], T], items: Collection[A], what: str) -> Iterator[T]:
+        """`Workers.map`, whose progress is counted in `what`, such as partitions."""
+        return with_progress(self.workers.map(function, items), len(items), what)
 
 
 def _close(workers: Workers, scratch: Scratch) -> None:

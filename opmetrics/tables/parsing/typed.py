@@ -62,15 +62,21 @@ class TypedFiles:
 
 
 def type_files(
-    raw_tables: Sequence[RawTable], columns: Sequence[Column], layout: Layout, *, expectations: bool
+    raw_tables: Sequence[RawTable],
+    columns: Sequence[Column],
+    layout: Layout,
+    *,
+    expectations: bool,
+    may_wait: bool = False,
 ) -> TypedFiles:
     """Type every column that each file has, and name the columns that it lacks.
 
-    With `expectations`, Great Expectations applies the contract.
+    With `expectations`, Great Expectations applies the contract too, in the background if it
+    `may_wait`.
     """
     files = [_File(raw_table, columns, layout) for raw_table in raw_tables]
     checks = [(file.raw_table, file.checks) for file in files]
-    results = contract.apply_contract(checks, expectations=expectations)
+    results = contract.apply_contract(checks, expectations=expectations, may_wait=may_wait)
     return TypedFiles([file.finish() for file in files], results)
 
 
