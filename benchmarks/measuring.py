@@ -38,8 +38,12 @@ class Finished:
 
 
 def run_opmetrics(*arguments: object, cap_gb: float | None = None) -> Finished:
-    """Run the command, reading its peak resident memory. Past the cap it is killed."""
-    command = [str(Path(sys.executable).with_name("opmetrics")), *map(str, arguments)]
+    return run_process([Path(sys.executable).with_name("opmetrics"), *arguments], cap_gb)
+
+
+def run_process(arguments: Sequence[object], cap_gb: float | None = None) -> Finished:
+    """Run a command, reading its peak resident memory. Past the cap it is killed."""
+    command = list(map(str, arguments))
     env = os.environ | ({"OPMETRICS_MEMORY_MB": f"{cap_gb * 1000:.0f}"} if cap_gb else {})
     started, peak, output = time.perf_counter(), 0.0, None
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
@@ -53,7 +57,7 @@ def run_opmetrics(*arguments: object, cap_gb: float | None = None) -> Finished:
             except subprocess.TimeoutExpired:
                 continue
     if process.returncode not in (0, 3, 4):
-        raise RuntimeError(f"opmetrics exited with {process.returncode}")
+        raise RuntimeError(f"{command[0]} exited with {process.returncode}")
     return Finished(time.perf_counter() - started, peak, output)
 
 

@@ -69,8 +69,8 @@ def small_tables(world: Population) -> Iterator[Row]:
     cheaper, costlier = (noise_for(world.best_cost, factor) for factor in (0.8, TOO_COSTLY))
     rate, best = float(world.label.mean()), {n: world.best_cost(n) for n in (cheaper, costlier)}
     settings: dict[str, dict[str, Any]] = {
-        "halves": {},
         "all": {},
+        "halves": {},
         "all, `platt`": {"calibration": "platt"},
         "all, a stated base rate": {"base_rate": rate},
     }
@@ -158,7 +158,7 @@ def parity(world: Population) -> Iterator[Row]:
     def fpr(shift: float, noise: float) -> float:
         return world.cost(noise, expit(logit(CUT) - shift), miss=0)
 
-    for groups, entities in ((2, 5000), (10, 5000), (2, 40)):
+    for groups, entities in ((2, 40), (2, 5000), (10, 5000)):
         spread, shares = 0.7 * (entities < 5000), []
         noise, columns = np.hypot(1, spread), {"entity": "entity"} if spread else {}
         policy = UNFITTED | {"gate": {"parity": limit}, "columns": columns}
@@ -190,7 +190,7 @@ def main() -> None:
     header = ["", "Promoted at the geometric mean alone", "Promoted over the range"]
     print_table("A range, %", header, map(cost_range, worlds))
     header = ["", "Equal groups", "A ratio of 1.25", "A ratio of 2"]
-    print_table("Blocked by parity, %", header, (row for w in worlds for row in parity(w)))
+    print_table("Blocked by parity, %", header, parity(worlds[0]))
     header = ["", "Promoted on proof", "Promoted under `ship`", "Bias of the stated cost"]
     print_table("A search, %", header, (row for w in worlds for row in search(w)))
 
