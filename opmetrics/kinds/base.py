@@ -22,7 +22,7 @@ from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.costs import CellCosts
 from opmetrics.results.phrases import number, price_text
-from opmetrics.results.report_data import Curves
+from opmetrics.results.report_data import Curves, WhatIf
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
@@ -38,6 +38,8 @@ class Words:
     """The keys of the metrics that say where a cost comes from."""
     task_metrics: tuple[str, ...] = ("recall", "precision", "f1")
     """The keys of the metrics that a timeline shows beside the cost, the most telling first."""
+    summary_metrics: tuple[str, ...] = ()
+    """A summary shows the first two of these that a result has. By default, the task metrics."""
     false_alarms: str = "false alarms"
     misses: str = "misses"
     one_false_alarm: str = "a false alarm"
@@ -88,6 +90,16 @@ class ReportHooks(PricingCore):
     def curves(self, test: Sample, model: ModelResult) -> Curves | None:
         """The model's cost and ranking at other thresholds, for a kind that has a threshold."""
         return None
+
+    def other_thresholds(self, test: Sample, model: ModelResult) -> tuple[WhatIf, ...]:
+        """The model at somewhat higher and lower thresholds, from the highest down."""
+        return ()
+
+    def other_prices(
+        self, calibration: Sample, test: Sample, model: ModelResult
+    ) -> tuple[WhatIf, ...]:
+        """The model at other prices of a miss, with its threshold derived again for each."""
+        return ()
 
     def disagreements(
         self, rows: tuple[Rows, Rows], decisions: tuple[Decision, Decision]
@@ -192,6 +204,8 @@ class Remedy:
     """Whether it was chosen with a look at the test rows."""
     segments: str | None = None
     """The column of segments that the decision would begin to read."""
+    step: str = ""
+    """What to do, if it is not a change to the policy."""
 
 
 class DiagnosisHooks(PricingCore):

@@ -12,6 +12,8 @@ from opmetrics.metrics.ranked import Ranked
 _EDGES = np.array([0, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
 """Bins that are narrow near 0, where nearly all rows lie when events are rare."""
 
+_EVEN_EDGES = np.arange(21) / 20
+
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # keeps log loss finite
 
 
@@ -38,6 +40,8 @@ class Reliability:
     log_loss: float
     ece: float
     bins: tuple[Bin, ...]
+    even_bins: tuple[Bin, ...] = ()
+    """The same rows in bins of 0.05."""
 
 
 def reliability(curve: Curve) -> Reliability:
@@ -51,7 +55,7 @@ def reliability(curve: Curve) -> Reliability:
     recalibrated = float(steps.weight @ (steps.rate * (1 - steps.rate))) / total
     uncertainty = curve.base_rate * (1 - curve.base_rate)
     surprise = _surprise(negatives, 1 - negatives.values) + _surprise(positives, positives.values)
-    bins = _bins(curve)
+    bins = _bins(curve, _EDGES)
     return Reliability(
         brier=brier,
         miscalibration=brier - recalibrated,
@@ -60,6 +64,7 @@ def reliability(curve: Curve) -> Reliability:
         log_loss=surprise / total,
         ece=sum(b.rows * abs(b.observed - b.predicted) for b in bins) / total,
         bins=bins,
+        even_bins=_bins(curve, _EVEN_EDGES),
     )
 
 
@@ -67,14 +72,14 @@ def _surprise(ranked: Ranked, probability_of_label: Floats) -> float:
     return -ranked.sum(np.log(np.maximum(probability_of_label, _LEAST_PROBABILITY)))
 
 
-def _bins(curve: Curve) -> tuple[Bin, ...]:
-    weight, mass = np.zeros((2, 2, len(_EDGES) - 1))
+def _bins(curve: Curve, edges: Floats) -> tuple[Bin, ...]:
+    weight, mass = np.zeros((2, 2, len(edges) - 1))
     for k, ranked in enumerate((curve.negatives, curve.positives)):
-        starts = np.searchsorted(ranked.values, _EDGES[:-1])
+        starts = np.searchsorted(ranked.values, edges[:-1])
         occupied = np.diff(starts, append=len(ranked.values)) > 0
         weight[k, occupied] = ranked.run_weights(starts[occupied])
         mass[k, occupied] = ranked.run_sums(ranked.values, starts[occupied])
-    table = np.column_stack([_EDGES[:-1], _EDGES[1:], weight.sum(0), weight[1], mass.sum(0)])
+    table = np.column_stack([edges[:-1], edges[1:], weight.sum(0), weight[1], mass.sum(0)])
     return tuple(
         Bin(low, high, rows, hits, expected / rows, hits / rows)
         for low, high, rows, hits, expected in table.tolist()

@@ -75,6 +75,8 @@ class LiveEntry(Data):
     """In words, since a cascade has two and costs for each row have none."""
     promised_per_row: Figure = None
     promised_metrics: Metrics = {}
+    prices: tuple[str, ...] = ()
+    """The prices of its promise, in words."""
 
 
 class Period(Data):

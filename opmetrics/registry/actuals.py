@@ -50,6 +50,7 @@ def read_promises(live: Live, state: State, policy: Policy) -> list[Promise]:
             threshold=threshold_text(record.decision),
             promised_per_row=metrics.get("cost_per_row"),
             promised_metrics=metrics,
+            prices=result.terms.prices if result and result.terms else (),
         )
         until = starts[after] if after < len(starts) else None
         if until is not None and records[after].parent != record.id:

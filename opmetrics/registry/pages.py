@@ -13,6 +13,7 @@ from opmetrics.clients.mlflow_search import find_version
 from opmetrics.names import CHALLENGER
 from opmetrics.registry.records import Record
 from opmetrics.report.markdown import escape, first_paragraphs
+from opmetrics.report.opening import opening
 from opmetrics.report.summary import money_of, outcome, status
 from opmetrics.results.phrases import decision_phrase, percent
 from opmetrics.results.result import Result, Run
@@ -72,7 +73,7 @@ def result_tags(result: Result) -> dict[str, str]:
     }
     named = {f"opmetrics.{key}": str(value) for key, value in tags.items() if value is not None}
     named |= {"opmetrics.role": CHALLENGER}
-    named[NOTE_TAG] = "\n\n".join([_links(result.run), *first_paragraphs(result)])
+    named[NOTE_TAG] = "\n\n".join([_links(result.run), *first_paragraphs(opening(result))])
     return {key: value[:MAX_TAG] for key, value in named.items()}
 
 

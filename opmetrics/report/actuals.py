@@ -1,8 +1,6 @@
 """Every view of the actual costs: for the terminal, in Markdown, and as an HTML timeline."""
 
-import math
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -11,12 +9,12 @@ from opmetrics.kinds.lookup import KINDS
 from opmetrics.monitoring.actuals import Actuals, LiveEntry, Period
 from opmetrics.report.html import template
 from opmetrics.report.markdown import escape, list_blocks, table_blocks
-from opmetrics.report.plot import Axis
+from opmetrics.report.opening import Tile
 from opmetrics.report.tables import Grid
 from opmetrics.report.terminal import grid_parts
 from opmetrics.report.text import WIDTH, plain
 from opmetrics.results.catalog import METRICS
-from opmetrics.results.phrases import Money, counted, number, percent
+from opmetrics.results.phrases import Money, amount, counted, joined, number, percent
 from opmetrics.results.result import Metrics
 
 _CHANGES = {
@@ -26,19 +24,14 @@ _CHANGES = {
 }
 _MARKS = {"overrun": "! ", "unproven": "? "}
 _NOT_KNOWN = "-"
-
-# The timeline's measures, in pixels.
-_WIDTH, _LEFT, _RIGHT = 760, 60, 752
-_PLOT_HEIGHT, _LANE_HEIGHT, _LANES = 210, 16, 4
-_LETTER_WIDTH = 7.4
-_SPACE = 10
+_REMARKS = {"overrun": "overrun", "unproven": "not proven"}
 
 
 def show_actuals(actuals: Actuals, console: Console) -> None:
-    """Print each entry of the history, with what was promised and paid in each of its periods."""
+    """Print each entry of the history, with what was expected and paid in each of its periods."""
     style = "bold red" if actuals.overruns else "bold"
     parts: list[RenderableType] = [plain(headline(actuals), style)]
-    parts.append(plain(_overview(actuals)))
+    parts.append(plain(overview(actuals)))
     for grid, notable in _by_entry(actuals, brief=True):
         parts += (
             grid_parts(grid) if grid.rows else ("", plain(grid.title, "bold"), plain(grid.note))
@@ -55,7 +48,7 @@ def show_actuals(actuals: Actuals, console: Console) -> None:
 def actuals_markdown(actuals: Actuals) -> str:
     blocks = [
         f"# {escape(headline(actuals))}",
-        escape(_overview(actuals)),
+        escape(overview(actuals)),
     ]
     if actuals.run is not None and actuals.run.url is not None:
         blocks.append(f"[Open the timeline]({actuals.run.url})")
@@ -70,14 +63,23 @@ def actuals_markdown(actuals: Actuals) -> str:
 
 
 def timeline_html(actuals: Actuals) -> str:
+    overruns = actuals.overruns
+    outcome = None
+    if overruns:
+        outcome = f"Production cost clearly more than expected in {_names(overruns)}."
+    elif _compared(actuals):
+        outcome = "No period is proven to cost more than expected, beyond the margin."
     return template("timeline.html").render(
         actuals=actuals,
         headline=headline(actuals),
-        overview=_overview(actuals),
+        tone="block" if overruns else "none",
+        outcome=outcome,
+        figures=_tiles(actuals),
+        overview=overruns[-1].message if overruns else overview(actuals),
+        step=_next_step(actuals),
         legend=_legend(actuals),
-        per=_money_of(actuals).per,
-        chart=_Timeline(actuals) if actuals.periods else None,
-        entries=list(_by_entry(actuals, brief=False)),
+        bars=list(_bars(actuals))[::-1],
+        entries=list(_by_entry(actuals, brief=False))[::-1],
     )
 
 
@@ -85,7 +87,7 @@ def headline(actuals: Actuals) -> str:
     return f"{'OVERRUN' if actuals.overruns else 'ACTUALS'}: {actuals.model}@{actuals.alias}"
 
 
-def _overview(actuals: Actuals) -> str:
+def overview(actuals: Actuals) -> str:
     """A sentence on the total actual and expected cost, over the periods that have both."""
     if not actuals.entries:
         return "Nothing is on record yet, so no decision was live. Promote or adopt a model first."
@@ -93,20 +95,92 @@ def _overview(actuals: Actuals) -> str:
         return "No row was scored while a recorded decision was live, so nothing is priced."
     if all(period.paid is None for period in actuals.periods):
         return "No row has a final label yet, so nothing is priced."
-    compared = [period for period in actuals.periods if period.promised is not None]
-    paid = sum(period.paid or 0 for period in compared or actuals.periods)
-    opening = " ".join(filter(None, ["Production paid", number(paid), actuals.cost_unit]))
+    compared = _compared(actuals)
+    paid, expected = _totals(compared or actuals.periods)
+    opening = " ".join(filter(None, ["Production paid", amount(paid), actuals.cost_unit]))
     if not compared:
-        return f"{opening}. No test result is on record, so nothing was promised."
-    promised = sum(period.promised or 0 for period in compared)
+        return f"{opening}. No test result is on record, so there is no expected cost."
     count = counted(len(compared), "period")
     if len(compared) < len(actuals.periods):
-        count = f"the {count} with both labels and a promise"
-    names = ", ".join(dict.fromkeys(period.name for period in actuals.overruns)) or "none"
+        count = f"the {count} with both labels and an expected cost"
+    said = f"{opening} against {amount(expected)} expected, over {count}."
+    beyond = f"more than {percent(actuals.margin)} above its expected cost"
+    if not actuals.overruns:
+        return f"{said} No period is proven to be {beyond}."
+    return f"{said} It is proven to be {beyond} in {_names(actuals.overruns)}."
+
+
+def _compared(actuals: Actuals) -> list[Period]:
+    return [period for period in actuals.periods if period.promised is not None]
+
+
+def _totals(periods: Sequence[Period]) -> tuple[float, float]:
+    return sum(p.paid or 0 for p in periods), sum(p.promised or 0 for p in periods)
+
+
+def _names(periods: Sequence[Period], most: int = 4) -> str:
+    """The names of the latest periods, and how many earlier ones there are."""
+    names = list(dict.fromkeys(period.name for period in periods))
+    return joined([*names[-most:], *[f"{len(names) - most} earlier"] * (len(names) > most)])
+
+
+def _excess(paid: float | None, expected: float | None) -> str:
+    if paid is None or expected is None:
+        return _NOT_KNOWN
+    return "+" * (paid > expected) + amount(paid - expected)
+
+
+def _tiles(actuals: Actuals) -> list[Tile]:
+    if not (compared := _compared(actuals)):
+        return []
+    unit = f" ({actuals.cost_unit})" if actuals.cost_unit else ""
+    paid, expected = _totals(compared)
+    tiles = [
+        Tile(f"Paid{unit}", amount(paid), f"in {counted(len(compared), 'period')}"),
+        Tile(f"Expected{unit}", amount(expected), "for the same rows"),
+    ]
+    if not (overruns := actuals.overruns):
+        return [*tiles, Tile(f"Excess{unit}", _excess(paid, expected), "with no proven overrun")]
+    where = f"in {counted(len(overruns), 'overrun')}"
+    return [*tiles, Tile(f"Excess{unit}", _excess(*_totals(overruns)), where, mark="worse")]
+
+
+def _next_step(actuals: Actuals) -> str | None:
+    if not actuals.overruns:
+        return None
+    last = actuals.overruns[-1]
+    if last.entry != actuals.entries[-1].number:
+        return f"The decision of {last.name} is no longer live. Check that its cause is gone too."
     return (
-        f"{opening} against {number(promised)} promised, over {count}. The cost is proven above "
-        f"the promise by more than the {percent(actuals.margin)} margin in {names}."
+        f"Find what changed in {last.name}. `opmetrics watch POLICY --dry-run` says whether the "
+        "base rate moved. If it did not, retrain on recent rows."
     )
+
+
+def _bars(actuals: Actuals) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    """For each entry that has rows, its title and a bar for each period, newest first."""
+    longest = max((abs(x or 0) for p in actuals.periods for x in (p.paid, p.promised)), default=0)
+
+    def length(cost: float | None) -> float | None:
+        return None if cost is None else round(99 * abs(cost) / (longest or 1), 1)
+
+    def bar(period: Period) -> dict[str, Any]:
+        remarks = [_REMARKS.get(period.status)]
+        if period.promised is not None:
+            remarks.insert(0, _excess(period.paid, period.promised))
+        said = ", ".join(filter(None, remarks))
+        return {
+            "name": period.name,
+            "status": period.status,
+            "paid": length(period.paid),
+            "expected": length(period.promised),
+            "amount": "" if period.paid is None else amount(period.paid),
+            "remark": "no labels yet" if period.paid is None else said and f"({said})",
+        }
+
+    for entry in actuals.entries:
+        if periods := [period for period in actuals.periods if period.entry == entry.number]:
+            yield _title(actuals, entry), [*map(bar, reversed(periods))]
 
 
 def _money_of(actuals: Actuals) -> Money:
@@ -130,19 +204,20 @@ def _by_entry(actuals: Actuals, *, brief: bool) -> Iterator[tuple[Grid, list[Per
     """
     words = KINDS[actuals.kind].words
     keys = words.task_metrics[: 2 if brief else None]
-    figures = ["promised", "paid"]
-    figures += ["alerts"] if words.has_threshold else []
-    header = ["Period", "Rows", *map(str.capitalize, figures), "Misses"]
+    figures = ["alerts"] * words.has_threshold + ["misses"]
+    keys = keys[:1] if brief and words.has_threshold else keys
+    header = ["Period", "Rows", "Expected", "Paid", "Excess", *map(str.capitalize, figures)]
     header += [METRICS[key].label for key in keys]
     for entry in actuals.entries:
         periods = [period for period in actuals.periods if period.entry == entry.number]
-        rows = [_row(period, [*figures, "misses"], keys) for period in periods]
-        promise = "It has no promise."
+        rows = [_row(period, figures, keys) for period in periods]
+        note = "No test result is on record, so it has no expected cost."
         if entry.promised_per_row is not None:
             named = zip(header[-len(keys) :], _metrics(entry.promised_metrics, keys), strict=True)
             listed = ", ".join(f"{label} {value}" for label, value in named)
-            promise = f"Promised: {_money_of(actuals)(entry.promised_per_row)}, {listed}."
-        note = promise if periods else f"{promise} No rows are from its time."
+            note = f"Expected: {_money_of(actuals)(entry.promised_per_row)}, {listed}."
+        note += f" Prices: {'; '.join(entry.prices)}." * bool(entry.prices)
+        note += " No rows are from its time." * (not periods)
         notable = [
             p for p in periods if p.status == "overrun" or p.alerts_allowed or p.labelled < p.rows
         ]
@@ -157,99 +232,18 @@ def _legend(actuals: Actuals) -> str:
 
 
 def _row(period: Period, figures: Sequence[str], keys: Sequence[str]) -> list[str]:
-    cells = {
-        key: _NOT_KNOWN if (value := getattr(period, key)) is None else number(value)
-        for key in figures
-    }
-    cells["paid"] = _MARKS.get(period.status, "") + cells["paid"]
-    if period.status == "no_labels":
-        cells["paid"] = "no labels"
-    return [period.name, f"{period.rows:,}", *cells.values(), *_metrics(period.metrics, keys)]
+    values = (getattr(period, key) for key in figures)
+    paid = "no labels" if period.paid is None else amount(period.paid)
+    return [
+        period.name,
+        f"{period.rows:,}",
+        _NOT_KNOWN if period.promised is None else amount(period.promised),
+        _MARKS.get(period.status, "") + paid,
+        _excess(period.paid, period.promised),
+        *(_NOT_KNOWN if value is None else number(value) for value in values),
+        *_metrics(period.metrics, keys),
+    ]
 
 
 def _metrics(metrics: Metrics, keys: Sequence[str]) -> list[str]:
     return [_NOT_KNOWN if metrics.get(k) is None else METRICS[k].text(metrics[k]) for k in keys]
-
-
-class _Timeline:
-    """The coordinates of the timeline: a bar for each period, and a mark for each change."""
-
-    width, left, right = _WIDTH, _LEFT, _RIGHT
-
-    def __init__(self, actuals: Actuals) -> None:
-        self._actuals, periods = actuals, actuals.periods
-        self._scale = actuals.rows_per_week or 1
-        self._start = periods[0].start
-        self._length = (max(periods[-1].end, actuals.entries[-1].at) - self._start).total_seconds()
-        costs = [cost for p in periods for cost in (p.paid_per_row, p.promised_per_row) if cost]
-        low, high = (pick([0.0, *costs]) * self._scale * 1.08 for pick in (min, max))
-        self._axis = Axis("", low, high if high > low else 1.0)
-        self.marks = list(self._marks())
-        self.top = max((mark["y"] for mark in self.marks), default=0) + 12
-        self.bottom = self.top + _PLOT_HEIGHT
-
-    def ticks(self) -> list[tuple[float, str]]:
-        return [(self._y(tick / self._scale), self._axis.text(tick)) for tick in self._axis.ticks()]
-
-    def names(self) -> list[tuple[float, str]]:
-        """The position and the name of each period whose label fits on the axis."""
-        spans: dict[str, list[float]] = {}
-        for period in self._actuals.periods:
-            spans.setdefault(period.name, []).extend(map(self._x, (period.start, period.end)))
-        shown, free = [], -math.inf
-        for name, edges in spans.items():
-            half = len(name) * _LETTER_WIDTH / 2
-            if (middle := min((edges[0] + edges[-1]) / 2, _WIDTH - half)) - half >= free:
-                shown.append((round(middle, 1), name))
-                free = middle + half + _SPACE
-        return shown
-
-    def bars(self) -> list[dict[str, Any]]:
-        return [self._bar(period) for period in self._actuals.periods]
-
-    def _bar(self, period: Period) -> dict[str, Any]:
-        start, end = self._x(period.start), self._x(period.end)
-        gap, promised = min((end - start) / 10, 3), period.promised_per_row
-        edges = [self.top, self.bottom]
-        if period.paid_per_row is not None:
-            edges = sorted([self._y(0), self._y(period.paid_per_row)])
-        return {
-            "period": period,
-            "start": start,
-            "end": end,
-            "x": round(start + gap, 1),
-            "width": round(max(end - start - 2 * gap, 1), 1),
-            "y": edges[0],
-            "height": round(max(edges[1] - edges[0], 1), 1),
-            "promise": None if promised is None else self._y(promised),
-        }
-
-    def _marks(self) -> Iterator[dict[str, Any]]:
-        """Each change's line and label. Labels that would overlap go on separate lanes."""
-        free = [-math.inf] * _LANES
-        first = self._actuals.periods[0].entry
-        for entry in (each for each in self._actuals.entries if each.number >= first):
-            x, text = self._x(max(entry.at, self._start)), f"{entry.number}. {_change(entry)}"
-            if entry.at < self._start:
-                text += " earlier"
-            length = len(text) * _LETTER_WIDTH
-            is_flipped = x + length > _WIDTH
-            begins = x - length if is_flipped else x
-            lane = next((at for at, edge in enumerate(free) if edge <= begins), None)
-            if lane is not None:  # with no room left, the line's tooltip and the tables name it
-                free[lane] = begins + length
-            yield {
-                "x": x,
-                "y": _LANE_HEIGHT * (_LANES if lane is None else lane + 1),
-                "text": "" if lane is None else text,
-                "is_flipped": is_flipped,
-                "title": _title(self._actuals, entry),
-            }
-
-    def _x(self, moment: datetime) -> float:
-        share = (moment - self._start).total_seconds() / self._length
-        return round(_LEFT + share * (_RIGHT - _LEFT), 1)
-
-    def _y(self, per_row: float) -> float:
-        share = (per_row * self._scale - self._axis.low) / (self._axis.high - self._axis.low)
-        return round(float(self.bottom - share * _PLOT_HEIGHT), 1)

@@ -47,8 +47,9 @@ class AuditItem:
 def audit_html(name: str, live: str, items: Sequence[AuditItem], missing: Sequence[int]) -> str:
     """The page, newest first. `missing` has the numbers of the entries that are lost."""
     return template("audit.html").render(
-        name=name,
-        live=live,
+        headline=f"Audit of {name}",
+        tone="none",
+        outcome=live,
         items=sorted(items, key=lambda item: item.at, reverse=True),
         missing=missing,
         made=datetime.now(UTC),

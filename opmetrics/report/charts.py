@@ -10,7 +10,7 @@ from opmetrics.metrics.episodes import AT_ONCE
 from opmetrics.metrics.reliability import Reliability
 from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.report import summary, tables
-from opmetrics.report.plot import BLUE, GREY, ORANGE, Axis, Chart, Series
+from opmetrics.report.plot import BLUE, GREY, INK, ORANGE, Axis, Chart, Series
 from opmetrics.results.catalog import METRICS
 from opmetrics.results.phrases import duration, number
 from opmetrics.results.report_data import CostCurve, Curves, Sensitivity
@@ -43,7 +43,7 @@ class _Model:
 
     def chosen(self, x: float | None, y: float | None) -> Iterator[Series]:
         marker = "o" if self.role == CHALLENGER else "D"
-        return self.mark(f"{self.short_name}, chosen", x, y, marker)
+        return self.mark("chosen", x, y, marker)
 
 
 def _models(result: Result, only: str | None = None) -> list[_Model]:
@@ -86,20 +86,20 @@ def cost_curve(result: Result, only: str | None = None) -> Chart | None:
         series += model.chosen(own.threshold, cost(own.metrics))
         if own.threshold is None:
             level = (cost(own.metrics),) * 2
-            name = f"{model.short_name}, chosen"
+            name = f"{model.short_name}, as chosen"
             series.append(Series(name, (x.low, x.high), level, model.colour, ":"))
     for model in _models(result, only or CHALLENGER):
         for other in model.result.alternatives:
             if marker := _MARKERS.get(other.code):
-                series += model.mark(
-                    f"At {other.name}", other.threshold, cost(other.metrics), marker
-                )
+                series += model.mark(other.name, other.threshold, cost(other.metrics), marker)
 
     drawn = [c * scale for curve in curves.values() for c in curve.cost_per_row]
     shown = [cost(m.result.metrics) for m in models] + [cost(o.metrics) for o in marks]
     y = _cost_axis(f"Cost ({money.per})", drawn, shown)
     note, ruled_out = _cost_note(result, models), _ruled_out(curves.get(only or CHALLENGER), x)
-    label = f"{_models(result, only or CHALLENGER)[0].short_name} misses a limit"
+    label = "misses a limit"
+    if ruled_out:
+        note += f" In the shade, {_models(result, only or CHALLENGER)[0].name} misses a limit."
     return Chart("Cost against threshold", x, y, tuple(series), note, ruled_out, label)
 
 
@@ -283,9 +283,11 @@ def by_region(result: Result, key: str, only: str | None = None) -> Chart | None
 
 def break_even(result: Result) -> Chart | None:
     """Which model costs less as the cost of a miss varies, and the base rate if that matters."""
-    if (found := summary.sensitivity_of(result)) is None or (
-        rival := result.deciding_rival
-    ) is None:
+    if (
+        (found := summary.sensitivity_of(result)) is None
+        or (rival := result.deciding_rival) is None
+        or summary.doubts(result)
+    ):
         return None
     ours, theirs = summary.roles(result)[0], summary.rival_name(result, rival)
     miss, flip = summary.words_of(result).one_miss, found.flips_at_factor
@@ -306,13 +308,12 @@ def break_even(result: Result) -> Chart | None:
     edge = tuple((odds / (1 + odds)).tolist())
     y = Axis("Base rate", rate / reach, min(rate * reach, 1), "log", percent=True)
     challengers_side, rivals_side = (y.high, y.low) if found.misses < 0 else (y.low, y.high)
-    above, below = ("above", "below") if found.misses < 0 else ("below", "above")
     series = (
-        Series(f"{ours} cheaper ({above})", at, edge, BLUE, fill_to=challengers_side),
-        Series(f"{theirs.capitalize()} cheaper ({below})", at, edge, ORANGE, fill_to=rivals_side),
-        Series("Today", (today,), (rate,), "black", "", "o"),
+        Series(f"{ours} costs less", at, edge, BLUE, fill_to=challengers_side),
+        Series(f"{theirs.capitalize()} costs less", at, edge, ORANGE, fill_to=rivals_side),
+        Series("Today", (today,), (rate,), INK, "", "o"),
     )
-    return Chart("Which is cheaper, by cost and base rate", x, y, series, _HELD)
+    return Chart("Which costs less, by price and base rate", x, y, series, _HELD)
 
 
 def _extra_cost(
@@ -325,9 +326,9 @@ def _extra_cost(
     series = (
         Series(name, at, extra, BLUE),
         Series("Equal", (x.low, x.high), (0, 0), GREY, ":"),
-        Series("Today", (today,), (scale * (rest + found.misses),), "black", "", "o"),
+        Series("Today", (today,), (scale * (rest + found.misses),), INK, "", "o"),
     )
-    return Chart("Which is cheaper, by cost", x, y, series, _HELD)
+    return Chart("Which costs less, by price", x, y, series, _HELD)
 
 
 def own_chart(result: Result, role: str) -> Chart | None:

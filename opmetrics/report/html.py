@@ -11,14 +11,19 @@ import jinja2
 from opmetrics.errors import InputError
 from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.report import charts, summary, tables
+from opmetrics.report.opening import opening
 from opmetrics.report.plot import Chart, to_svg
-from opmetrics.report.summary import opening
 from opmetrics.report.tables import Grid
 from opmetrics.report.text import printable
 from opmetrics.results.phrases import percent
 from opmetrics.results.result import DataSummary, Result
 
 _EXPECTATIONS_SHOWN = 40
+_RANKING = "Ranking: precision, recall and ROC"
+_AGAINST_EACH = (
+    "The challenger must pass against each of these. The champion is judged twice: with a "
+    "threshold that is derived again under today's policy, and exactly as it runs today."
+)
 _DOMINANCE = {
     "neither": "The two curves cross, so the costs decide which model is better.",
     "both": "The two scores rank the test rows equally well at every threshold.",
@@ -31,10 +36,19 @@ _DOMINANCE = {
 class _Section:
     """One question, with a sentence that answers it and the charts and tables behind that."""
 
+    link: str
+    """A word or two for the row of links."""
     title: str
     lead: str | None
     parts: Sequence[Chart | Grid | None]
-    folded: Sequence[Grid | None] = ()
+    interval: dict[str, object] | None = None
+
+    @property
+    def anchor(self) -> str:
+        return self.link.lower().replace(" ", "-")
+
+    def __bool__(self) -> bool:
+        return bool(self.lead or self.interval or any(self.parts))
 
 
 def write_report(result: Result, path: str | os.PathLike[str]) -> None:
@@ -71,13 +85,18 @@ def write_page(page: str, path: str | os.PathLike[str]) -> None:
 
 
 def to_html(result: Result) -> str:
+    said = opening(result)
     return template("report.html").render(
         result=result,
-        opening=opening(result),
-        difference=_difference(result),
-        paired=tables.paired(result, brief=True, changes=True),
-        checks=summary.other_checks(result),
-        sections=[s for s in _sections(result) if s.lead or any(s.parts)],
+        headline=said.headline,
+        tone=said.tone,
+        outcome=said.outcome,
+        opening=said,
+        is_doubted=bool(summary.doubts(result)),
+        checks=summary.other_checks(result, said.why),
+        rows=_rows(result.data),
+        sections=list(filter(None, _questions(result))),
+        appendix=list(filter(None, _appendix(result))),
     )
 
 
@@ -96,75 +115,97 @@ def template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _difference(result: Result) -> dict[str, object] | None:
-    """The cost difference and its bounds, as text and as positions on a bar, in percent."""
-    if (rival := result.deciding_rival) is None or (c := rival.comparison).difference is None:
+def _interval(result: Result) -> dict[str, object] | None:
+    """The cost difference and its bounds, as a note and as positions on a bar, in percent."""
+    if (rival := result.deciding_rival) is None or rival.alike:
         return None
-    money, allowance = summary.money_of(result), rival.allowance or 0.0
+    money, c = summary.money_of(result), rival.comparison
+    if c.difference is None or c.lower is None or c.upper is None or c.lower == c.upper:
+        return None
     values = {"zero": 0.0, "estimate": c.difference, "lower": c.lower, "upper": c.upper}
-    is_gated = not result.is_rethreshold and rival.margin > 0
-    known = {name: value for name, value in values.items() if value is not None}
-    known |= {"margin": allowance} if is_gated else {}
-    low, span = min(known.values()), max(known.values()) - min(known.values())
+    note = (
+        f"The dot is the estimate. The extra cost is at least {money.signed(c.lower)} and at most "
+        f"{money.signed(c.upper)}, each with {percent(result.confidence)} confidence."
+    )
+    if not result.is_rethreshold and rival.margin > 0:
+        values["margin"] = rival.allowance or 0.0
+        note += f" The {percent(rival.margin)} margin allows {money.signed(rival.allowance)}."
+    low, span = min(values.values()), max(values.values()) - min(values.values())
     return {
-        "text": {name: money.signed(value) for name, value in known.items()},
-        "at": {name: round(18 + 64 * (v - low) / span, 1) for name, v in known.items() if span},
-        "outcome": rival.outcome,
-        "per": money.per,
-        "against": summary.against(result, rival),
-        "margin": percent(rival.margin),
-        "confidence": percent(result.confidence),
-        "has_bounds": None not in values.values() and not rival.alike,
+        "title": f"Extra cost against {summary.against(result, rival)} ({money.per})",
+        "at": {name: round(12 + 76 * (v - low) / span, 1) for name, v in values.items()},
+        "tone": "" if summary.caveat(result) else rival.outcome,
+        "note": note,
     }
 
 
-def _sections(result: Result) -> Iterator[_Section]:
-    yield _Section("Which candidates were there?", None, [tables.leaderboard(result)])
-    by_class = [tables.actions(result, of_champion=each) for each in (False, True)]
-    yield _Section("What was done with each class?", None, by_class)
+def _questions(result: Result) -> Iterator[_Section]:
+    """What a manager asks after the summary."""
+    is_sound, decision = not summary.doubts(result), result.challenger.decision
+    yield _Section("Candidates", "Which candidates were there?", None, [tables.leaderboard(result)])
+    yield _Section(
+        "Costs",
+        "Where does the cost come from?",
+        " ".join(summary.diagnosis(result)),
+        [
+            tables.cost_parts(result),
+            *tables.costs_by_group(result),
+            *(tables.actions(result, of_champion=each) for each in (False, True)),
+            charts.by_region(result, tables.region_key(result)),
+            tables.regions(result),
+            None if tables.costs_by_group(result) else tables.breakdown(result, entities=False),
+            tables.breakdown(result, entities=True),
+        ],
+    )
+    if is_sound:
+        lead, others = None, None
+        if len(result.rivals) > 1:
+            lead, others = _AGAINST_EACH, tables.rivals(result)
+        parts = [others, tables.corners(result)]
+        yield _Section("Certainty", "How sure is the difference?", lead, parts, _interval(result))
     other = "threshold" if summary.words_of(result).has_threshold else "rule"
-    other = "size of queue" if result.challenger.decision.queue else other
+    nearby = tables.other_thresholds(result)
     yield _Section(
-        f"What would another {other} cost?",
+        "Queue" if decision.queue else other.capitalize(),
+        f"What would another {'size of queue' if decision.queue else other} give?",
         _no_cost_curve(result),
-        [charts.cost_curve(result), tables.alternatives(result), tables.segments(result)],
+        [charts.cost_curve(result), nearby or tables.alternatives(result)],
     )
     yield _Section(
-        "How does each group fare?", None, [tables.parity(result), tables.groups(result)]
-    )
-    yield _Section("How early is the warning?", None, [charts.lead_times(result)])
-    regions = [charts.by_region(result, key) for key in (tables.region_key(result), "mae")]
-    costliest = [tables.breakdown(result, entities=each) for each in (False, True)]
-    yield _Section("Where are the errors?", None, [*regions, tables.regions(result), *costliest])
-    yield _Section(
-        "What if the costs or the rates change?",
+        "Prices",
+        "What if the prices are different?",
         summary.break_even(result),
-        [tables.corners(result), charts.break_even(result), charts.net_benefit(result)],
+        [tables.other_prices(result) or charts.break_even(result)],
     )
-    yield _Section(
-        "Where do they differ?", None, [tables.slices(result), tables.disagreements(result)]
-    )
-    if len(result.rivals) > 1:
-        lead = (
-            "It must pass against each. The champion has its threshold derived again under "
-            "today's policy; live is the champion exactly as production runs it."
-        )
-        yield _Section("Who else was it held against?", lead, [tables.rivals(result)])
-    ranking = [charts.precision_recall(result), charts.roc(result)]
-    yield _Section("How well do the scores rank?", _dominance(result), ranking)
+    yield _Section("Lead time", "How early is the warning?", None, [charts.lead_times(result)])
+    by_group = [tables.parity(result), tables.groups(result), tables.slices(result)]
+    yield _Section("Groups", "How does each group fare?", None, by_group)
+
+
+def _appendix(result: Result) -> Iterator[_Section]:
+    """What an engineer looks up."""
     roles = [CHALLENGER] if result.is_rethreshold else [CHALLENGER, CHAMPION]
-    yield _Section(
-        "Can the probabilities be believed?",
-        None,
-        [charts.reliability(result, role) for role in roles],
-        [tables.reliability(result.challenger)],
-    )
-    yield _Section(
-        "What was it judged on?",
-        _rows(result.data),
-        [_tables(result)],
-        [_expectations(result), _every_metric(result)],
-    )
+    probabilities = [
+        *(charts.reliability(result, role) for role in roles),
+        *(tables.reliability(result.challenger, even=each) for each in (True, False)),
+    ]
+    parts: dict[str, Sequence[Chart | Grid | None]] = {
+        "Every metric": [tables.paired(result), charts.by_region(result, "mae")],
+        "Other thresholds": [
+            tables.other_thresholds(result) and tables.alternatives(result),
+            tables.segments(result),
+        ],
+        _RANKING: [charts.precision_recall(result), charts.roc(result)],
+        "Reliability of the probabilities": probabilities,
+        "Net benefit and break-even": [
+            charts.net_benefit(result),
+            tables.other_prices(result) and charts.break_even(result),
+        ],
+        "Where the two disagree": [tables.disagreements(result)],
+        "Tables, hashes and data checks": [_tables(result), _expectations(result)],
+    }
+    for title, its in parts.items():
+        yield _Section("", title, _dominance(result) if title == _RANKING else None, its)
 
 
 def _is_cascade(result: Result) -> bool:
@@ -206,7 +247,8 @@ def _tables(result: Result) -> Grid:
         passed = sum(bool(entry["success"]) for entry in table.validation)
         checked = f"{passed} of {len(table.validation)}" if table.validation else "not run"
         rows.append([f"{role}: {table.source}", f"{table.rows:,}", table.sha256[:10], checked])
-    return Grid("Tables", ["Table", "Rows", "SHA-256", "Expectations met"], [rows])
+    note = f"The MLflow run is {result.run.id}." if result.run else ""
+    return Grid("Tables", ["Table", "Rows", "SHA-256", "Expectations met"], [rows], note)
 
 
 def _expectations(result: Result) -> Grid | None:
@@ -222,8 +264,3 @@ def _expectations(result: Result) -> Grid | None:
     rows = list(found)[:_EXPECTATIONS_SHOWN]
     note = f"{len(rows)} of {len(found):,}, failures first." if len(found) > len(rows) else ""
     return Grid("Data checks", ["Expectation", "Column", "Outcome"], [rows], note) if rows else None
-
-
-def _every_metric(result: Result) -> Grid:
-    grid = tables.paired(result, changes=True)
-    return Grid("Every metric", grid.header, grid.groups, grid.note)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from opmetrics.report import summary, tables
-from opmetrics.report.summary import headline, opening
+from opmetrics.report.opening import Opening, opening
 from opmetrics.report.tables import Grid
 from opmetrics.results.result import Result
 
@@ -33,40 +33,36 @@ def links(result: Result) -> str | None:
     return f"[Open the report]({result.run.url}){also}"
 
 
-def first_paragraphs(result: Result) -> list[str]:
-    """What ships, why, and what to do next."""
-    said = opening(result)
+def with_code(text: str) -> str:
+    """Like `escape`, but what stands between backticks is set as code."""
+    parts = " ".join(text.split()).split("`")
+    if len(parts) % 2 == 0:
+        return escape(text)
+    spaced = [escape(f"x{part}x")[1:-1] for part in parts]
+    return "`".join(part if at % 2 else spaced[at] for at, part in enumerate(parts))
+
+
+def first_paragraphs(said: Opening) -> list[str]:
+    """What ships, why, what to do next, and the main figures."""
     paragraphs = [f"**{escape(said.outcome)}**"] if said.outcome else []
+    paragraphs.append(escape(said.why))
+    paragraphs += [f"**Next:** {with_code(said.next_step)}"] if said.next_step else []
     paragraphs += [f"**{escape(label)}:** {escape(text)}" for label, text in said.findings]
-    rest = filter(None, [said.reason, said.causes, said.next_step, said.terms])
-    return [*paragraphs, *map(escape, rest)]
+    return [*paragraphs, *table_blocks(said.figures), *map(escape, filter(None, [said.terms]))]
 
 
 def _blocks(result: Result) -> Iterator[str]:
-    yield f"# {escape(headline(result))}"
-    yield from first_paragraphs(result)
+    said = opening(result)
+    yield f"# {escape(said.headline)}"
+    yield from first_paragraphs(said)
     if linked := links(result):
         yield linked
-    if result.diagnosis:
-        yield escape(" ".join(result.diagnosis))
-    for make in (tables.rivals, tables.corners, tables.paired, tables.leaderboard):
-        yield from table_blocks(make(result))
-    checks = [f"**{outcome}**: {escape(text)}" for outcome, text in summary.other_checks(result)]
-    yield from list_blocks("Checks", checks)
     yield from list_blocks("Warnings", [escape(warning) for warning in result.warnings])
-    for grid in (
-        tables.actions(result),
-        tables.alternatives(result),
-        tables.segments(result),
-        tables.parity(result),
-        tables.groups(result),
-        tables.regions(result),
-        tables.slices(result),
-        tables.breakdown(result, entities=False),
-        tables.breakdown(result, entities=True),
-    ):
+    checks = summary.other_checks(result, said.why)
+    yield from list_blocks("Checks", [f"**{word}**: {escape(text)}" for word, text in checks])
+    yield from list_blocks("Diagnosis", [escape(each) for each in summary.diagnosis(result)])
+    for grid in tables.details(result):
         yield from table_blocks(grid)
-    yield from table_blocks(tables.reliability(result.challenger))
 
 
 def list_blocks(title: str, items: Sequence[str]) -> Iterator[str]:
@@ -80,7 +76,8 @@ def table_blocks(grid: Grid | None) -> Iterator[str]:
         return
     lines = [f"| {' | '.join(map(escape, row))} |" for row in (grid.header, *grid.rows)]
     lines.insert(1, "|:--|" + "--:|" * (len(grid.header) - 1))
-    yield f"## {escape(grid.title)}"
+    if grid.title:
+        yield f"## {escape(grid.title)}"
     yield "\n".join(lines)
     if grid.note:
         yield escape(grid.note)

@@ -6,12 +6,13 @@ import threading
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from opmetrics.metrics.arrays import Floats
+from opmetrics.report.labels import along, place
 from opmetrics.report.text import printable
 from opmetrics.results.phrases import number
 
@@ -20,14 +21,27 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Dashes and shapes differ too.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
+INK, _GRID, _PAPER = "#1a1f27", "#e4e4e4", "#ffffff"
+_ON_THE_PAGE = {
+    BLUE: "blue",
+    ORANGE: "orange",
+    GREY: "soft",
+    INK: "ink",
+    _GRID: "line",
+    _PAPER: "card",
+}
+"""The page's own variable for each colour, which follows dark mode."""
 
-_MOST_TICKS = 7
-_LONGEST_NAME = 20
+_MOST_TICKS = 6
+_LONGEST_NAME = 16
+_LONGEST_LABEL = 36
+_FONT = 10
+_POINTS = 72  # in an inch
 _STYLE = {
-    "font.size": 9.5,
-    "legend.columnspacing": 1.2,
-    "legend.fontsize": 8.5,
-    "legend.frameon": False,
+    "axes.labelcolor": GREY,
+    "font.size": _FONT,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
     "svg.fonttype": "none",
     "svg.hashsalt": "opmetrics",
     "text.parse_math": False,
@@ -79,12 +93,12 @@ class Axis:
 def _shortened(names: tuple[str, ...]) -> list[str]:
     """Labels that fit beside a chart and tell the names apart, by numbers if all else fails."""
     short = [
-        name if len(name) <= _LONGEST_NAME else f"{name[:9]}…{name[-10:]}"
+        name if len(name) <= _LONGEST_NAME else f"{name[:6]}…{name[-9:]}"
         for name in map(printable, names)
     ]
     if len(set(short)) == len(short):
         return short
-    return [f"{place}. {name[-17:]}" for place, name in enumerate(short, start=1)]
+    return [f"{place}. {name[-12:]}" for place, name in enumerate(short, start=1)]
 
 
 @dataclass(frozen=True)
@@ -118,7 +132,17 @@ def to_svg(chart: Chart) -> str:
     svg = _draw(chart, "svg").decode()
     svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], count=1, flags=re.S)
     svg = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg, count=2)
+    svg = re.sub(r"<[^>]*>", lambda tag: _in_the_pages_style(tag[0]), svg)
     return re.sub(r'<g id="[^"]*">', "<g>", re.sub(r">\s+<", "><", svg))  # ids would repeat
+
+
+def _in_the_pages_style(tag: str) -> str:
+    """An SVG tag with the page's font and colours in place of its own."""
+    tag = re.sub(r"font: ([\d.]+px)[^;\"]*", r"font-size: \1", tag)
+    tag = re.sub(r"font-family: [^;\"]*;? ?", "", tag)
+    for colour, name in _ON_THE_PAGE.items():
+        tag = tag.replace(f": {colour}", f": var(--{name})")
+    return tag
 
 
 def to_png(chart: Chart) -> bytes:
@@ -130,23 +154,21 @@ def _draw(chart: Chart, form: Literal["svg", "png"]) -> bytes:
     from matplotlib.figure import Figure
 
     with _lock, matplotlib.style.context(["default", _STYLE]):
-        figure = Figure(figsize=(5.4, 3.5))
-        left = 0.36 if chart.y.names else 0.15
-        axes = figure.add_axes((left, 0.135, 0.96 - left, 0.72 if form == "svg" else 0.66))
+        figure = Figure(figsize=(4.8, 3.2), dpi=_POINTS)
+        left = 0.33 if chart.y.names else 0.18
+        axes = figure.add_axes((left, 0.15, 0.95 - left, 0.83 if form == "svg" else 0.75))
         if form == "png":
             figure.suptitle(chart.title, fontweight="bold")
         _frame(axes, chart)
         for series in chart.series:
             _plot(axes, chart, series)
-        for place, stretch in enumerate(chart.shaded):
-            label = None if place else chart.shaded_label
-            axes.axvspan(*chart.x.clip(stretch), color=GREY, alpha=0.13, lw=0, label=label)
-        columns = 2 if len(chart.series) + bool(chart.shaded) == 4 else 3
-        axes.legend(loc="lower center", bbox_to_anchor=(0.44, 1), ncols=columns)
+        for stretch in chart.shaded:
+            axes.axvspan(*chart.x.clip(stretch), color=GREY, alpha=0.13, lw=0)
+        _label(axes, chart)
         image = io.BytesIO()
         with warnings.catch_warnings():  # a browser has the glyphs that matplotlib's font lacks
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure.savefig(image, format=form, dpi=130)
+            figure.savefig(image, format=form, dpi=150)
     return image.getvalue()
 
 
@@ -163,22 +185,60 @@ def _frame(axes: "Axes", chart: Chart) -> None:
     for axis, side in ((chart.x, axes.xaxis), (chart.y, axes.yaxis)):
         ticks = axis.ticks()
         side.set_ticks(ticks, [axis.text(tick) for tick in ticks])
-        side.set_label_text(printable(axis.label))
+        side.set_label_text(_cut(axis.label, 48 if axis is chart.x else _LONGEST_LABEL))
     if chart.y.names:
         axes.invert_yaxis()
-    axes.xaxis.set_label_coords(0.5, -0.11)  # automatic placing takes as long as drawing
-    axes.yaxis.set_label_coords(-0.145, 0.5)
+    axes.xaxis.set_label_coords(0.5, -0.105)  # automatic placing takes as long as drawing
+    axes.yaxis.set_label_coords(-0.175, 0.5)
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
-    axes.grid(color="#e4e4e4")
+    axes.grid(color=_GRID)
     axes.set_axisbelow(True)
 
 
+def _cut(text: str, most: int) -> str:
+    return text if len(text := printable(text)) <= most else f"{text[: most - 1]}…"
+
+
+def _label(axes: "Axes", chart: Chart) -> None:
+    """Name each series where it is drawn, in place of a legend. Lone marks choose first."""
+    frame, named, drawn = axes.bbox.get_points(), [], [np.empty((0, 2))]
+
+    def on_paper(x: ArrayLike, y: ArrayLike) -> Floats:
+        return axes.transData.transform(np.column_stack([chart.x.clip(x), chart.y.clip(y)]))
+
+    for series in sorted((s for s in chart.series if s.x), key=lambda s: len(s.x) > 1):
+        points = on_paper(series.x, series.y)
+        if series.fill_to is not None:
+            points = (points + on_paper(series.x, [series.fill_to] * len(points))) / 2
+            points = points[np.abs(points - on_paper(series.x, series.y))[:, 1].argsort()[-30:]]
+        elif series.line:
+            drawn.append(points := along(points))
+        else:
+            drawn += [points + shift for shift in ((3, 3), (3, -3), (-3, 3), (-3, -3))] * 5
+        named.append((series.label, series.colour, points))
+    for stretch in chart.shaded[:1]:
+        middle = on_paper(stretch, [chart.y.low] * 2).mean(axis=0, keepdims=True)
+        named.append((chart.shaded_label, GREY, middle))
+    named = [(_cut(text, _LONGEST_LABEL), colour, at) for text, colour, at in named if text]
+    sizes = [np.array([0.6 * _FONT * len(text), 1.2 * _FONT]) for text, *_ in named]
+    wanted = [(size, points) for size, (*_, points) in zip(sizes, named, strict=True)]
+    to_axes = axes.transAxes.inverted().transform
+    places = place(wanted, np.vstack(drawn), frame)
+    for (text, colour, _), size, (centre, anchor) in zip(named, sizes, places, strict=True):
+        style: dict[str, Any] = {"color": colour, "transform": axes.transAxes}
+        x, y = to_axes(centre)
+        axes.text(x, y, text, ha="center", va="center", zorder=6, **style)
+        if anchor is not None:
+            edge = np.clip(anchor, centre - size * [0.4, 0.5], centre + size * [0.4, 0.5])
+            axes.plot(*to_axes([anchor, edge]).T, linewidth=0.6, zorder=1, **style)
+
+
 def _plot(axes: "Axes", chart: Chart, series: Series) -> None:
-    x, y, label = chart.x.clip(series.x), chart.y.clip(series.y), series.label or None
+    x, y = chart.x.clip(series.x), chart.y.clip(series.y)
     if series.fill_to is not None:
         level = chart.y.clip(series.fill_to)
-        axes.fill_between(x, y, level, color=series.colour, alpha=0.22, lw=0, label=label)
+        axes.fill_between(x, y, level, color=series.colour, alpha=0.18, lw=0)
         return
     axes.plot(
         x,
@@ -188,7 +248,6 @@ def _plot(axes: "Axes", chart: Chart, series: Series) -> None:
         linewidth=1 if series.colour == GREY else 1.8,
         marker=series.marker,
         markersize=4 if series.line else 9,
-        markeredgecolor=series.colour if series.line else "white",
-        label=label,
+        markeredgecolor=series.colour if series.line else _PAPER,
         zorder=2 if series.line else {"o": 5, "D": 4}.get(series.marker, 3),
     )

@@ -1,11 +1,10 @@
 """The sentences that every view of a result shares, and the names that it gives the models."""
 
-from dataclasses import dataclass
-
 from opmetrics.kinds.base import Words
 from opmetrics.kinds.lookup import KINDS
 from opmetrics.results.phrases import (
     Money,
+    amount,
     decision_phrase,
     number,
     percent,
@@ -13,7 +12,8 @@ from opmetrics.results.phrases import (
     threshold_move,
 )
 from opmetrics.results.report_data import Sensitivity
-from opmetrics.results.result import Finding, Result, Rival
+from opmetrics.results.result import Check, Finding, Result, Rival
+from opmetrics.verdict.safeguards.codes import SAFEGUARDS
 
 _MOST_CAUSES = 4
 _ACTIONS = {
@@ -22,37 +22,8 @@ _ACTIONS = {
     "proposed": "waiting for approval",
     "rejected": "rejected",
 }
-_SHORT_TITLES = {"baseline": "pinned baseline"}
-
-
-@dataclass(frozen=True)
-class Opening:
-    """The first lines of every view: what ships, why, and what to do next."""
-
-    headline: str
-    outcome: str | None
-    """What ships, and what stays."""
-    findings: list[tuple[str, str]]
-    """The label and the message of each finding of the safeguards."""
-    reason: str
-    causes: str | None
-    """The cost difference, by the kind of error."""
-    next_step: str | None
-    terms: str | None
-    """The prices, the volume and the date."""
-
-
-def opening(result: Result) -> Opening:
-    findings = [(_label(finding), finding.message) for finding in result.findings]
-    return Opening(
-        headline(result),
-        outcome(result),
-        findings,
-        _reason(result),
-        _causes(result),
-        _next_step(result),
-        _terms(result),
-    )
+_SHORT_TITLES = {"baseline": "pinned baseline", "live": "champion as it runs today"}
+_LAST_TO_LEAD = ("evidence", "cost", "slices")
 
 
 def headline(result: Result) -> str:
@@ -85,14 +56,22 @@ def status(result: Result) -> str:
 
 def outcome(result: Result) -> str | None:
     """What ships and what stays. None where nothing was compared, and nothing is live."""
+    chosen = ""
+    if len(result.candidates) > 1:
+        count = len(result.candidates)
+        chosen = f"Of {count} candidates, {result.candidates[0].name} was chosen. "
     if result.verdict is None:
-        return result.alias and f"Nothing changes for @{result.alias}."
+        return (
+            chosen + f"Nothing changes for @{result.alias}."
+            if result.alias
+            else chosen.strip() or None
+        )
     if result.alias is None:
         if result.verdict == "promote":
-            return "The challenger can ship in place of the champion."
+            return f"{chosen}The challenger can ship in place of the champion."
         yet = " yet" * (result.verdict == "inconclusive")
-        return f"The challenger does not ship{yet}; the champion stays."
-    said = _of_threshold(result) if result.is_rethreshold else _of_version(result)
+        return f"{chosen}The challenger does not ship{yet}; the champion stays."
+    said = _of_threshold(result) if result.is_rethreshold else chosen + _of_version(result)
     if (override := result.override) is not None:
         reason = override.reason.rstrip(".")
         said += f" {override.by} overrode the verdict, {result.verdict}: {reason}."
@@ -121,7 +100,7 @@ def _of_threshold(result: Result) -> str:
     old, new = result.champion.decision, result.challenger.decision
     stays = f"v{result.challenger.version} stays @{result.alias}"
     goes_ahead = result.went_live or (result.dry_run and not result.is_refused)
-    if (goes_ahead or result.needs_approval) and _changes_nothing(result):
+    if (goes_ahead or result.needs_approval) and changes_nothing(result):
         return f"{stays}. The new inputs change no alarm, so it keeps {decision_phrase(old)}."
     if goes_ahead or result.needs_approval:
         verb = "would change" if result.dry_run else "changes"
@@ -130,7 +109,7 @@ def _of_threshold(result: Result) -> str:
     return f"{stays}, and keeps {decision_phrase(old)}."
 
 
-def _changes_nothing(result: Result) -> bool:
+def changes_nothing(result: Result) -> bool:
     """Whether a re-threshold's new decision reads as the old one, and decides every row alike."""
     if not result.is_rethreshold or result.champion is None:
         return False
@@ -138,22 +117,55 @@ def _changes_nothing(result: Result) -> bool:
     return result.rivals[0].alike and decision_phrase(old) == decision_phrase(new)
 
 
-def _label(finding: Finding) -> str:
+def finding_label(finding: Finding) -> str:
     state = "Accepted" if finding.accepted else "Safeguard" if finding.holds else "Suspicion"
     return f"{state} ({finding.code})"
 
 
-def _reason(result: Result) -> str:
-    """The result's reason without the findings' messages, which the opening shows above it."""
-    text = result.reason
-    for finding in result.findings:
-        text = text.replace(f"{finding.message} ", "", 1)
-    rival = result.deciding_rival  # one that decides alike is passed on other grounds
-    is_proven = result.basis == "proof" and rival is not None and not rival.alike
-    return f"{text} The verdict rests on proof." if is_proven else text
+def doubts(result: Result) -> list[Finding]:
+    """The findings that the policy does not accept, those that hold first."""
+    return sorted((f for f in result.findings if not f.accepted), key=lambda f: not f.holds)
 
 
-def _parts(result: Result) -> dict[str, float]:
+def split_finding(finding: Finding) -> tuple[str, str]:
+    """What a safeguard saw, and what to do about it."""
+    known = (each.cause_and_fix for code, each in SAFEGUARDS.items() if code == finding.code)
+    seen, fix, rest = finding.message.partition(next(known, finding.code))
+    if not fix:  # an earlier release had other words
+        seen, stop, rest = finding.message.partition(". ")
+        seen += stop
+    return seen.strip(), fix + rest
+
+
+def stopping_check(result: Result) -> Check | None:
+    """The check that most explains a refusal. A limit comes before the cost."""
+    worst = "inconclusive" if result.verdict == "inconclusive" else "fail"
+    found = [c for c in result.checks if c.outcome == worst and c.name != "safeguards"]
+    order = {name: place for place, name in enumerate(_LAST_TO_LEAD, start=1)}
+    return min(found, key=lambda check: order.get(check.name, 0), default=None)
+
+
+def caveat(result: Result) -> str | None:
+    """Why the figures claim no saving, if they are doubted or something else stops the model."""
+    if doubts(result):
+        return "A safeguard doubts the tables or the inputs, so these figures make no claim."
+    rival, check = result.deciding_rival, stopping_check(result)
+    if rival and rival.outcome != "fail" and check and check.outcome == "fail":
+        return "The model fails a requirement other than cost, so these figures claim no saving."
+    return None
+
+
+def is_settled(result: Result) -> bool:
+    """Whether there are enough test rows, and the bounds agree on which decision costs less."""
+    if (rival := result.deciding_rival) is None:
+        return False
+    lower, upper = rival.comparison.lower, rival.comparison.upper
+    if lower is None or upper is None:
+        return False
+    return lower > 0 or (upper < 0 and result.verdict != "inconclusive")
+
+
+def extra_by_error(result: Result) -> dict[str, float]:
     """What the challenger costs beyond the deciding rival, by kind of error, largest first."""
     if (exhibits := result.exhibits) is None:
         return {}
@@ -165,8 +177,9 @@ def _parts(result: Result) -> dict[str, float]:
     return dict(largest) if any(parts.values()) else {}
 
 
-def _causes(result: Result) -> str | None:
-    if len(parts := [*_parts(result).items()]) < 2:
+def causes(result: Result) -> str | None:
+    """The cost difference by kind of error, in a sentence."""
+    if len(parts := [*extra_by_error(result).items()]) < 2 or doubts(result):
         return None
     if len(parts) > _MOST_CAUSES:
         parts[_MOST_CAUSES - 1 :] = [("all others", sum(x for _, x in parts[_MOST_CAUSES - 1 :]))]
@@ -175,79 +188,42 @@ def _causes(result: Result) -> str | None:
     return f"The difference in cost comes from: {listed} {money.per}."
 
 
-def _next_step(result: Result) -> str | None:
-    """What the reader should do next. None if the reason says so, as it does when inconclusive."""
-    if result.verdict is None:
-        return None if result.alias else "Next: for a verdict, give the champion's table too."
-    if result.action == "rejected" or (result.went_live and _changes_nothing(result)):
-        return None
-    if result.went_live:
-        return "Next: load the model again in production. `opmetrics rollback` undoes this."
-    if result.proposal is not None:
-        return (
-            f"Next: run `opmetrics approve POLICY --proposal {result.proposal[:8]} --reason TEXT`, "
-            "or `reject`. Both are deployments in Prefect too."
-        )
-    if result.verdict == "promote":
-        if result.dry_run:
-            return "Next: to apply this, run it again without --dry-run."
-        return None if result.alias else "Next: to ship it, run `opmetrics gate`."
-    worst = "fail" if result.verdict == "block" else "inconclusive"
-    checks = {check.name for check in result.checks if check.outcome == worst}
-    if result.verdict == "block":
-        return f"Next: {_after_block(result, checks)}."
-    if result.is_held or checks & {"cost", "evidence"}:
-        return None
-    return "Next: judge it on more test rows, or record an override."
-
-
-def _after_block(result: Result, failed: set[str]) -> str:
-    if result.is_rethreshold:
-        return "check the inputs that changed. To apply it anyway, record an override"
-    if failed - {"cost", "slices"}:
-        return "improve the model, or relax that limit if the operation can bear more"
-    if "cost" not in failed:
-        return "find why it does worse in that slice, and retrain"
-    parts = _parts(result)
-    costliest = max(parts, key=parts.__getitem__, default="errors")
-    return f"retrain so that its {costliest} cost less, or correct the prices if they are wrong"
-
-
-def _terms(result: Result) -> str | None:
-    if (terms := result.terms) is None:
-        return None
-    unit = f" in {result.cost_unit}" if result.cost_unit else ""
-    volume = "No volume is stated, so costs are for one row"
-    if result.rows_per_week:
-        volume = f"The volume is {number(result.rows_per_week)} rows a week"
-    return f"Prices{unit}: {'; '.join(terms.prices)}. {volume}. Judged on {terms.date}."
+def diagnosis(result: Result) -> list[str]:
+    """Where the difference in cost comes from, and what would help. Doubted tables say neither."""
+    return [] if doubts(result) else [*filter(None, [causes(result)]), *result.diagnosis]
 
 
 def break_even(result: Result) -> str | None:
-    """How far the cost of a miss, or the base rate, must move for the other model to cost less."""
-    if (found := sensitivity_of(result)) is None or (rival := result.deciding_rival) is None:
+    """How far a price, or the base rate, must move for the other decision to cost less."""
+    found, rival = sensitivity_of(result), result.deciding_rival
+    if found is None or rival is None or doubts(result):
         return None
     words, costs_more = words_of(result), (rival.comparison.difference or 0) > 0
     subject = "the new threshold" if result.is_rethreshold else "the challenger"
-    other, miss = against(result, rival), words.one_miss
+    other, miss, unit = against(result, rival), words.one_miss, price_unit(result, found)
+    held = "On the estimate"
+    if result.challenger.decision.rule != "none":
+        held = "With both decisions kept as they are today"
     if (factor := found.flips_at_factor) is None:
-        stays = "dearer" if costs_more else "no dearer"
-        return f"Whatever {miss} costs, {subject} is {stays} than {other}."
-    side, flipped = "over" if factor > 1 else "under", "cheaper" if costs_more else "dearer"
-    price = f"{number(factor)} times what it does"
+        stays = "more" if costs_more else "no more"
+        return f"{held}, {subject} costs {stays} than {other} whatever {miss} costs."
+    side = "over" if factor > 1 else "under"
+    ways = [f"{miss} cost {side} {number(factor)} times what it does"]
     if (needed := found.price_at(factor)) is not None:
-        price = f"{number(needed)}{price_unit(result, found)}, and not {number(found.price, 6)},"
-    said = (
-        f"{miss.capitalize()} would have to cost {side} {price} for {subject} to be {flipped} "
-        f"than {other}."
-    )
+        ways = [f"{miss} cost {side} {amount(needed)}{unit} (today {number(found.price, 6)})"]
+    if (even := found.flips_at_false_alarm_price) and (today := found.false_alarm_price):
+        price = f"{'over' if even > today else 'under'} {amount(even)}{unit}"
+        ways.append(f"{words.one_false_alarm} cost {price} (today {number(today, 6)})")
     if found.flips_at_base_rate is not None:
         rates = percent(found.flips_at_base_rate), percent(found.base_rate)
-        return f"{said} Or the base rate would have to be {side} {rates[0]}, and not {rates[1]}."
-    if words.rate_of_misses and not found.escalations:
-        multiple = f"{side} {number(factor)} times today's"
-        return f"{said} Or {words.rate_of_misses} would have to be {multiple}."
-    return said
+        ways.append(f"the base rate were {side} {rates[0]} (today {rates[1]})")
+    elif words.rate_of_misses and not found.escalations:
+        ways.append(f"{words.rate_of_misses} were {side} {number(factor)} times today's")
+    flipped = "less" if costs_more else "more"
+    said = f"{held}, {subject} would cost {flipped} than {other} if {', or if '.join(ways)}."
+    if result.challenger.decision.rule in ("none", "fixed"):
+        return said
+    return f"{said} New prices lead to new decisions, so the verdict may turn elsewhere, or never."
 
 
 def price_unit(result: Result, found: Sensitivity) -> str:
@@ -306,7 +282,11 @@ def with_version(name: str, version: object) -> str:
     return f"{name} v{version}" if version else name
 
 
-def other_checks(result: Result) -> list[tuple[str, str]]:
-    """The outcome and message of each check that neither the reason nor a warning gives."""
-    checks = (check for check in result.checks if check.message not in result.warnings)
-    return [(c.outcome, c.message) for c in checks if c.message not in result.reason]
+def other_checks(result: Result, said: str) -> list[tuple[str, str]]:
+    """The outcome and message of each check, less what has been `said` or a warning gives."""
+    hidden = ("safeguards", "cost") if doubts(result) else ("safeguards",)
+    checks = (c for c in result.checks if c.name not in hidden)
+    found = ((c.outcome, c.message.removeprefix(said).strip()) for c in checks)
+    return [
+        (word, text) for word, text in found if text not in said and text not in result.warnings
+    ]

@@ -1,14 +1,17 @@
 """The tables of a result, as plain text. Each view escapes and lays them out for its own medium."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
 
 from opmetrics.metrics.arrays import ratio
-from opmetrics.metrics.reliability import Bin, Reliability
+from opmetrics.metrics.reliability import Reliability
+from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.report.summary import (
     against,
+    doubts,
     money_of,
     names,
     rival_name,
@@ -28,6 +31,7 @@ from opmetrics.results.phrases import (
     threshold_text,
     versioned,
 )
+from opmetrics.results.report_data import Curves, WhatIf
 from opmetrics.results.result import Group, Metrics, ModelResult, Region, Result
 
 _SHOWN = 10
@@ -51,61 +55,84 @@ class Grid:
     header: Sequence[str]
     groups: Sequence[Sequence[Sequence[str]]]
     note: str = ""
+    chosen: int | None = None
+    """The position of the row that a view should set off, in the first group."""
 
     @property
     def rows(self) -> list[Sequence[str]]:
         return [row for group in self.groups for row in group]
 
 
-def paired(result: Result, *, brief: bool = False, changes: bool = False) -> Grid:
-    """Each model's operational and task metrics at its one threshold.
-
-    With `changes`, a last column has the first model's values minus the second's.
-    """
+def compared(result: Result) -> list[tuple[str, str, Metrics]]:
+    """The name, threshold and metrics of the challenger, the deciding rival and the champion."""
     challenger, champion = names(result)
     columns = [(challenger, threshold_text(result.challenger.decision), result.challenger.metrics)]
     rival = result.deciding_rival
     stands_for_champion = rival is None or rival.name == "champion" or result.is_rethreshold
     if rival is not None and not stands_for_champion:
-        cut = threshold_text(rival.decision)
-        columns.append((with_version(rival.name.capitalize(), rival.version), cut, rival.metrics))
+        name = with_version(rival.name[0].upper() + rival.name[1:], rival.version)
+        if rival.name == "live":
+            name = f"v{rival.version} as it runs today"
+        columns.append((name, threshold_text(rival.decision), rival.metrics))
     if result.champion is not None:
         columns.append(
             (champion, threshold_text(result.champion.decision), result.champion.metrics)
         )
+    return columns
 
+
+def paired(result: Result, *, brief: bool = False) -> Grid:
+    """Each model's operational and task metrics at its one threshold.
+
+    A brief table has fewer metrics, and rounds the costs.
+    """
+    columns, own = compared(result), result.challenger.metrics
     keys = in_catalogue_order(result.challenger.metrics)
     detail = _DETAIL | words_of(result).detail
-    keys = [key for key in keys if not brief or key not in detail or key == _cost_key(result)]
+    real, precision = (cell(key, own, result) for key in ("deployed_precision", "precision"))
+    detail |= {"deployed_precision"} if real == precision else set()
+    detail |= {"recall", "precision", "f1"} if "event_recall" in own else set()
+    keys = [key for key in keys if not brief or key not in detail or key == cost_key(result)]
     if not any(model.has_band for model in (result.challenger, result.champion) if model):
         keys = [key for key in keys if key != "within_tolerance"]
     if brief and result.rows_per_week:  # each action's volume says what its share does
         keys = [key for key in keys if not key.startswith("action_share/")]
     keys = [key for key in keys if any(metrics.get(key) is not None for *_, metrics in columns)]
 
-    extra = ["Change"] if changes and len(columns) > 1 else []
+    def text(key: str, metrics: Metrics) -> str:
+        is_exact = not brief and metric_of(key).unit == "cost"
+        return number(metrics.get(key)) if is_exact else cell(key, metrics, result)
 
     def side(name: str) -> list[list[str]]:
         return [
-            [label(key, result), *(_cell(key, metrics, result) for *_, metrics in columns)]
-            + ([_change(key, columns[0][2], columns[1][2], result)] if extra else [])
+            [label(key, result), *(text(key, metrics) for *_, metrics in columns)]
             for key in keys
             if metric_of(key).side == name
         ]
 
     groups = [side("operation"), side("task")]
-    header = ["", *(name for name, *_ in columns), *extra]
+    header = ["", *(name for name, *_ in columns)]
     note = f"On {result.data.test_rows:,} test rows"
     if not words_of(result).has_threshold:
         return Grid("Operation and task", header, groups, f"{note}.")
     if "observed_time" in result.challenger.metrics:
-        observed = _cell("observed_time", result.challenger.metrics, result)
+        observed = cell("observed_time", result.challenger.metrics, result)
         note += f", observed for {observed} (each entity's first row to its last)"
-    groups.insert(0, [["Threshold", *(cut for _, cut, _ in columns), *("" for _ in extra)]])
+    if "event_recall" in keys and "recall" in keys:
+        note += (
+            ". Recall, precision and F1 count rows. Event recall counts the events that have a "
+            "scored row, and its variant with the unscored counts every listed event"
+        )
+    elif "deployed_precision" in keys and real != precision:
+        note += (
+            '. Precision is among the test rows. "Alerts that are real" is the same share at the '
+            "policy's base rate, which is what an operator will see"
+        )
+    groups.insert(0, [["Threshold", *(cut for _, cut, _ in columns)]])
     return Grid("Operation and task, at each one's threshold", header, groups, f"{note}.")
 
 
-def _cost_key(result: Result) -> str:
+def cost_key(result: Result) -> str:
     """The key of the main cost metric: per week if the volume is known, and otherwise per row."""
     return "cost_per_week" if result.rows_per_week else "cost_per_row"
 
@@ -116,19 +143,102 @@ def label(key: str, result: Result) -> str:
     return f"{metric.label} ({result.cost_unit})" if has_cost_unit else metric.label
 
 
-def _cell(key: str, metrics: Metrics, result: Result) -> str:
+def cell(key: str, metrics: Metrics, result: Result) -> str:
     return metric_of(key).text(metrics[key], dated=result.data.dated) if key in metrics else ""
 
 
-def _change(key: str, challenger: Metrics, champion: Metrics, result: Result) -> str:
-    if (new := challenger.get(key)) is None or (old := champion.get(key)) is None or new == old:
-        return ""
-    metric = metric_of(key)
-    if metric.unit == "share":
-        text = f"{number(100 * (new - old))} pt"
-    else:
-        text = metric.text(new - old, dated=result.data.dated)
-    return f"+{text}" if new > old else text
+def cost_parts(result: Result) -> Grid | None:
+    """Each model's cost by kind of error, or by action. The rounded parts add up to the total."""
+    models = [m for m in (result.challenger, result.champion) if m is not None and m.cost_parts]
+    if not result.challenger.cost_parts:
+        return None
+    money, parts = money_of(result), list(dict.fromkeys(n for m in models for n in m.cost_parts))
+    costs = [[model.cost_parts.get(name) or 0 for name in parts] for model in models]
+    columns = [_adding_up(each, money) for each in costs]
+    titles = [name[0].upper() + name[1:] for name in parts]
+    rows = [list(row) for row in zip([*titles, "Total"], *columns, strict=True)]
+    by = "action" if result.challenger.actions else "error"
+    header = ["", *names(result)[: len(models)]]
+    return Grid(f"Cost by {by} ({money.per})", header, [rows[:-1], rows[-1:]])
+
+
+def _adding_up(per_row: Sequence[float], money: Money) -> list[str]:
+    """The parts and then their total, all rounded to the third digit of the total."""
+    running = [(money.rows_per_week or 1) * each for each in accumulate(per_row, initial=0.0)]
+    places = 2 - math.floor(math.log10(abs(running[-1]) or 1))
+    rounded = [round(each, places) for each in running]
+    parts = [round(high - low, places) for low, high in pairwise(rounded)]
+    return [number(each) for each in (*parts, rounded[-1])]
+
+
+def main_metrics(result: Result) -> list[str]:
+    """The keys of a what-if table: the alerts, the recall and the cost, or what stands for them."""
+    words = words_of(result)
+    keys = words.summary_metrics or words.task_metrics
+    return [*[key for key in keys if key in result.challenger.metrics][:2], cost_key(result)]
+
+
+def _what_ifs(result: Result, role: str = CHALLENGER) -> Curves:
+    return result.exhibits.curves.get(role, Curves()) if result.exhibits else Curves()
+
+
+def _cuts(found: Sequence[WhatIf]) -> list[str]:
+    """The thresholds to three significant digits, or to more where that would merge two."""
+    cuts = [each.threshold for each in found]
+    enough = (n for n in (3, 6) if len({cut_text(cut, n) for cut in cuts}) == len(set(cuts)))
+    digits = next(enough, 6)
+    return [cut_text(cut, digits) for cut in cuts]
+
+
+def other_thresholds(result: Result) -> Grid | None:
+    """What a somewhat higher or lower threshold would give."""
+    if len(found := _what_ifs(result).other_thresholds) < 2:
+        return None
+    keys, chosen = main_metrics(result), [each.is_chosen for each in found].index(True)
+    rows = [
+        [
+            cut + " (chosen)" * each.is_chosen + "*" * each.breaks_limits,
+            *(cell(key, each.metrics, result) for key in keys),
+        ]
+        for cut, each in zip(_cuts(found), found, strict=True)
+    ]
+    note = "The threshold was chosen without the test rows, so a neighbour may cost less by chance."
+    return Grid(
+        "A higher or a lower threshold",
+        ["Threshold", *(label(key, result) for key in keys)],
+        [rows],
+        note * bool(result.data.calibration_rows and result.challenger.decision.rule != "fixed")
+        + " * It misses a limit on the test rows." * any(each.breaks_limits for each in found),
+        chosen,
+    )
+
+
+def other_prices(result: Result) -> Grid | None:
+    """The challenger at other prices of a miss, and what the champion would cost at each."""
+    if not (found := _what_ifs(result).other_prices):
+        return None
+    keys, cost = main_metrics(result), cost_key(result)
+    others = {each.price: each.metrics for each in _what_ifs(result, CHAMPION).other_prices}
+    rows = [
+        [
+            number(each.price, 6) + " (today)" * each.is_chosen,
+            cut,
+            *(cell(key, each.metrics, result) for key in keys),
+            *([cell(cost, others[each.price], result)] if others else []),
+        ]
+        for cut, each in zip(_cuts(found), found, strict=True)
+    ]
+    header = ["A miss costs", "Threshold", *(label(key, result) for key in keys)]
+    note = "Each threshold is derived again for its price, as the gate would derive it."
+    if result.challenger.decision.rule == "fixed":
+        note = "The policy fixes the threshold, so only the cost moves."
+    return Grid(
+        "If a miss cost less or more",
+        [*header, *["Champion's cost"] * bool(others)],
+        [rows],
+        note,
+        [each.is_chosen for each in found].index(True),
+    )
 
 
 def leaderboard(result: Result, most: int | None = None) -> Grid | None:
@@ -136,12 +246,12 @@ def leaderboard(result: Result, most: int | None = None) -> Grid | None:
     if len(result.candidates) < 2:
         return None
     words, shown = words_of(result), result.candidates[:most]
-    keys = [_cost_key(result), *words.task_metrics[:2]]
+    keys = [cost_key(result), *words.task_metrics[:2]]
     rows = [
         [
             each.name + " (chosen)" * each.chosen + "*" * bool(each.passed_over),
             *[each.threshold] * words.has_threshold,
-            *(_cell(key, each.metrics, result) for key in keys),
+            *(cell(key, each.metrics, result) for key in keys),
         ]
         for each in shown
     ]
@@ -153,6 +263,7 @@ def leaderboard(result: Result, most: int | None = None) -> Grid | None:
         f"Another {hidden} did worse. " * bool(hidden)
         + "The test rows judged only the chosen one. These figures flatter it, since they chose it."
         + " * It cannot meet the limits." * any(each.passed_over for each in shown),
+        chosen=0,
     )
 
 
@@ -171,8 +282,8 @@ def rivals(result: Result) -> Grid | None:
         if (c := rival.comparison)
     ]
     return Grid(
-        f"Extra cost against each rival ({money.per})",
-        ["Rival", "Estimate", "At least", "At most", "Margin", "Outcome"],
+        f"The challenger's extra cost ({money.per})",
+        ["Against", "Estimate", "At least", "At most", "Margin", "Outcome"],
         [rows],
         f"Each bound holds with {percent(result.confidence)} confidence, taking "
         f"{result.data.unit} as independent.",
@@ -208,12 +319,12 @@ def alternatives(result: Result) -> Grid | None:
         return None
     words = words_of(result)
     task = "f1" if words.has_threshold else words.task_metrics[0]
-    keys = [_cost_key(result), task, *words.error_metrics]
+    keys = [cost_key(result), task, *words.error_metrics]
     has_threshold = words.has_threshold and model.decision.queue is None
-    title = "The same scores at other thresholds" if has_threshold else "Other ways to decide"
+    title = "The usual alternatives" if has_threshold else "Other ways to decide"
     if model.decision.queue is not None:
         title = "What more or fewer places would be worth"
-        keys = [_cost_key(result), "precision", "recall", "queue_full"]
+        keys = [cost_key(result), "precision", "recall", "queue_full"]
     options = [
         (str(model.decision.queue or "chosen"), threshold_text(model.decision), model.metrics)
     ]
@@ -222,7 +333,7 @@ def alternatives(result: Result) -> Grid | None:
         for other in model.alternatives
     ]
     rows = [
-        [name, *[cut] * has_threshold, *(_cell(key, metrics, result) for key in keys)]
+        [name, *[cut] * has_threshold, *(cell(key, metrics, result) for key in keys)]
         for name, cut, metrics in options
     ]
     return Grid(
@@ -230,26 +341,31 @@ def alternatives(result: Result) -> Grid | None:
         ["", *["Threshold"] * has_threshold, *(metric_of(key).label for key in keys)],
         [rows],
         "* It would break a limit." * any(other.breaks_limits for other in model.alternatives),
+        chosen=0,
     )
 
 
-def reliability(model: ModelResult) -> Grid | None:
+def reliability(model: ModelResult, *, even: bool = False) -> Grid | None:
     """Predicted against observed, before and after calibration."""
     if model.calibration is None or (after := model.calibration.after) is None:
         return None
     before = model.calibration.before
     stages = {"Raw": after} if before == after else {"Raw": before, "Calibrated": after}
     shown = {name: stage for name, stage in stages.items() if stage is not None}
-    edges = sorted({(b.low, b.high) for stage in shown.values() for b in stage.bins})
+    edges = sorted(
+        {(b.low, b.high) for s in shown.values() for b in (s.even_bins if even else s.bins)}
+    )
+    if not edges:
+        return None
 
     def cells(stage: Reliability, low: float) -> list[str]:
-        found: Bin | None = next((b for b in stage.bins if b.low == low), None)
+        found = next((b for b in (stage.even_bins if even else stage.bins) if b.low == low), None)
         if found is None:
             return ["", "", ""]
         return [number(found.rows), percent(found.predicted), percent(found.observed)]
 
     return Grid(
-        "Reliability on the test rows",
+        "Reliability in even bins of 0.05" if even else "Reliability on the test rows",
         [
             "Probability",
             *(head for name in shown for head in (f"{name} rows", "Predicted", "Seen")),
@@ -292,7 +408,7 @@ def regions(result: Result) -> Grid | None:
         [
             same[0].name,
             number(same[0].rows),
-            *(" / ".join(_cell(key, region.metrics, result) for region in same) for key in keys),
+            *(" / ".join(cell(key, region.metrics, result) for region in same) for key in keys),
             " / ".join(map(share_of_cost, models, same)),
         ]
         for same in zip(*(model.regions for model in models), strict=True)
@@ -322,7 +438,7 @@ def slices(result: Result, most: int = _SHOWN) -> Grid | None:
     ]
     return Grid(
         f"Cost of errors per row, by slice, against {against(result, rival)}",
-        ["Slice", "Rows", "Positives", "Challenger", "Rival", "Blocks"],
+        ["Slice", "Rows", "Positives", "Challenger", "The other", "Blocks"],
         [rows],
         f"The worst {most} of {len(worst):,}." if len(worst) > most else "",
     )
@@ -383,19 +499,19 @@ def parity(result: Result) -> Grid | None:
 
 
 def groups(result: Result, most: int = 5 * _SHOWN) -> Grid | None:
-    """Each group's rates and cost, with the champion's in brackets."""
+    """Each group's rates, with the champion's in brackets."""
     if not (found := result.challenger.groups):
         return None
     others = {(g.column, g.value): g.metrics for g in getattr(result.champion, "groups", ())}
 
-    def cell(key: str, group: Group) -> str:
+    def both(key: str, group: Group) -> str:
         text = number if key == "cost_per_row" else percent
         other = others.get((group.column, group.value))
         return text(group.metrics[key]) + ("" if other is None else f" ({text(other[key])})")
 
     parts = [
         [
-            [f"{column}: {g.value}", f"{g.rows:,}", *(cell(k, g) for k in _GROUP_METRICS)]
+            [f"{column}: {g.value}", f"{g.rows:,}", *(both(k, g) for k in _GROUP_METRICS)]
             for g in part
         ]
         for column, part in groupby(found[:most], attrgetter("column"))
@@ -403,6 +519,75 @@ def groups(result: Result, most: int = 5 * _SHOWN) -> Grid | None:
     notes = [f"In brackets: {names(result)[1]}."] * bool(others)
     notes += [f"These are the first {most} of {len(found):,} groups."] * (len(found) > most)
     return Grid("Each group", ["", "Rows", *_GROUP_METRICS.values()], parts, " ".join(notes))
+
+
+def cost_by_group(result: Result, column: str, most: int = _SHOWN) -> Grid:
+    """The alerts, recall and cost in each group of one column, the costliest first."""
+    model, money = result.challenger, money_of(result)
+
+    def cost(group: Group) -> float:
+        return (group.share or 0) * (group.metrics["cost_per_row"] or 0)
+
+    found = sorted((g for g in model.groups if g.column == column), key=cost, reverse=True)
+    own = model.decision.segments
+    own = own if own is not None and own.column == column else None
+    costs = [*map(cost, found[:most])]
+    has_rest = len(found) > most or sum(g.share or 0 for g in found) < 1 - 1e-9
+    costs += [(model.metrics["cost_per_row"] or 0) - sum(costs)] * has_rest
+    *amounts, total = _adding_up(costs, money)
+    daily = (result.rows_per_week or 0) / 7
+
+    def alerts(group: Group) -> str:
+        rate = group.metrics["alert_rate"]
+        return number((rate or 0) * (group.share or 0) * daily) if daily else percent(rate)
+
+    rows = [
+        [
+            g.value,
+            *([cut_text(own.thresholds.get(g.value, own.common), 3)] if own else []),
+            *(alerts(g), percent(g.metrics["recall"]), text),
+        ]
+        for g, text in zip(found[:most], amounts, strict=False)
+    ]
+    header = [column, *["Threshold"] * bool(own), "Alerts per day" if daily else "Alert rate"]
+    blank = [""] * len(header)
+    rows += [["All others", *blank, amounts[-1]]] * has_rest
+    return Grid(
+        f"{names(result)[0]}: cost by {column}",
+        [*header, "Recall", label(cost_key(result), result)],
+        [rows, [["Total", *blank, total]]],
+    )
+
+
+def costs_by_group(result: Result) -> list[Grid]:
+    """A table for each column of groups. Earlier releases did not store the groups' shares."""
+    columns = dict.fromkeys(g.column for g in result.challenger.groups if g.share is not None)
+    return [cost_by_group(result, column) for column in columns]
+
+
+def details(result: Result) -> list[Grid]:
+    """Every table that follows the summary, for the terminal and for Markdown."""
+    found = [
+        leaderboard(result),
+        None if doubts(result) else rivals(result),
+        None if doubts(result) else corners(result),
+        paired(result),
+        cost_parts(result),
+        *costs_by_group(result),
+        actions(result),
+        regions(result),
+        breakdown(result, entities=False),
+        breakdown(result, entities=True),
+        other_thresholds(result),
+        alternatives(result),
+        other_prices(result),
+        segments(result),
+        parity(result),
+        groups(result),
+        slices(result),
+        reliability(result.challenger),
+    ]
+    return list(filter(None, found))
 
 
 def segments(result: Result, most: int = 2 * _SHOWN) -> Grid | None:
@@ -437,12 +622,11 @@ def actions(result: Result, *, of_champion: bool = False) -> Grid | None:
     rows = [
         [
             action,
-            *(f"{number(n)} ({number(cost)})" for n, cost in zip(counts, costs, strict=True)),
-            number(sum(costs)),
+            *map(number, counts),
         ]
-        for action, counts, costs in zip(table.actions, table.rows, table.costs, strict=True)
+        for action, counts in zip(table.actions, table.rows, strict=True)
     ]
-    notes = ["Test rows by their true class, and in brackets what they cost."]
+    notes = ["Test rows, by their action and their true class."]
     if len(table.bands) > 1:
         first, *others = table.bands
         edges = ", ".join(f"{band.action} from {cut_text(band.lowest)}" for band in others)
@@ -452,11 +636,7 @@ def actions(result: Result, *, of_champion: bool = False) -> Grid | None:
         for name, extra in zip(plan.names, plan.surcharges, strict=True)
         if extra
     ]
-    header = [
-        "Action",
-        *table.classes,
-        f"Cost ({result.cost_unit})" if result.cost_unit else "Cost",
-    ]
+    header = ["Action", *table.classes]
     return Grid(f"{names(result)[of_champion]}: actions by class", header, [rows], " ".join(notes))
 
 

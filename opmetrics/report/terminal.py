@@ -7,66 +7,72 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 
 from opmetrics.report import summary, tables
-from opmetrics.report.summary import opening
+from opmetrics.report.opening import opening
 from opmetrics.report.tables import Grid
 from opmetrics.report.text import WIDTH, plain
+from opmetrics.results.phrases import counted
 from opmetrics.results.result import Result
 
 _STYLES = {"promote": "green", "block": "red", "inconclusive": "yellow", "pass": "green"}
-_STYLES |= {"fail": "red", "warning": "yellow"}
+_STYLES |= {
+    "fail": "red",
+    "warning": "yellow",
+    "waiting": "blue",
+    "better": "green",
+    "worse": "red",
+}
+_MOST_NOTES, _MOST_CANDIDATES = 3, 3
 
 
 def show(result: Result, console: Console, *, details: bool = False) -> None:
-    """Print the verdict and the paired metrics; with `details`, every metric and table."""
-    for part in _parts(result, details):
+    """Print the summary, which fits one screen. With `details`, print every table too."""
+    for part in (*_summary(result), *_rest(result, details)):
         console.print(part, width=min(console.width, WIDTH))
     for name, url in _links(result):
         console.print(plain(f"{name}: {url}"), soft_wrap=True)  # a wrapped link cannot be clicked
 
 
 def show_verdict(result: Result, console: Console) -> None:
-    """Print the verdict and the paired metrics alone."""
-    for part in (*_verdict(result), *grid_parts(tables.paired(result, brief=True))):
+    """Print the summary alone."""
+    for part in _summary(result):
         console.print(part, width=min(console.width, WIDTH))
 
 
-def _verdict(result: Result) -> Iterator[RenderableType]:
+def _summary(result: Result) -> Iterator[RenderableType]:
     said = opening(result)
-    yield plain(said.headline, f"bold {_STYLES.get(result.verdict or '', '')}")
+    yield plain(said.headline, f"bold {_STYLES.get(said.tone, '')}")
     if said.outcome:
-        yield from (plain(said.outcome, "bold"), "")
+        yield plain(said.outcome, "bold")
+    yield from ("", plain(said.why))
+    yield from grid_parts(said.figures)
+    if said.next_step:
+        yield from ("", plain("Next: ", "bold") + plain(said.next_step))
     for label, message in said.findings:
-        yield from (plain(f"{label}: ", "bold yellow") + plain(message), "")
-    yield from map(plain, filter(None, [said.reason, said.causes, said.next_step]))
+        yield from ("", plain(f"{label}: ", "bold yellow") + plain(message))
     if said.terms:
-        yield plain(said.terms, "dim")
+        yield from ("", plain(said.terms, "dim"))
 
 
-def _parts(result: Result, details: bool) -> Iterator[RenderableType]:
-    yield from _verdict(result)
-    if result.diagnosis:
-        yield from ("", plain(" ".join(result.diagnosis)))
-    grids = [
-        tables.rivals(result),
-        tables.corners(result),
-        tables.paired(result, brief=not details),
-        tables.leaderboard(result, None if details else 5),
-        tables.actions(result),
-        tables.alternatives(result),
-        tables.segments(result) if details else tables.segments(result, most=6),
-        tables.parity(result),
-        tables.groups(result) if details else None,
-        tables.regions(result),
-        *(
-            tables.breakdown(result, entities=each, most=10 if details else 3)
-            for each in (False, True)
-        ),
-        tables.slices(result) if details else tables.slices(result, most=3),
-        tables.reliability(result.challenger) if details else None,
-    ]
-    for grid in filter(None, grids):
-        yield from grid_parts(grid)
-    notes = summary.other_checks(result) + [("warning", text) for text in result.warnings]
+def _rest(result: Result, details: bool) -> Iterator[RenderableType]:
+    checks = summary.other_checks(result, opening(result).why)
+    warnings = [("warning", text) for text in result.warnings]
+    if details:
+        if sentences := summary.diagnosis(result):
+            yield from ("", plain(" ".join(sentences)))
+        for grid in tables.details(result):
+            yield from grid_parts(grid)
+        yield from _listed([*checks, *warnings])
+        return
+    if leaders := tables.leaderboard(result, _MOST_CANDIDATES):
+        yield from grid_parts(leaders)
+    notes = [*(check for check in checks if check[0] == "fail"), *warnings]
+    yield from _listed(notes[:_MOST_NOTES])
+    hidden = len(notes[_MOST_NOTES:])
+    more = f"{counted(hidden, 'more warning')} and " if hidden else ""
+    yield plain(f"Add --details for {more}every table, or --report FILE for a page.", "dim")
+
+
+def _listed(notes: list[tuple[str, str]]) -> Iterator[RenderableType]:
     if notes:
         listing = Table.grid(padding=(0, 1))
         listing.add_column(no_wrap=True)
@@ -82,9 +88,9 @@ def grid_parts(grid: Grid) -> Iterator[RenderableType]:
         table.add_column(plain(head), justify="right" if position else "left", overflow="fold")
     for group in filter(None, grid.groups):
         for row in group:
-            table.add_row(*map(plain, row))
+            table.add_row(*map(plain, row[:-1]), plain(row[-1], _STYLES.get(row[-1], "")))
         table.add_section()
-    yield from ("", plain(grid.title, "bold"), table)
+    yield from ("", plain(grid.title, "bold"), table) if grid.title else ("", table)
     if grid.note:
         yield plain(grid.note, "dim")
 

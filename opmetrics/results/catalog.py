@@ -5,7 +5,7 @@ from typing import Literal
 
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import WEEK
-from opmetrics.results.phrases import duration, number, percent
+from opmetrics.results.phrases import amount, duration, number, percent
 from opmetrics.results.result import Metrics
 
 
@@ -25,6 +25,8 @@ class Metric:
     def text(self, value: float | None, *, dated: bool = True) -> str:
         if self.unit in ("time", "seconds"):
             return duration(value, dated or self.unit == "seconds")
+        if self.unit == "cost":
+            return amount(value)
         return percent(value) if self.unit == "share" else number(value)
 
 

@@ -34,6 +34,15 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value + 0.0:,.{digits}g}"
 
 
+def amount(cost: float | None) -> str:
+    """A cost to three significant digits, since the test rows seldom settle more.
+
+    >>> amount(34328.4), amount(-999.6), amount(0.01234), amount(None)
+    ('34,300', '-1,000', '0.0123', 'n/a')
+    """
+    return number(None if cost is None else float(f"{cost:.3g}"))
+
+
 def percent(share: float | None) -> str:
     return "n/a" if share is None or not math.isfinite(share) else f"{number(100 * share)}%"
 
@@ -78,7 +87,7 @@ def threshold_text(decision: Decision) -> str:
         case CascadeRule(cascade=stages):
             text = f"{cut_text(stages.escalate_at)} then {cut_text(stages.alarm_at)}"
         case SegmentRule(segments=segments):
-            text = f"{cut_text(segments.common)} by {segments.column}"
+            text = f"by {segments.column}"
         case QueueRule(queue=queue, at_random=at_random):
             return f"{'any' if at_random else 'top'} {queue}"
         case RowCostRule():
@@ -139,10 +148,10 @@ def _is_always(threshold: float) -> bool:
     return threshold <= LOWEST / 2
 
 
-def cut_text(threshold: float | None) -> str:
+def cut_text(threshold: float | None, digits: int = 4) -> str:
     if threshold is None:
         return "never"
-    return "always" if _is_always(threshold) else number(threshold, 4)
+    return "always" if _is_always(threshold) else number(threshold, digits)
 
 
 def rival_title(rival: Rival) -> str:
@@ -183,7 +192,7 @@ class Money:
         return f"{self.unit} {period}" if self.unit else period
 
     def bare(self, per_row: float | None) -> str:
-        return number(None if per_row is None else per_row * (self.rows_per_week or 1))
+        return amount(None if per_row is None else per_row * (self.rows_per_week or 1))
 
     def signed(self, per_row: float | None) -> str:
         return f"{'+' if per_row and per_row > 0 else ''}{self.bare(per_row)}"

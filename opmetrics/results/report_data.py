@@ -1,6 +1,6 @@
 """The part of a result that a report draws. Its size does not grow with the rows."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
@@ -36,6 +36,17 @@ class NetBenefit(Data):
     always_alarm: Drawn
 
 
+class WhatIf(Data):
+    """What the test rows would give at another threshold, or at another price of a miss."""
+
+    threshold: Figure
+    metrics: dict[str, Figure]
+    price: Figure = None
+    """The price of a miss for which the threshold was derived, in a table of prices."""
+    is_chosen: bool = False
+    breaks_limits: bool = False
+
+
 class Curves(Data):
     """One model's curves. Each is None where it would be undefined or misleading."""
 
@@ -44,6 +55,8 @@ class Curves(Data):
     net_benefit: NetBenefit | None = None
     min_lead: Figure = None
     """For events, the lead time that a warning must give."""
+    other_thresholds: tuple[WhatIf, ...] = ()
+    other_prices: tuple[WhatIf, ...] = ()
 
 
 class Sensitivity(Data):
@@ -66,6 +79,9 @@ class Sensitivity(Data):
     price_of_a_catch: float = 0.0
     """The cost of a true alarm. The cost of a miss matters only as far as it exceeds this."""
     is_per_unit: bool = False
+    false_alarm_price: Figure = None
+    flips_at_false_alarm_price: Figure = None
+    """The price of a false alarm at which the sign changes, while a miss keeps its own."""
 
     def price_at(self, factor: float) -> float | None:
         """The price of a miss at which its cost beyond a true alarm is `factor` times today's."""
@@ -89,7 +105,20 @@ class Disagreement(Data):
     """For `kind: actions`, the names of the true class and of the two models' actions."""
 
 
+class MeasuredRemedy(Data):
+    """A change that would clearly lower the challenger's cost, with no retraining."""
+
+    step: str
+    """What to do, such as `Set calibration: auto in the policy`."""
+    settings: dict[str, Any] = {}
+    """The new value of each policy key that the step names. None removes the key."""
+    cost_per_row: float
+    in_hindsight: bool = False
+
+
 class ReportData(Data):
+    remedy: MeasuredRemedy | None = None
+    """The cheapest of those that the diagnosis measured."""
     sensitivity: Sensitivity | None = None
     extra_by_stratum: dict[str, float] = {}
     """Without a `sensitivity`, the cost difference per row that arises in each stratum."""

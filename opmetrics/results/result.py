@@ -185,6 +185,8 @@ class Group(Data):
     rows: int
     metrics: Metrics
     """`alert_rate`, `fpr`, `recall`, `precision` and `cost_per_row`, at the deployed base rate."""
+    share: Figure = None
+    """Its share of the deployed rows."""
 
 
 class Disparity(Data):
@@ -205,6 +207,8 @@ class ModelResult(Data):
     metrics: Metrics
     cost_error: Figure = None
     """The standard error of `cost_per_row`, for a challenger that was judged."""
+    cost_parts: dict[str, Figure] = {}
+    """`cost_per_row` by the kind of error, or by the action."""
     alternatives: tuple[Alternative, ...] = ()
     calibration: Calibration | None = None
     regions: tuple[Region, ...] = ()

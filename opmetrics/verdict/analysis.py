@@ -19,6 +19,7 @@ from opmetrics.metrics.curve import Curve, at_most
 from opmetrics.metrics.unit_losses import LossTotals, UnitLosses
 from opmetrics.names import CHALLENGER, CHAMPION
 from opmetrics.policy import Policy
+from opmetrics.policy.costs import CellCosts
 from opmetrics.policy.quantities import DAY, WEEK
 from opmetrics.results.report_data import ReportData, Sensitivity
 from opmetrics.results.result import GroupCost, Metrics, ModelResult, Result
@@ -79,7 +80,14 @@ def _sensitivity(
     factor = -(alarms + escalations) / misses if opposed else math.nan
     # The base rate moves the balance as the cost of a miss does, by its odds.
     odds = math.nan if base_rate is None else factor * base_rate / (1 - base_rate)
+    price = even = math.nan
+    if isinstance(policy.costs, CellCosts) and not policy.costs.columns:
+        price, quiet = policy.fixed_costs.false_positive, policy.fixed_costs.true_negative
+        if alarms * (misses + escalations) < 0:
+            even = quiet - (price - quiet) * (misses + escalations) / alarms
     return Sensitivity(
+        false_alarm_price=price,
+        flips_at_false_alarm_price=even,
         price=balance.price,
         price_of_a_catch=balance.price_of_a_catch,
         is_per_unit=balance.is_per_unit,
@@ -94,9 +102,18 @@ def _sensitivity(
 
 
 def trace_curves(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> ReportData:
-    """Every model's curves, and whether one model dominates the other."""
-    found = {name: kind.curves(data.test_sample(name), model) for name, model in models.items()}
-    curves = {name: each for name, each in found.items() if each is not None}
+    """Every model's curves and what-if tables, and whether one model dominates the other."""
+    curves = {}
+    for name, model in models.items():
+        calibration, test = data.calibration_sample(name), data.test_sample(name)
+        if (found := kind.curves(test, model)) is not None:
+            what_ifs = {
+                "other_thresholds": kind.other_thresholds(test, model)
+                if name == CHALLENGER
+                else (),
+                "other_prices": kind.other_prices(calibration, test, model),
+            }
+            curves[name] = found.model_copy(update=what_ifs)
     if CHAMPION not in curves or curves[CHAMPION].ranking is None:
         return ReportData(curves=curves)
     dominant = _dominant(*(data.test_sample(model).curve() for model in (CHALLENGER, CHAMPION)))

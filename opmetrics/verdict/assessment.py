@@ -114,6 +114,7 @@ def measure(
     opening = "The"
     if kind.words.has_threshold:
         opening = f"With {decision_phrase(challenger.decision)}, the"
+    diagnosis, remedy = diagnose(kind, data, models)
     return Result(
         reason=f"{opening} model costs {money(challenger.metrics['cost_per_row'])}.",
         kind=policy.kind,
@@ -133,9 +134,9 @@ def measure(
             tables={name: TableSummary(**asdict(table)) for name, table in data.tables.items()},
         ),
         terms=Terms(prices=tuple(kind.prices()), date=f"{datetime.now(UTC):%Y-%m-%d}"),
-        diagnosis=diagnose(kind, data, models),
+        diagnosis=diagnosis,
         warnings=tuple(warnings),
-        exhibits=trace_curves(kind, data, models),
+        exhibits=trace_curves(kind, data, models).model_copy(update={"remedy": remedy}),
     )
 
 

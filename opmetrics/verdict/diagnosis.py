@@ -1,12 +1,15 @@
 """Sentences on where the task metric and the cost disagree, and on what would help."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from opmetrics.errors import InputError
 from opmetrics.kinds.base import Kind
 from opmetrics.names import CHALLENGER
+from opmetrics.policy import Policy
 from opmetrics.results.catalog import METRICS
-from opmetrics.results.phrases import Money, cut_text, decision_phrase, percent
+from opmetrics.results.phrases import Money, cut_text, decision_phrase, joined, percent
+from opmetrics.results.report_data import MeasuredRemedy
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.partitions import Sample
@@ -19,8 +22,14 @@ _HINDSIGHT = " It was chosen on these same rows, so expect less."
 _TASK = ("auroc", "f1", "average_precision", "mae", "rmse", "likeliest_accuracy")
 
 
-def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tuple[str, ...]:
-    """Explain where the task metrics and the cost disagree, and what would lower the cost."""
+_Found = tuple[str, MeasuredRemedy]
+"""A remedy's sentence, and the remedy."""
+
+
+def diagnose(
+    kind: Kind, data: Dataset, models: Mapping[str, ModelResult]
+) -> tuple[tuple[str, ...], MeasuredRemedy | None]:
+    """Explain where the task metrics and the cost disagree, and give the challenger's remedy."""
     money, sentences, subject = Money.of(kind.policy), [], CHALLENGER
     by_cost = sorted(models, key=lambda model: _cost(models[model].metrics))
     cheap, costly = models[by_cost[0]].metrics, models[by_cost[-1]].metrics
@@ -31,24 +40,27 @@ def diagnose(kind: Kind, data: Dataset, models: Mapping[str, ModelResult]) -> tu
             f"against {money.bare(_cost(cheap))}{_why(kind, costly, cheap)}."
         )
     name, model = f"the {subject}" if len(models) > 1 else "the model", models[subject]
-    others = list(_other_remedies(kind, data, subject, model, name))
+    freer = list(_remedy(kind, data, subject, model))
+    found = [*freer, *_other_remedies(kind, data, subject, model, name)]
+    remedies = [sentence for sentence, _ in found]
+    own = [each for _, each in found if subject == CHALLENGER]
+    best = min(own, key=lambda each: each.cost_per_row, default=None)
     if model.regions:
         cheaper = models[by_cost[0]] if sentences else None
-        return (*sentences, *_region(name, model, cheaper), *others)
-    remedy = _remedy(kind, data, subject, model)
-    if remedy and not sentences and not kind.words.has_threshold:
+        return (*sentences, *_region(name, model, cheaper), *remedies), best
+    if freer and not sentences and not kind.words.has_threshold:
         sentences.append(f"{name.capitalize()} costs {money(_cost(model.metrics))}.")
-    elif remedy and not sentences:
+    elif freer and not sentences:
         auroc = METRICS["auroc"].text(model.metrics["auroc"])
         sentences.append(
             f"With {decision_phrase(model.decision)}, {name} costs "
             f"{money(_cost(model.metrics))}, which its AUROC of {auroc} cannot show."
         )
-    elif sentences and not (remedy or others) and kind.words.has_threshold:
-        remedy = "Its threshold already follows from the costs, so only a better model helps."
+    elif sentences and not remedies and kind.words.has_threshold:
+        remedies = ["Its threshold already follows from the costs, so only a better model helps."]
         if kind.freer_policy() is not None:
-            remedy = "No other threshold or rule that was tried makes it much cheaper."
-    return (*sentences, *filter(None, [remedy]), *others, *_best_f1(models[CHALLENGER], money))
+            remedies = ["No other threshold or rule that was tried makes it much cheaper."]
+    return (*sentences, *remedies, *_best_f1(models[CHALLENGER], money)), best
 
 
 def _cost(metrics: Metrics) -> float:
@@ -83,10 +95,10 @@ def _why(kind: Kind, one: Metrics, other: Metrics) -> str:
     return f": {errors}" if errors else ""
 
 
-def _remedy(kind: Kind, data: Dataset, subject: str, model: ModelResult) -> str | None:
+def _remedy(kind: Kind, data: Dataset, subject: str, model: ModelResult) -> Iterator[_Found]:
     """Say what the same scores would cost under the kind's freer policy, if it is clearly less."""
     if (freer := kind.freer_policy()) is None:
-        return None
+        return
     test, hindsight = data.test_sample(subject), not data.calibration_rows
     try:
         rows = test if hindsight else data.calibration_sample(subject)
@@ -94,30 +106,64 @@ def _remedy(kind: Kind, data: Dataset, subject: str, model: ModelResult) -> str 
             rows if len(rows.partitions) == 1 else Sample.of(rows.excerpt())
         )
     except InputError:  # too few rows to fit on, which the policy itself did not ask for
-        return None
+        return
     old, new = model.decision, found.decision
     metrics = kind.metrics(test, new)
     if found.unmet or not _clearly_less(_cost(metrics), _cost(model.metrics)):
-        return None
+        return
     remedy = kind.name_remedy(old, new)
     caveat = _HINDSIGHT * hindsight
     cost = Money.of(kind.policy)(_cost(metrics))
-    return f"{remedy} brings that to {cost}{_why(kind, metrics, model.metrics)}.{caveat}"
+    said = f"{remedy} brings that to {cost}{_why(kind, metrics, model.metrics)}.{caveat}"
+    settings = dict(_changed_keys(kind.policy, freer))
+    yield said, _in_policy(settings, _cost(metrics), in_hindsight=hindsight)
+
+
+def _changed_keys(policy: Policy, freer: Policy) -> Iterator[tuple[str, Any]]:
+    """Each key in which the freer policy differs, with its value there."""
+    old, new = (each.model_dump(mode="json") for each in (policy, freer))
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old[key], dict):
+            yield from ((f"{key}.{k}", v) for k, v in value.items() if v != old[key].get(k))
+        elif value != old[key] and (key, value) != ("calibration", "none"):  # that only saves time
+            yield key, value
+
+
+def _in_policy(settings: dict[str, Any], cost: float, *, in_hindsight: bool) -> MeasuredRemedy:
+    stated = [f"`{key}: {value}`" for key, value in settings.items() if value is not None]
+    removed = [f"`{key}`" for key, value in settings.items() if value is None]
+    verbs = (("set", stated), ("remove", removed))
+    step = " and ".join(f"{verb} {joined(keys)}" for verb, keys in verbs if keys)
+    return MeasuredRemedy(
+        step=f"In the policy, {step}",
+        settings=settings,
+        cost_per_row=cost,
+        in_hindsight=in_hindsight,
+    )
 
 
 def _other_remedies(
     kind: Kind, data: Dataset, subject: str, model: ModelResult, name: str
-) -> Iterator[str]:
+) -> Iterator[_Found]:
     money, cost = Money.of(kind.policy), _cost(model.metrics)
     samples = data.calibration_sample(subject), data.test_sample(subject)
     for remedy in kind.remedies(*samples, model):
         if remedy.segments and segments_reveal_label(kind.policy, data, remedy.segments):
             continue
         if _clearly_less(remedy.cost_per_row, cost):
-            yield (
+            left, hindsight = remedy.cost_per_row, remedy.in_hindsight
+            said = (
                 f"{remedy.change} would bring {name}'s cost from {money.bare(cost)} to "
-                f"{money(remedy.cost_per_row)}.{_HINDSIGHT * remedy.in_hindsight}"
+                f"{money(left)}.{_HINDSIGHT * hindsight}"
             )
+            if remedy.segments:
+                yield (
+                    said,
+                    _in_policy({"threshold.by": remedy.segments}, left, in_hindsight=hindsight),
+                )
+            else:
+                step = remedy.step or f"Try {remedy.change[0].lower()}{remedy.change[1:]}"
+                yield said, MeasuredRemedy(step=step, cost_per_row=left, in_hindsight=hindsight)
 
 
 def _best_f1(model: ModelResult, money: Money) -> Iterator[str]:
@@ -143,7 +189,7 @@ def _region(name: str, model: ModelResult, cheaper: ModelResult | None) -> Itera
     excess = [(r.metrics["cost_total"] or 0) - u for r, u in zip(model.regions, usual, strict=True)]
     worst = model.regions[excess.index(max(excess))]
     if cheaper is not None or max(excess) > 2 * WORTH_SAYING * total:
-        where = "loses most to its rival" if cheaper else "is dearest"
+        where = "loses most to the other model" if cheaper else "costs most"
         yield (
             f"{name.capitalize()} {where} in the region {worst.name}, which has "
             f"{percent((worst.rows or 0) / rows)} of the rows and "

@@ -11,6 +11,8 @@ from opmetrics.results.result import Advice, Rival
 from opmetrics.tables.units import unit_name
 
 IF_TAKEN_AT_THEIR_WORD = "Apart from that, the comparison reads as follows."
+WIDEST_MARGIN = 0.5
+"""A wider margin is never advised, since it would let almost any model through."""
 
 
 def on_cost(rival: Rival, kind: Kind, confidence: float, *, is_model: bool) -> str:
@@ -63,11 +65,11 @@ def on_advice(advice: Advice, rival: Rival, events: str) -> str:
             f"So would about {number(advice.more_labels)} labels that `opmetrics request-labels` "
             "picks among the unlabelled rows."
         )
-    if (margin := advice.margin_that_passes) is not None:
+    if (margin := advice.margin_that_passes) is not None and margin <= WIDEST_MARGIN:
         extra, cost = rival.comparison.difference or 0, rival.metrics["cost_per_row"] or 0
         risk = "at more risk"
         if extra > 0:
-            risk = f"but it looks {f'{percent(extra / cost)} ' if cost > 0 else ''}dearer"
+            risk = f"but it seems to cost {f'{percent(extra / cost)} ' if cost > 0 else ''}more"
         ways.append(f"With gate.margin: {percent(margin)} it would ship, {risk}.")
     return " ".join([*ways, "Or record an override."])
 

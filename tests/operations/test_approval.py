@@ -1,6 +1,5 @@
 """A change that waits for a person, and the record of who did what."""
 
-
 import pandas as pd
 import pytest
 

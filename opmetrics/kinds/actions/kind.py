@@ -90,6 +90,7 @@ class Actions(Kind):
         strata=("rows",),
         error_metrics=(),
         task_metrics=("macro_recall", "best_action_share"),
+        summary_metrics=("wrong_actions", "macro_recall"),
         output="action",
         has_threshold=False,
         detail=frozenset({"macro_recall"}),
@@ -150,6 +151,8 @@ class Actions(Kind):
         if has_one_score:
             metrics["auroc"] = test.curve().auroc
         constant, always = self.no_model(test)
+        deployed = table * deployed_weighting(table.sum(axis=0), self.policy).per_stratum
+        by_action = (deployed * priced.costs).sum(axis=1).tolist()
         others = (
             ("likeliest class", "likeliest", likeliest.metrics(of_likeliest)),
             (constant, "always", self.metrics(test, always)),
@@ -158,6 +161,7 @@ class Actions(Kind):
             threshold=None,
             decision=decision,
             metrics=metrics,
+            cost_parts={f'"{name}"': x for name, x in zip(priced.actions, by_action, strict=True)},
             alternatives=tuple(
                 Alternative(name=name, code=code, threshold=None, metrics=its)
                 for name, code, its in others

@@ -24,12 +24,13 @@ from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.thresholds.limits import breaches
 from opmetrics.metrics.arrays import Bools, Floats, ratio
 from opmetrics.metrics.calibrators import LOWEST, Calibrator
+from opmetrics.metrics.costs import class_weights
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.episodes import AT_ONCE
 from opmetrics.metrics.reliability import Reliability, reliability
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import decision_phrase
-from opmetrics.results.report_data import CostCurve, Curves, Ranking
+from opmetrics.results.report_data import CostCurve, Curves, Ranking, WhatIf
 from opmetrics.results.result import (
     ALTERNATIVE_NAMES,
     Alternative,
@@ -41,6 +42,7 @@ from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 
 _POINTS_OF_EACH_CLASS = 30
+_ALERT_FACTORS = (0.5, 0.8, 1.25, 2)
 
 
 class AlarmKind(Kind):
@@ -103,6 +105,20 @@ class AlarmKind(Kind):
             unseen_segments=unseen_segments(test, decision),
         )
 
+    def other_thresholds(self, test: Sample, model: ModelResult) -> tuple[WhatIf, ...]:
+        if (chosen := model.threshold) is None or not test.curve().has_both_classes:
+            return ()
+        cuts = _nearby_thresholds(test.curve(), chosen, self.policy.positive_rate)
+        found = {cut: self.at_threshold(test, model.decision, cut) for cut in cuts}
+        found[chosen] = WhatIf(threshold=chosen, metrics=model.metrics, is_chosen=True)
+        return tuple(found[cut] for cut in sorted(found, reverse=True))
+
+    def at_threshold(self, test: Sample, decision: Decision, threshold: float) -> WhatIf:
+        moved = with_threshold(decision, threshold)
+        is_broken = bool(breaches(self.check_limits(test, moved)))
+        metrics = self.metrics(test, moved)
+        return WhatIf(threshold=threshold, metrics=metrics, breaks_limits=is_broken)
+
     def check_test_rows(self, test: Sample, model: ModelResult) -> list[str]:
         return list(check_segments(test, model))
 
@@ -122,6 +138,21 @@ class AlarmKind(Kind):
 
     def remedies(self, calibration: Sample, test: Sample, model: ModelResult) -> Iterator[Remedy]:
         return segment_remedies(self, calibration, test, self.fit_threshold, self.rows_per_positive)
+
+
+def _nearby_thresholds(curve: Curve, chosen: float, base_rate: float | None) -> set[float]:
+    """Round thresholds at which from half to twice as many rows alarm as at the chosen one."""
+    cuts = _curve_thresholds(curve, 500)
+    weights = class_weights(curve.negatives.total, curve.positives.total, base_rate)
+    *alerts, today = np.dot(weights, curve.alarm_counts([*cuts, chosen]).alarms)
+    found = {
+        float(cuts[np.abs(np.array(alerts) - each * today).argmin()]) for each in _ALERT_FACTORS
+    }
+    for digits in (3, 6):  # scores that crowd near 1 need more
+        rounded = {float(f"{cut:.{digits}g}") for cut in found} - {float(f"{chosen:.{digits}g}")}
+        if len(rounded) >= len(found - {chosen}):
+            break
+    return rounded
 
 
 def _alternative_name(code: str, decision: Decision) -> str:
@@ -199,11 +230,11 @@ def alarm_curves(
     return Curves(ranking=ranking, cost=cost)
 
 
-def _curve_thresholds(curve: Curve) -> Floats:
+def _curve_thresholds(curve: Curve, points: int = _POINTS_OF_EACH_CLASS) -> Floats:
     """Scores in even steps of recall, and in even factors of the false positive rate."""
     positives, negatives = curve.positives.values, curve.negatives.values
-    even = np.linspace(0, len(positives) - 1, _POINTS_OF_EACH_CLASS).round().astype(int)
-    tail = np.geomspace(1, len(negatives), _POINTS_OF_EACH_CLASS).round().astype(int)
+    even = np.linspace(0, len(positives) - 1, points).round().astype(int)
+    tail = np.geomspace(1, len(negatives), points).round().astype(int)
     return np.union1d(positives[even], negatives[-tail])
 
 

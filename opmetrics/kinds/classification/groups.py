@@ -39,10 +39,12 @@ def describe_groups(test: Sample, decision: Decision, policy: Policy) -> Iterato
         metrics = pd.DataFrame({name: _rate(sums, name) for name in _RATES})
         metrics["precision"] = sums["recall", "hits"] / sums["alert_rate", "hits"]
         metrics["cost_per_row"] = sums["all", "cost"] / sums["alert_rate", "weight"]
+        shares = sums["alert_rate", "weight"] / sums["alert_rate", "weight"].sum()
         rows = sums["all", "rows"].nlargest(_MOST_KEPT).sort_index()
         for value, count in rows.items():
             found = metrics.loc[str(value)].to_dict()
-            yield Group(column=", ".join(by), value=value, rows=count, metrics=found)
+            share = shares[str(value)]
+            yield Group(column=", ".join(by), value=value, rows=count, metrics=found, share=share)
 
 
 def describe_parity(test: Sample, decision: Decision, policy: Policy) -> Iterator[Disparity]:

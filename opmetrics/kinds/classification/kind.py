@@ -23,6 +23,7 @@ from opmetrics.kinds.classification.search import (
     search_threshold,
     with_blocks_for_alarms,
 )
+from opmetrics.kinds.classification.what_if import at_other_prices, metrics_at
 from opmetrics.kinds.core import FittedDecision, Losses
 from opmetrics.kinds.disagreements import CostBalance, Disagreements, row_disagreements
 from opmetrics.kinds.skill import Skill, ranking_skill
@@ -38,7 +39,7 @@ from opmetrics.metrics.unit_losses import Exposure, LossTotals
 from opmetrics.policy import Policy
 from opmetrics.policy.quantities import DAY, WEEK
 from opmetrics.results.phrases import decision_phrase
-from opmetrics.results.report_data import Curves, NetBenefit
+from opmetrics.results.report_data import Curves, NetBenefit, WhatIf
 from opmetrics.results.result import Metrics, ModelResult
 from opmetrics.tables.columns import NUMBER, Column
 from opmetrics.tables.layout import Layout, Splits
@@ -103,7 +104,11 @@ class ClassificationLayout(Layout):
 class Classification(AlarmKind):
     """Each row alarms or not, and a wrong decision has the price of a false alarm or a miss."""
 
-    words = Words(strata=("negatives", "positives"), error_metrics=("fp", "fn"))
+    words = Words(
+        strata=("negatives", "positives"),
+        error_metrics=("fp", "fn"),
+        summary_metrics=("alerts_per_day", "recall", "fp"),
+    )
     samples_labels = has_base_rate = True
     layout = ClassificationLayout
 
@@ -161,7 +166,44 @@ class Classification(AlarmKind):
         model = self.describe_alarms(test, fitted, self.metrics(test, fitted.decision), weeks)
         subject = test, fitted.decision, self.policy
         found = {"groups": (*describe_groups(*subject),), "parity": (*describe_parity(*subject),)}
-        return model.model_copy(update=found)
+        return model.model_copy(update={**found, "cost_parts": self._cost_parts(test, model)})
+
+    def _cost_parts(self, test: Sample, model: ModelResult) -> Metrics:
+        policy, decision, metrics = self.policy, model.decision, model.metrics
+        weight = np.reshape([metrics[key] or 0 for key in ("tn", "fp", "fn", "tp")], (2, 2))
+        if policy.costs.columns:
+            cost = test.sum(
+                lambda rows: ConfusionCosts.of(rows, reached(rows, decision), decision, policy)
+            ).cost
+        else:
+            price = policy.fixed_costs
+            cost = weight * [
+                [price.true_negative, price.false_positive],
+                [price.false_negative, price.true_positive],
+            ]
+        w0, w1 = class_weights(weight[0].sum(), weight[1].sum(), policy.positive_rate)
+        (quiet, false_alarms), (misses, catches) = (cost * [[w0], [w1]]).tolist()
+        second = policy.cascade.escalation_cost if policy.cascade else 0.0
+        others = {
+            "true alarms": catches,
+            "rows rightly left alone": quiet,
+            "second-stage scores": second * (metrics.get("escalated_share") or 0),
+        }
+        parts = {self.words.misses: misses, self.words.false_alarms: false_alarms}
+        parts |= {name: part for name, part in others.items() if part}
+        return {name: part for name, part in parts.items() if math.isfinite(part)}
+
+    def at_threshold(self, test: Sample, decision: Decision, threshold: float) -> WhatIf:
+        if (policy := self.policy).costs.columns:
+            return super().at_threshold(test, decision, threshold)
+        metrics = metrics_at(test.curve(), threshold, policy, policy.fixed_costs)
+        [is_allowed] = _within_limits(test.curve(), np.array([threshold]), policy)
+        return WhatIf(threshold=threshold, metrics=metrics, breaks_limits=not is_allowed)
+
+    def other_prices(
+        self, calibration: Sample, test: Sample, model: ModelResult
+    ) -> tuple[WhatIf, ...]:
+        return at_other_prices(calibration, test, model.decision, self.policy)
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
         policy = self.policy

@@ -65,6 +65,7 @@ class Events(AlarmKind):
         strata=("rows", "events"),
         error_metrics=("false_episodes", "events_in_time"),
         task_metrics=("event_recall", "event_precision", "median_lead"),
+        summary_metrics=("episodes_per_day", "event_recall", "false_episodes"),
         false_alarms="false episodes",
         misses="missed events",
         one_false_alarm="a false episode",
@@ -155,6 +156,12 @@ class Events(AlarmKind):
             scored = len(found.scored_events) / found.listed_events
             metrics["listed_event_recall"] = (metrics["event_recall"] or 0) * scored
         described = self.describe_alarms(test, fitted, metrics, weeks)
+        false = counts.false * self._false_episode / self._coverage(test).rows
+        if math.isfinite(rest := (metrics["cost_per_row"] or 0) - false):
+            is_plain = not (self.policy.cascade or self.policy.cell_costs.true_positive)
+            name = self.words.misses if is_plain else f"{self.words.misses} and all else"
+            parts = {name: round(rest, 12), self.words.false_alarms: false}
+            described = described.model_copy(update={"cost_parts": parts})
         if not len(leads := self.settings.reported(counts.leads)):
             return described
         kept = np.quantile(leads, np.linspace(0, 1, min(len(leads), _LEADS_KEPT)))

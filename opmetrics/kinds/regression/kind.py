@@ -63,6 +63,7 @@ class Regression(Kind):
         strata=("rows",),
         error_metrics=("under_tolerance", "over_tolerance"),
         task_metrics=("mae", "rmse", "within_tolerance"),
+        summary_metrics=("within_tolerance", "mae", "rmse"),
         false_alarms="low predictions",
         misses="high predictions",
         one_miss="a high prediction",
@@ -104,7 +105,12 @@ class Regression(Kind):
         model = super().describe(test, fitted)
         metrics = model.metrics | shift_metrics(test, fitted.decision, self.policy)
         found = regions(test, fitted.decision, self.policy)
-        return model.model_copy(update={"metrics": metrics, "regions": found})
+        errors = overall_errors(test, fitted.decision, self.policy)
+        parts = {
+            self.words.misses: errors.cost_of_high / errors.weight,
+            self.words.false_alarms: (errors.cost - errors.cost_of_high) / errors.weight,
+        }
+        return model.model_copy(update={"metrics": metrics, "regions": found, "cost_parts": parts})
 
     def weighting(self, test: Sample, totals: LossTotals) -> Weighting:
         # The error that was not seen would have had a row's usual weight.
@@ -123,11 +129,12 @@ class Regression(Kind):
 
     def remedies(self, calibration: Sample, test: Sample, model: ModelResult) -> Iterator[Remedy]:
         shift, cost = model.metrics["best_shift"] or 0, model.metrics["cost_per_row"] or 0
-        change = (
-            f"Adding {number(shift, 4)} to" if shift > 0 else f"Taking {number(-shift, 4)} from"
-        )
+        size = number(abs(shift), 4)
+        change = f"Adding {size} to" if shift > 0 else f"Taking {size} from"
+        step = f"Add {size} to" if shift > 0 else f"Take {size} from"
         left = cost * (1 - (model.metrics["shift_saving"] or 0))
-        yield Remedy(f"{change} every prediction", left, in_hindsight=True)
+        step += " every prediction inside the model"
+        yield Remedy(f"{change} every prediction", left, in_hindsight=True, step=step)
 
     def skill(self, samples: Sequence[Sample]) -> Skill | None:
         return _rank_skill(samples)

@@ -125,6 +125,7 @@ class ErrorSums(NamedTuple):
     too_low: float
     too_high: float
     cost: float
+    cost_of_high: float
 
     @property
     def metrics(self) -> Metrics:
@@ -153,7 +154,8 @@ class _ByRegion:
         losses, error = PricedBands.of(rows, policy).losses(predicted), predicted - rows.truth
         terms = (1, error, np.abs(error), error**2, losses.choices < 0, losses.choices > 0)
         sums = [np.bincount(codes, weights * term, len(names)) for term in terms]
-        sums.append(np.bincount(codes, losses.loss, len(names)))
+        costs = losses.loss, losses.loss * (losses.choices > 0)
+        sums += [np.bincount(codes, cost, len(names)) for cost in costs]
         return cls(dict(zip(names, np.column_stack(sums), strict=True)))
 
     def __add__(self, other: Self) -> "_ByRegion":

@@ -1,0 +1,144 @@
+"""The first screen of every view: what ships, the main figures, why, and what to do next."""
+
+from dataclasses import dataclass
+
+from opmetrics.report import summary, tables
+from opmetrics.report.next_step import next_step
+from opmetrics.report.tables import Grid
+from opmetrics.results.catalog import metric_of
+from opmetrics.results.phrases import number, percent
+from opmetrics.results.result import Result
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One main figure, beside that of the decision which it was compared with."""
+
+    label: str
+    value: str
+    other: str = ""
+    change: str = ""
+    mark: str = ""
+    """`better`, `worse`, `same`, `not proven`, `in doubt`, `over the limit`, or nothing."""
+
+
+@dataclass(frozen=True)
+class Opening:
+    headline: str
+    tone: str
+    """`promote`, `block`, `inconclusive`, `waiting` or `none`."""
+    outcome: str | None
+    why: str
+    next_step: str | None
+    names: tuple[str, ...]
+    """Whose figures the tiles have."""
+    tiles: list[Tile]
+    caveat: str | None
+    """Why the tiles make no claim."""
+    findings: list[tuple[str, str]]
+    """The label and the message of each finding that `why` and `next_step` do not give."""
+    terms: str | None
+    """The prices, the volume and the date."""
+
+    @property
+    def figures(self) -> Grid:
+        """The tiles as a table, for a view that has no tiles."""
+        header = ["", *self.names, *["Change", ""] * (len(self.names) > 1)]
+        rows = [[t.label, t.value, t.other, t.change, t.mark][: len(header)] for t in self.tiles]
+        return Grid("", header, [rows], self.caveat or "")
+
+
+def opening(result: Result) -> Opening:
+    why, step = _why(result), next_step(result)
+    others = [
+        (summary.finding_label(each), each.message)
+        for each in result.findings
+        if not all(part in f"{why} {step}" for part in summary.split_finding(each))
+    ]
+    names = tuple(name for name, *_ in tables.compared(result)[:2])
+    return Opening(
+        summary.headline(result),
+        _tone(result),
+        summary.outcome(result),
+        why,
+        step,
+        names,
+        [_tile(result, key) for key in _keys(result)],
+        summary.caveat(result),
+        others,
+        _terms(result),
+    )
+
+
+def _tone(result: Result) -> str:
+    if result.action == "rejected":
+        return "block"
+    if result.needs_approval:
+        return "waiting"
+    return "inconclusive" if result.override else result.verdict or "none"
+
+
+def _why(result: Result) -> str:
+    """The one thing that decided. A doubt about the tables comes before all that rests on them."""
+    if (found := summary.doubts(result)) and (result.verdict != "promote"):
+        return summary.split_finding(found[0])[0]
+    rival, check = result.deciding_rival, summary.stopping_check(result)
+    if result.is_rethreshold or (rival is None and check is None):
+        return result.reason
+    if check is not None and check.name != "cost":
+        return check.message
+    assert rival is not None
+    if result.verdict == "promote":
+        return next((each.message for each in result.checks if each.name == "cost"), rival.message)
+    return rival.message
+
+
+def _keys(result: Result) -> list[str]:
+    """The cost, the kind's two main metrics, and a latency that stops the model."""
+    words, model = summary.words_of(result), result.challenger
+    keys = [
+        key
+        for key in words.summary_metrics or words.task_metrics
+        if model.metrics.get(key) is not None and (key != "within_tolerance" or model.has_band)
+    ]
+    return [tables.cost_key(result), *keys[:2], *_too_slow(result)[:1]]
+
+
+def _too_slow(result: Result) -> list[str]:
+    failed = (check.name.replace(".", "_") for check in result.checks if check.outcome == "fail")
+    return [key for key in failed if key in result.challenger.metrics]
+
+
+def _tile(result: Result, key: str) -> Tile:
+    (_, _, ours), *others = tables.compared(result)
+    label, value = tables.label(key, result), tables.cell(key, ours, result)
+    if not others:
+        return Tile(label, value, mark="in doubt" * bool(summary.doubts(result)))
+    theirs = others[0][2]
+    other, new, old = tables.cell(key, theirs, result), ours.get(key), theirs.get(key)
+    if summary.doubts(result):
+        return Tile(label, value, other, mark="in doubt")
+    if key in _too_slow(result):
+        return Tile(label, value, other, mark="over the limit")
+    if new is None or old is None or summary.caveat(result):
+        return Tile(label, value, other)
+    if value == other:
+        return Tile(label, value, other, mark="same")
+    metric, sign = metric_of(key), "+" * (new > old)
+    change = f"{sign}{percent((new - old) / abs(old))}" if old else ""
+    if metric.unit == "share":
+        change = f"{sign}{number(100 * (new - old))} pt"
+    mark = "better" if (new > old) == (metric.better == "higher") else "worse"
+    if metric.unit == "cost" and not summary.is_settled(result):
+        mark = "not proven"
+    return Tile(label, value, other, change, mark)
+
+
+def _terms(result: Result) -> str | None:
+    if (terms := result.terms) is None:
+        return None
+    unit = f" in {result.cost_unit}" if result.cost_unit else ""
+    volume = "No volume is stated, so costs are for one row"
+    if result.rows_per_week:
+        volume = f"The volume is {number(result.rows_per_week)} rows a week"
+    return f"Prices{unit}: {'; '.join(terms.prices)}. {volume}. Judged on {terms.date}."
