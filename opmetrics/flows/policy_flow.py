@@ -1,11 +1,15 @@
 """How a call of an operation becomes a Prefect flow, with tasks, events and a final state."""
 
+import logging
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+import httpx
 from prefect import Flow, get_client
 from prefect.context import FlowRunContext
+from prefect.exceptions import PrefectException
 from prefect.runtime import deployment
 from prefect.states import Completed, Failed
 
@@ -24,6 +28,7 @@ from opmetrics.operations.announcements import heard_by
 from opmetrics.operations.steps import steps_wrapped_by
 from opmetrics.policy import Policy
 from opmetrics.report import summary
+from opmetrics.report.opening import opening
 from opmetrics.results.result import Result
 from opmetrics.tasks import as_task
 
@@ -48,6 +53,8 @@ def policy_flow(function: Callable[P, T]) -> Flow[P, T]:
                 announce_failure(args[0] if args else kwargs["policy"], error)
                 raise
         result = outcome.result if isinstance(outcome, Watch) else outcome
+        if isinstance(result, Result):
+            _name_run(result)
         if result is None and (earlier := _refusal_before_retry()) is not None:
             return earlier
         if outcome is None:
@@ -71,8 +78,28 @@ def policy_flow(function: Callable[P, T]) -> Flow[P, T]:
 def _refusal(name: str, error: RefusalError) -> Any:
     result = error.result
     link = f"Report: {result.run.url}" if result.run and result.run.url else None
-    said = [summary.outcome(result), result.reason, link]
-    return Failed(name=name, message=" ".join(filter(None, said)), data=error)
+    said = opening(result)
+    parts = [f"{said.headline}.", said.outcome, said.why, said.next_step, link]
+    return Failed(name=name, message=" ".join(filter(None, parts)), data=error)
+
+
+def _name_run(result: Result) -> None:
+    """Name the run for its model, version and verdict, unless the flow was given a name."""
+    context = FlowRunContext.get()
+    if context is None or context.flow_run is None or getattr(context.flow, "flow_run_name", None):
+        return
+    name = f"{result.model} v{result.challenger.version}: {summary.status(result)}"
+    with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
+        client.update_flow_run(context.flow_run.id, name=name)  # the verdict stands without it
+
+
+def _is_no_crash(record: logging.LogRecord) -> bool:
+    """Drop the traceback that Prefect's engine logs when a deployment's run raises a refusal."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, RefusalError) and str(record.msg).startswith("Engine execution"))
+
+
+logging.getLogger("prefect.flow_runs").addFilter(_is_no_crash)
 
 
 def _refusal_before_retry() -> Any:

@@ -51,8 +51,6 @@ class Words:
     """What a report shows of each model for such an item."""
     outputs_are_times: bool = False
     has_threshold: bool = True
-    detail: frozenset[str] = frozenset()
-    """Further metrics that a brief table leaves out."""
     ranking_note: str = ""
     """What a reader of the ROC and precision-recall curves should know."""
     rate_of_misses: str | None = None

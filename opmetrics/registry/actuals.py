@@ -24,7 +24,7 @@ from opmetrics.registry import runs
 from opmetrics.registry.history import read_history
 from opmetrics.registry.live import Live
 from opmetrics.registry.live_reader import State
-from opmetrics.registry.pages import linked
+from opmetrics.registry.pages import NOTE_TAG, actuals_note, describe_actuals, linked
 from opmetrics.registry.records import DerivedIn, digest
 from opmetrics.report.actuals import timeline_html
 from opmetrics.results.phrases import threshold_text
@@ -105,7 +105,9 @@ def log_actuals(connection: Connection, actuals: Actuals) -> Actuals:
     connection.call(lambda client: client.log_batch(run_id, new, synchronous=True))
     views = {"actuals.json": actuals.to_json(), "report.html": timeline_html(actuals)}
     runs.log_texts(connection, run_id, views)
+    connection.call(lambda client: client.set_tag(run_id, NOTE_TAG, actuals_note(actuals)))
     connection.call(lambda client: client.set_terminated(run_id))
+    describe_actuals(connection, actuals)
     connection.call(lambda client: client.set_tag(run_id, _CONTENT_TAG, content))
     for old in {each.info.run_id for each in found} - {run_id}:
         connection.call(partial(MlflowClient.update_run, run_id=old, name=f"{name} (superseded)"))

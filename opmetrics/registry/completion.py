@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from mlflow.entities import Metric, RunTag
 
 from opmetrics.clients.mlflow_connection import Connection
-from opmetrics.clients.mlflow_search import find_version
 from opmetrics.registry import pages, runs
 from opmetrics.registry.record_reader import RecordReader
 from opmetrics.registry.records import Record
@@ -34,9 +33,7 @@ def conclude(reader: RecordReader, record: Record, tags: Mapping[str, str]) -> N
         connection.call(lambda client: client.update_run(record.id, name=name))
         connection.call(lambda client: client.set_terminated(record.id))
 
-    version = find_version(connection, record.model, record.version)
-    verdict = version.tags.get(runs.VERDICT_TAG) if version else None
-    pages.describe_live(connection, record, _run(reader, record.id), judged, verdict)
+    pages.describe_live(connection, record, _run(reader, record.id), judged)
     if replaced is not None and replaced.version != record.version:
         pages.describe_replaced(connection, replaced, record, _judged_in(reader, replaced))
 

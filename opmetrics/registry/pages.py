@@ -1,20 +1,27 @@
 """What people read in the pages of MLflow: the descriptions of runs and versions, and their links.
 
-A block stands between two HTML comments, which MLflow does not show. The rest is the user's.
+A block is a few words in bold, and what stands between the two HTML comments that follow them.
+The rest is the user's. The words come first because MLflow's tables show only how a text begins.
 """
 
 import json
 import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 from opmetrics.clients.mlflow_connection import Connection
 from opmetrics.clients.mlflow_private import active_workspace
-from opmetrics.clients.mlflow_search import find_version
+from opmetrics.clients.mlflow_search import find_model, find_version
+from opmetrics.errors import InputError
+from opmetrics.monitoring.actuals import Actuals
 from opmetrics.names import CHALLENGER
 from opmetrics.registry.records import Record
-from opmetrics.report.markdown import escape, first_paragraphs
+from opmetrics.report.actuals import headline, overview
+from opmetrics.report.markdown import escape, first_paragraphs, with_code
 from opmetrics.report.opening import opening
-from opmetrics.report.summary import money_of, outcome, status
+from opmetrics.report.summary import money_of, status
 from opmetrics.results.phrases import decision_phrase, percent
 from opmetrics.results.result import Result, Run
 
@@ -159,67 +166,112 @@ _HOW = {
 
 def describe_refused(connection: Connection, result: Result) -> None:
     assert result.model and result.alias and result.run and result.challenger.version
-    lead = f"{status(result).capitalize()}: {outcome(result)}"
-    paragraphs = [f"**{escape(lead)}**", _link(connection, result.run), _brief(result.reason)]
-    _write(connection, result.model, result.challenger.version, result.alias, paragraphs)
+    said, date = opening(result), f"{datetime.now(UTC):%Y-%m-%d}"
+    word = "held" if result.is_held and result.verdict == "inconclusive" else status(result)
+    lead = f"{'Blocked' if word == 'block' else word.capitalize()}, {date}"
+    paragraphs = [
+        escape(f"As of that day: {said.outcome}"),
+        _link(connection, result.run),
+        _brief(said.why),
+        said.next_step and f"Next: {with_code(said.next_step)}",
+    ]
+    _write(connection, result.model, result.challenger.version, result.alias, lead, paragraphs)
 
 
 def describe_live(
-    connection: Connection, record: Record, own: Run | None, judged: Run | None, verdict: str | None
+    connection: Connection, record: Record, own: Run | None, judged: Run | None
 ) -> None:
-    """Say in a version's description that it is live, how it got there, and where its report is.
+    """Say on a version, and on its model, that it is live, why, and where its report is.
 
-    `own` is the record's run, `judged` is the run with the report on its decision, and `verdict` is
-    the last verdict on the version.
+    `own` is the record's run, and `judged` is the run with the report on its decision.
     """
-    lead = f"Live as @{record.alias}, with {decision_phrase(record.decision)}."
-    how = _HOW[record.action]
-    if verdict is not None and record.action not in ("promoted", "adopted"):
-        how += f" The last verdict on this version was {verdict}."
-    why = _brief(record.override or record.reason)
-    paragraphs = [f"**{escape(lead)}** {how} {escape(signed(record))}", None, why]
-    if judged is not None:
-        paragraphs[1] = _link(connection, judged)
-    elif own is not None and connection.registry is connection:
-        paragraphs[1] = f"[Open its run]({run_page(own)})"
-    _write(connection, record.model, record.version, record.alias, paragraphs)
+    lead = f"Live since {record.at:%Y-%m-%d}"
+    live = f"v{record.version} is @{record.alias}, with {decision_phrase(record.decision)}."
+    link = judged and _link(connection, judged, "Open the live report")
+    if judged is None and own is not None and connection.registry is connection:
+        link = f"[Open its run]({run_page(own)})"
+    how = escape(f"{live} {_HOW[record.action]} {signed(record)}")
+    paragraphs = [how, link, _brief(record.override or record.reason)]
+    if record.action in ("rethresholded", "rolled_back"):
+        found = find_version(connection, record.model, record.version)
+        paragraphs.append(_last_verdict(found.tags if found else {}))
+    _write(connection, record.model, record.version, record.alias, lead, paragraphs)
+    _write_on_model(connection, record.model, record.alias, lead, [escape(live), link])
+
+
+def _last_verdict(tags: Mapping[str, str]) -> str | None:
+    """Why a version shipped, from the tags that the gate left on it."""
+    if (verdict := tags.get("opmetrics.verdict")) is None:
+        return None
+    said = (
+        f"The gate's last verdict on this version was {verdict}. {tags.get('opmetrics.reason', '')}"
+    )
+    if override := tags.get("opmetrics.override"):
+        said = f"It shipped by override ({override}). {said}"
+    url = tags.get("opmetrics.report")
+    return _brief(said) + (f" [Open that report]({url})" if url else "")
+
+
+def actuals_note(actuals: Actuals) -> str:
+    """The description of the actuals' run."""
+    assert actuals.run is not None
+    priced = [period.name for period in actuals.periods if period.paid is not None]
+    latest = (
+        f"The metrics below show each one's latest value, which is of {actuals.periods[-1].name}."
+    )
+    if priced and actuals.periods[-1].paid is None:
+        latest += f" That period has no labels yet, so the costs are of {priced[-1]}."
+    link = f"[Open the timeline]({report_page(actuals.run)})"
+    said = f"**{escape(headline(actuals))}**", link, escape(overview(actuals)), escape(latest)
+    return "\n\n".join(said)[:MAX_TAG]
+
+
+def describe_actuals(connection: Connection, actuals: Actuals) -> None:
+    """Say on the model what production paid, with a link to the timeline."""
+    assert actuals.run is not None
+    lead = f"Actual costs up to {actuals.periods[-1].name}"
+    link = _link(connection, actuals.run, "Open the actuals")
+    paragraphs = [escape(f"@{actuals.alias}: {overview(actuals)}"), link]
+    with suppress(InputError):  # pricing needs no grant to edit the model
+        _write_on_model(connection, actuals.model, f"{actuals.alias} actuals", lead, paragraphs)
 
 
 def describe_replaced(
     connection: Connection, replaced: Record, by: Record, judged: Run | None
 ) -> None:
     how = "A rollback to" if by.action == "rolled_back" else "The change to"
-    rest = (
-        f"{how} v{by.version} ended that on {by.at:%Y-%m-%d}. Until then it ran with "
+    said = (
+        f"It is no longer @{by.alias}. {how} v{by.version} ended that. Until then it ran with "
         f"{decision_phrase(replaced.decision)}."
     )
-    lead = f"**{escape(f'No longer @{by.alias}.')}** {escape(rest)}"
-    paragraphs = [lead, _link(connection, judged) if judged else None]
-    _write(connection, by.model, replaced.version, by.alias, paragraphs)
+    lead, link = f"Replaced on {by.at:%Y-%m-%d}", judged and _link(connection, judged)
+    _write(connection, by.model, replaced.version, by.alias, lead, [escape(said), link])
 
 
-def with_block(description: str, alias: str, paragraphs: list[str]) -> str:
+def with_block(description: str, alias: str, lead: str, paragraphs: list[str | None]) -> str:
     """The description with an alias's block replaced, or added at the end.
 
     Where the user's text leaves too little room, the block loses its last paragraphs.
 
-    >>> print(with_block(with_block("Mine.", "a", ["Old."]) + " More.", "a", ["New."]))
+    >>> old = with_block("Mine.", "a", "Live", ["Old."])
+    >>> print(with_block(f"{old} More.", "a", "Replaced", ["New."]))
     Mine.
     <BLANKLINE>
-    <!-- opmetrics @a -->
+    **Replaced** <!-- opmetrics @a -->
     <BLANKLINE>
     New.
     <BLANKLINE>
     <!-- /opmetrics @a --> More.
     """
     start, end = f"<!-- opmetrics @{alias} -->", f"<!-- /opmetrics @{alias} -->"
+    opens, kept = rf"(?:\*\*[^*\n]+\*\* )?{re.escape(start)}", list(filter(None, paragraphs))
     inside = rf"(?:(?!{re.escape(start)}).)*?"  # a stray start must not swallow the user's text
-    found = re.search(re.escape(start) + inside + re.escape(end), description, re.DOTALL)
+    found = re.search(opens + inside + re.escape(end), description, re.DOTALL)
     before, after = description + "\n\n" * bool(description), ""
     if found:
         before, after = description[: found.start()], description[found.end() :]
-    for count in range(len(paragraphs), 0, -1):
-        whole = before + "\n\n".join([start, *paragraphs[:count], end]) + after
+    for count in range(len(kept), -1, -1):
+        whole = before + "\n\n".join([f"**{lead}** {start}", *kept[:count], end]) + after
         if len(whole) <= _MAX_DESCRIPTION:
             return whole
     return before + after if found else description
@@ -229,18 +281,33 @@ def _brief(reason: str) -> str:
     return escape(reason if len(reason) <= _MAX_REASON else f"{reason[:_MAX_REASON]}…")
 
 
-def _link(connection: Connection, run: Run) -> str | None:
+def _link(connection: Connection, run: Run, text: str = "Open the report") -> str | None:
     """A link to a run's report. It names the host if the registry is on another server."""
     is_apart = connection.registry is not connection
     address = linked(run, connection.ui).url if is_apart else report_page(run)
-    return address and f"[Open the report]({address})"
+    return address and f"[{text}]({address})"
 
 
 def _write(
-    connection: Connection, model: str, version: int, alias: str, paragraphs: list[str | None]
+    connection: Connection,
+    model: str,
+    version: int,
+    alias: str,
+    lead: str,
+    paragraphs: list[str | None],
 ) -> None:
     if (found := find_version(connection, model, version)) is None:
         return
-    text = with_block(found.description or "", alias, list(filter(None, paragraphs)))
+    text = with_block(found.description or "", alias, lead, paragraphs)
     if text != (found.description or ""):
         connection.registry.call(lambda c: c.update_model_version(model, str(version), text))
+
+
+def _write_on_model(
+    connection: Connection, model: str, block: str, lead: str, paragraphs: list[str | None]
+) -> None:
+    if (found := find_model(connection, model)) is None:
+        return
+    text = with_block(found.description or "", block, lead, paragraphs)
+    if text != (found.description or ""):
+        connection.registry.call(lambda client: client.update_registered_model(model, text))

@@ -1,5 +1,6 @@
 """The one thing that the reader of a result should do next. Commands and keys are in backticks."""
 
+import math
 import re
 
 from opmetrics.report.summary import (
@@ -34,9 +35,12 @@ def next_step(result: Result) -> str | None:
     if result.verdict is None:
         return _for_one_model(result)
     if not result.is_refused:
+        first = "Check the safeguard's doubt first. " * bool(doubts(result))
         if result.dry_run:
-            return "To apply this, run it again without `--dry-run`."
-        return None if result.alias else "To ship it, run `opmetrics gate POLICY --version N`."
+            return f"{first}To apply this, run it again without `--dry-run`."
+        return (
+            None if result.alias else f"{first}To ship it, run `opmetrics gate POLICY --version N`."
+        )
     if result.is_rethreshold:
         return (
             "Check the inputs that changed. To apply the new threshold anyway, run "
@@ -72,12 +76,16 @@ def _remedy(result: Result) -> str | None:
     if result.exhibits is None or (remedy := result.exhibits.remedy) is None:
         return None
     money, rival = money_of(result), result.deciding_rival
+    cost = result.challenger.metrics["cost_per_row"] or 0
+    goal = (rival.metrics["cost_per_row"] or 0) if rival else math.inf
+    if remedy.cost_per_row > (cost + goal) / 2:  # it would close less than half of the gap
+        return None
     left = f"{'about ' * remedy.in_hindsight}{money(remedy.cost_per_row)}"
     said = (
         f"{remedy.step}, and {_again(result)}. On the test rows, that cuts the cost from "
-        f"{money.bare(result.challenger.metrics['cost_per_row'])} to {left}"
+        f"{money.bare(cost)} to {left}"
     )
-    if rival is not None and remedy.cost_per_row > (rival.metrics["cost_per_row"] or 0):
+    if remedy.cost_per_row > goal:
         return f"{said}, which may still not be enough to ship."
     return f"{said}."
 
@@ -132,7 +140,7 @@ def _for_more_evidence(result: Result) -> str:
         return f"Set `gate.rows: all` in the policy to judge on every row, and {_again(result)}."
     if more := re.search(r"about (\S+ more .+?) in the test rows|Add (.+), or record", said):
         needed = f"about {more[1]}" if more[1] else more[2]
-        return f"Add test rows with {needed}, and {_again(result)}."
+        return f"Add {needed} to the test rows, and {_again(result)}."
     margins = [rival.advice.margin_that_passes if rival.advice else None for rival in rivals]
     if "gate.margin" in said and (margin := max(each or 0 for each in margins)) <= WIDEST_MARGIN:
         return (

@@ -43,8 +43,14 @@ class Opening:
     @property
     def figures(self) -> Grid:
         """The tiles as a table, for a view that has no tiles."""
-        header = ["", *self.names, *["Change", ""] * (len(self.names) > 1)]
-        rows = [[t.label, t.value, t.other, t.change, t.mark][: len(header)] for t in self.tiles]
+        columns = [
+            ["", *(tile.label for tile in self.tiles)],
+            [self.names[0], *(tile.value for tile in self.tiles)],
+            [self.names[-1], *(tile.other for tile in self.tiles)],
+            ["Change", *(tile.change for tile in self.tiles)],
+            ["", *(tile.mark for tile in self.tiles)],
+        ]
+        header, *rows = zip(*(column for column in columns if any(column[1:])), strict=True)
         return Grid("", header, [rows], self.caveat or "")
 
 
@@ -95,13 +101,8 @@ def _why(result: Result) -> str:
 
 def _keys(result: Result) -> list[str]:
     """The cost, the kind's two main metrics, and a latency that stops the model."""
-    words, model = summary.words_of(result), result.challenger
-    keys = [
-        key
-        for key in words.summary_metrics or words.task_metrics
-        if model.metrics.get(key) is not None and (key != "within_tolerance" or model.has_band)
-    ]
-    return [tables.cost_key(result), *keys[:2], *_too_slow(result)[:1]]
+    *metrics, cost = tables.main_metrics(result)
+    return [cost, *metrics, *_too_slow(result)[:1]]
 
 
 def _too_slow(result: Result) -> list[str]:

@@ -35,8 +35,6 @@ from opmetrics.results.report_data import Curves, WhatIf
 from opmetrics.results.result import Group, Metrics, ModelResult, Region, Result
 
 _SHOWN = 10
-_DETAIL = {"cost_total", "cost_per_row", "fpr", "accuracy", "brier", "tn", "misses_per_day"}
-"""A brief table leaves out these metrics, because others in it say much the same."""
 
 _GROUP_METRICS = {
     "alert_rate": "Alert rate",
@@ -81,26 +79,20 @@ def compared(result: Result) -> list[tuple[str, str, Metrics]]:
     return columns
 
 
-def paired(result: Result, *, brief: bool = False) -> Grid:
-    """Each model's operational and task metrics at its one threshold.
-
-    A brief table has fewer metrics, and rounds the costs.
-    """
-    columns, own = compared(result), result.challenger.metrics
+def paired(result: Result) -> Grid:
+    """Each model's operational and task metrics at its one threshold, with the costs unrounded."""
+    columns = compared(result)
     keys = in_catalogue_order(result.challenger.metrics)
-    detail = _DETAIL | words_of(result).detail
-    real, precision = (cell(key, own, result) for key in ("deployed_precision", "precision"))
-    detail |= {"deployed_precision"} if real == precision else set()
-    detail |= {"recall", "precision", "f1"} if "event_recall" in own else set()
-    keys = [key for key in keys if not brief or key not in detail or key == cost_key(result)]
+    if all(
+        cell("deployed_precision", m, result) == cell("precision", m, result) for *_, m in columns
+    ):
+        keys = [key for key in keys if key != "deployed_precision"]
     if not any(model.has_band for model in (result.challenger, result.champion) if model):
         keys = [key for key in keys if key != "within_tolerance"]
-    if brief and result.rows_per_week:  # each action's volume says what its share does
-        keys = [key for key in keys if not key.startswith("action_share/")]
     keys = [key for key in keys if any(metrics.get(key) is not None for *_, metrics in columns)]
 
     def text(key: str, metrics: Metrics) -> str:
-        is_exact = not brief and metric_of(key).unit == "cost"
+        is_exact = metric_of(key).unit == "cost"
         return number(metrics.get(key)) if is_exact else cell(key, metrics, result)
 
     def side(name: str) -> list[list[str]]:
@@ -118,12 +110,12 @@ def paired(result: Result, *, brief: bool = False) -> Grid:
     if "observed_time" in result.challenger.metrics:
         observed = cell("observed_time", result.challenger.metrics, result)
         note += f", observed for {observed} (each entity's first row to its last)"
-    if "event_recall" in keys and "recall" in keys:
+    if "event_recall" in keys:
         note += (
             ". Recall, precision and F1 count rows. Event recall counts the events that have a "
             "scored row, and its variant with the unscored counts every listed event"
         )
-    elif "deployed_precision" in keys and real != precision:
+    if "deployed_precision" in keys:
         note += (
             '. Precision is among the test rows. "Alerts that are real" is the same share at the '
             "policy's base rate, which is what an operator will see"
@@ -172,10 +164,14 @@ def _adding_up(per_row: Sequence[float], money: Money) -> list[str]:
 
 
 def main_metrics(result: Result) -> list[str]:
-    """The keys of a what-if table: the alerts, the recall and the cost, or what stands for them."""
-    words = words_of(result)
-    keys = words.summary_metrics or words.task_metrics
-    return [*[key for key in keys if key in result.challenger.metrics][:2], cost_key(result)]
+    """The keys of the alerts, the recall and the cost, or of what stands for them in this kind."""
+    words, model = words_of(result), result.challenger
+    keys = [
+        key
+        for key in words.summary_metrics or words.task_metrics
+        if model.metrics.get(key) is not None and (key != "within_tolerance" or model.has_band)
+    ]
+    return [*keys[:2], cost_key(result)]
 
 
 def _what_ifs(result: Result, role: str = CHALLENGER) -> Curves:
@@ -232,6 +228,8 @@ def other_prices(result: Result) -> Grid | None:
     note = "Each threshold is derived again for its price, as the gate would derive it."
     if result.challenger.decision.rule == "fixed":
         note = "The policy fixes the threshold, so only the cost moves."
+    elif len({each.threshold for each in found}) == 1:
+        note += " It comes out the same each time, as it does where a limit sets it."
     return Grid(
         "If a miss cost less or more",
         [*header, *["Champion's cost"] * bool(others)],

@@ -93,7 +93,6 @@ class Actions(Kind):
         summary_metrics=("wrong_actions", "macro_recall"),
         output="action",
         has_threshold=False,
-        detail=frozenset({"macro_recall"}),
     )
     layout = ActionsLayout
 

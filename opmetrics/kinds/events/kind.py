@@ -49,10 +49,6 @@ from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 
 _LEADS_KEPT = 101
-_ROW_METRICS = {"tp", "fp", "fn", "alerts_per_day", "false_alarms_per_day", "deployed_precision"}
-_ROW_METRICS |= {"false_alarms_per_event", "false_alarms_per_entity_week", "average_precision"}
-_DETAIL = {"events_detected", "episodes", "observed_time", "listed_event_recall"}
-_DETAIL |= {"false_episodes_per_entity_day"}
 _MANY_REPEATS = 0.25  # of the false episodes
 _QUIET_STRETCHES = 8  # for each event, spread evenly over its entity's series
 _SKILL_EVENTS = 1_000  # in each partition
@@ -73,7 +69,6 @@ class Events(AlarmKind):
         item="event",
         output="lead",
         outputs_are_times=True,
-        detail=frozenset(_ROW_METRICS | _DETAIL),
         ranking_note=(
             "The curves count rows, with no persistence rule. The verdict counts episodes and "
             "events, and can go the other way."
