@@ -187,7 +187,7 @@ def describe_live(
     """
     lead = f"Live since {record.at:%Y-%m-%d}"
     live = f"v{record.version} is @{record.alias}, with {decision_phrase(record.decision)}."
-    link = judged and _link(connection, judged, "Open the live report")
+    link = _link(connection, judged, "Open the live report")
     if judged is None and own is not None and connection.registry is connection:
         link = f"[Open its run]({run_page(own)})"
     how = escape(f"{live} {_HOW[record.action]} {signed(record)}")
@@ -244,7 +244,7 @@ def describe_replaced(
         f"It is no longer @{by.alias}. {how} v{by.version} ended that. Until then it ran with "
         f"{decision_phrase(replaced.decision)}."
     )
-    lead, link = f"Replaced on {by.at:%Y-%m-%d}", judged and _link(connection, judged)
+    lead, link = f"Replaced on {by.at:%Y-%m-%d}", _link(connection, judged)
     _write(connection, by.model, replaced.version, by.alias, lead, [escape(said), link])
 
 
@@ -281,8 +281,10 @@ def _brief(reason: str) -> str:
     return escape(reason if len(reason) <= _MAX_REASON else f"{reason[:_MAX_REASON]}…")
 
 
-def _link(connection: Connection, run: Run, text: str = "Open the report") -> str | None:
+def _link(connection: Connection, run: Run | None, text: str = "Open the report") -> str | None:
     """A link to a run's report. It names the host if the registry is on another server."""
+    if run is None:
+        return None
     is_apart = connection.registry is not connection
     address = linked(run, connection.ui).url if is_apart else report_page(run)
     return address and f"[{text}]({address})"

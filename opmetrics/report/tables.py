@@ -230,9 +230,10 @@ def other_prices(result: Result) -> Grid | None:
         note = "The policy fixes the threshold, so only the cost moves."
     elif len({each.threshold for each in found}) == 1:
         note += " It comes out the same each time, as it does where a limit sets it."
+    note += " The last column is the champion's cost at the same price." * bool(others)
     return Grid(
         "If a miss cost less or more",
-        [*header, *["Champion's cost"] * bool(others)],
+        [*header, *["Champion"] * bool(others)],
         [rows],
         note,
         [each.is_chosen for each in found].index(True),

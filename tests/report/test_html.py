@@ -39,8 +39,8 @@ class Page(HTMLParser):
         ("events", ALARMS | {"Lead time"}, "The costliest events"),
         (
             "regression",
-            {"MAE by label", "Which is cheaper, by cost"},
-            "would have to cost under 67.5 USD",
+            {"MAE by label", "Which costs less, by price"},
+            "cost under 67.5 USD",
         ),
         ("alone", {"Cost against threshold", "Reliability: Model"}, "EVALUATION"),
         ("alike", ALARMS, "exactly as the champion does"),
@@ -54,13 +54,13 @@ def test_each_kind_has_its_charts(case, drawn, said):
 
 def test_the_marks_on_the_cost_curve_are_the_tables_figures():
     result = result_of("promote")
-    marks = {s.label: (*s.x, *s.y) for s in charts.cost_curve(result).series if len(s.x) == 1}
+    marks = [s for s in charts.cost_curve(result).series if len(s.x) == 1]
     others = {other.name: other for other in result.challenger.alternatives}
     models = result.challenger, result.champion, others["0.5"], others["best F1"]
-    assert list(marks) == ["Challenger, chosen", "Champion, chosen", "At 0.5", "At best F1"]
-    for mark, model in zip(marks.values(), models, strict=True):
+    assert [mark.label for mark in marks] == ["chosen", "chosen", "0.5", "best F1"]
+    for mark, model in zip(marks, models, strict=True):
         cost = 50 * model.metrics["fp"] + 450 * model.metrics["fn"]
-        assert mark == (model.threshold, pytest.approx(cost))
+        assert (*mark.x, *mark.y) == (model.threshold, pytest.approx(cost))
 
 
 def test_the_map_puts_today_on_the_cheaper_models_side():
@@ -99,7 +99,7 @@ def test_users_text_stays_text():
     result = evaluate(policy, *frames, validate=False)
     page = Page(result)
     assert "script" not in page.tags
-    assert f"site = {hostile}" in page.text and f"Cost ({hostile} a week)" in page.text
+    assert f"site = {hostile}" in page.text and f"Cost per week ({hostile})" in page.text
     assert to_png(charts.own_chart(result, "champion")).startswith(b"\x89PNG")
 
 

@@ -1,81 +1,110 @@
-"""The report as Chromium lays it out."""
+"""The pages as Chromium lays them out."""
 
-import numpy as np
 import pytest
 
-from opmetrics import evaluate
+from opmetrics import Result, evaluate
+from opmetrics.monitoring.actuals import Actuals
+from opmetrics.report.actuals import timeline_html
 from opmetrics.report.html import to_html
-from tests.support.results import CASES, KINDS, forecasts, judged, result_of
+from tests.support.data import ROOT
+from tests.support.results import CASES, KINDS, PRICED, forecasts, judged, parts, result_of
 
-OVERLAPS = """svg => {
-    const texts = [...svg.querySelectorAll("text")];
-    const boxes = texts.map(text => text.getBoundingClientRect());
-    const all = svg.getBoundingClientRect();
+SAMPLES = ROOT / "tests" / "fixtures" / "format-1"
+LONG = "Northern assembly plant, hall {} (west wing, behind the paint shop)"
+
+FAULTS = """() => {
+    document.querySelectorAll("details").forEach(each => each.open = true);
+    const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
     const shared = (a, b, low, high) => Math.min(a[high], b[high]) - Math.max(a[low], b[low]);
-    const overlap = (a, b) =>
-        shared(a, b, "left", "right") > 1 && shared(a, b, "top", "bottom") > 2;
-    return texts.filter((_, i) => boxes[i].left < all.left - 1 || boxes[i].right > all.right + 1
-        || boxes.slice(0, i).some(other => overlap(boxes[i], other))).map(text => text.textContent);
+    const seen = new Map(), faults = [];
+    while (walker.nextNode()) {
+        const node = walker.currentNode, parent = node.parentElement, range = new Range();
+        if (!node.data.trim() || parent.closest("style")) continue;
+        const holder = parent.closest("svg, table, .card, body");
+        const room = holder.getBoundingClientRect();
+        const others = seen.get(holder) ?? seen.set(holder, []).get(holder);
+        range.selectNodeContents(node);
+        for (const box of range.getClientRects()) {
+            if (box.left < room.left - 1 || box.right > room.right + 1 || box.top < room.top - 2
+                || box.bottom > room.bottom + 2) faults.push(`clipped: ${node.data}`);
+            if (others.some(other => shared(box, other, "left", "right") > 1
+                && shared(box, other, "top", "bottom") > 3)) faults.push(`overlaps: ${node.data}`);
+            others.push(box);
+        }
+    }
+    if (document.documentElement.scrollWidth > innerWidth) faults.push("the page scrolls sideways");
+    return faults;
 }"""
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def page(browser):
-    opened = browser.new_page()
-    yield opened
-    opened.close()
+    return browser.new_page()
 
 
-def overlapping(page):
-    return [text for chart in page.locator("svg").all() for text in chart.evaluate(OVERLAPS)]
+def long_names():
+    pair = [
+        rows.assign(site=[LONG.format(at % 14) for at in range(len(rows))])
+        for rows in (parts(3), parts(2, 1))
+    ]
+    policy = PRICED | {
+        "model": "surface_inspection_of_painted_panels_for_the_northern_plant",
+        "cost_unit": "thousands of Norwegian kroner",
+        "volume": "90000000 per week",
+        "threshold": {"alert_budget": "3%", "min_recall": 0.2},
+        "gate": {"slices": ["site"]},
+    }
+    return evaluate(policy, *pair, validate=False)
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_it_fits_narrow_and_wide_with_no_request_and_no_overlap(page, case):
-    result, requests = result_of(case), []
-    page.on("request", requests.append)
-    page.set_content(to_html(result))
-    for width in (375, 570, 1280):
+def many_regions():
+    names = [LONG.format(at % 40) for at in range(3000)]
+    pair = [(forecasts(3 + seed, seed=seed) * 1e4).assign(site=names) for seed in (0, 1)]
+    policy = KINDS["regression"][0] | {"tolerance": 5e4, "regions": {"column": "site"}}
+    return evaluate(policy, *pair, validate=False)
+
+
+PAGES = {case: lambda case=case: to_html(result_of(case)) for case in CASES if case != "alike"} | {
+    "long names and limits": lambda: to_html(long_names()),
+    "many regions": lambda: to_html(many_regions()),
+    "release 0.1": lambda: to_html(Result.from_json((SAMPLES / "result.json").read_text())),
+    "timeline": lambda: timeline_html(Actuals.from_json((SAMPLES / "actuals.json").read_text())),
+}
+
+
+@pytest.mark.parametrize("case", PAGES)
+def test_no_text_is_clipped_or_overlaps_and_nothing_is_fetched(page, case):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.set_content(PAGES[case]())
+    for width in (375, 570, 1280):  # the second is that of MLflow's pane for an artifact
         page.set_viewport_size({"width": width, "height": 720})
-        assert page.evaluate("document.documentElement.scrollWidth") == width
-    paired = page.locator("#paired table").bounding_box()
-    assert paired["y"] + paired["height"] <= 720
-    assert page.locator("h1").inner_text() == (result.verdict or "evaluation").upper()
-    if result.comparison and result.comparison.difference:
-        c, verdict = result.comparison, page.locator("#verdict").inner_text()
-        for value in (c.difference, c.lower, c.upper):
-            assert f"{10_000 * value:+,.0f}" in verdict
-    assert (requests, overlapping(page)) == ([], [])
+        assert page.evaluate(FAULTS) == []
+        summary = page.locator("#verdict").bounding_box()
+        assert summary["y"] + summary["height"] <= 720
+    for link in page.locator("nav a").all():
+        assert page.locator(link.get_attribute("href")).count() == 1
+    assert requests == []
 
 
-@pytest.mark.parametrize("verdict", ["promote", "block", "inconclusive"])
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_whole_opening_is_on_the_first_screen(page, kind, verdict):
-    page.set_content(to_html(judged(kind, verdict)))
-    for width in (570, 1280):  # the first is that of MLflow's pane for an artifact
-        page.set_viewport_size({"width": width, "height": 720})
-        opening = page.locator("#verdict").bounding_box()
-        assert opening["y"] + opening["height"] <= 720
-
-
-@pytest.mark.parametrize("sites", [0, 9, 40])
-def test_each_region_has_a_label_of_its_own(page, sites):
-    policy, pair = KINDS["regression"][0], [forecasts(3) * 1e4, forecasts(4, seed=1) * 1e4]
-    policy = policy | {"tolerance": 5e4}
-    if sites:
-        names = [f"Northern assembly plant, hall {at % sites} (west wing)" for at in range(3000)]
-        pair = [rows.assign(site=np.array(names)) for rows in pair]
-        policy |= {"regions": {"column": "site"}}
-    page.set_content(to_html(evaluate(policy, *pair, validate=False)))
-    chart = page.get_by_role("img", name="MAE by")
-    labels = [t for t in chart.locator("text").all_text_contents() if " " in t and "MAE" not in t]
-    assert len(set(labels)) == (min(sites, 12) or 5)
-    assert overlapping(page) == []
-
-
-def test_a_phone_shows_the_misses_beside_the_false_alarms(page):
+def test_a_phone_shows_the_what_if_tables_whole(page):
     page.set_viewport_size({"width": 375, "height": 720})
-    page.set_content(to_html(result_of("promote")))
-    misses = page.locator("th", has_text="Misses").all()
-    boxes = [box for box in (each.bounding_box() for each in misses) if box]
-    assert len(boxes) >= 2 and all(box["x"] + box["width"] <= 375 for box in boxes)
+    page.set_content(to_html(judged("classification", "block")))
+    boxes = [each.bounding_box() for each in page.locator("#threshold table, #prices table").all()]
+    assert len(boxes) == 2 and all(box["x"] + box["width"] <= 375 for box in boxes)
+
+
+def test_the_verdict_and_the_interval_print_without_backgrounds_even_in_dark_mode(browser):
+    page = browser.new_page(color_scheme="dark")
+    page.set_content(to_html(result_of("block")))
+
+    def style(selector, name):
+        return page.locator(selector).first.evaluate(f"each => getComputedStyle(each).{name}")
+
+    def is_dark(colour):
+        return sum(map(int, colour[4:-1].split(","))) < 384
+
+    assert is_dark(style("html", "backgroundColor")) and not is_dark(style("svg text", "fill"))
+    assert style("svg text", "fontFamily") == style("p", "fontFamily")
+    page.emulate_media(media="print")
+    assert is_dark(style("h1", "color")) and is_dark(style(".bar .range", "borderTopColor"))

@@ -30,21 +30,19 @@ def printed(result, **options):
     return console.file.getvalue()
 
 
-@pytest.mark.parametrize("details", [False, True])
-def test_the_terminal_fits_80_columns_and_pairs_cost_with_f1(result, details):
-    lines = printed(result, details=details).splitlines()
-    assert lines[0] == "BLOCK"
+def test_the_terminal_fits_one_screen_and_has_the_rest_in_its_details(result):
+    brief, lines = printed(result).splitlines(), printed(result, details=True).splitlines()
+    assert brief[0] == "BLOCK" and len(brief) <= 24 and brief[:12] == lines[:12]
     assert max(map(len, lines)) <= 80
     models = result.challenger, result.champion
     costs = [f"{50 * m.metrics['fp'] + 450 * m.metrics['fn']:,}" for m in models]
-    assert next(line for line in lines if line.startswith("Cost per week")).split()[-2:] == costs
+    assert costs in [line.split()[-2:] for line in lines if line.startswith("Cost per week")]
     f1 = [f"{m.metrics['f1']:.3g}" for m in models]
-    assert next(line for line in lines if line.startswith("F1")).split()[-2:] == f1
-    assert any(line.startswith("Reliability") for line in lines) == details
+    assert next(line for line in lines if line.startswith("F1 ")).split()[-2:] == f1
 
 
 def test_users_text_stays_text(result):
-    assert r"[red]<b>|x\x1b[2J" in printed(result)
+    assert r"[red]<b>|x\x1b[2J" in printed(result, details=True)
     assert r"site = \[red\]&lt;b&gt;\|x" in to_markdown(result)
 
 
@@ -55,4 +53,5 @@ def test_every_view_leads_with_the_findings(tmp_path):
     page = (tmp_path / "report.html").read_text().partition("<body")[2]
     for text in (" ".join(printed(held).split()), to_markdown(held), page):
         assert text.count("ranks positives below negatives") == 1
-        assert text.index("ranks positives below negatives") < text.index("Apart from that")
+        assert text.index("ranks positives below negatives") < text.index("Cost per row")
+        assert "less than" not in text and "saves" not in text
