@@ -12,7 +12,7 @@ _SIDES = [(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)]
 _ANCHORS = 15
 
 
-def along(points: Floats, step: float = 3.0) -> Floats:
+def along(points: Floats, step: float = 4.0) -> Floats:
     """Points at short steps along a line."""
     pieces = (
         np.linspace(a, b, min(int(np.hypot(*(b - a)) / step), 200) + 1, endpoint=False)
@@ -41,7 +41,8 @@ def place(
         at, sides, reach = (np.array(each) for each in zip(*options, strict=True))
         wanted = points[at] + sides * (half + _GAP * reach[:, None])
         centres = np.clip(wanted, frame[0] + half, frame[1] - half)
-        covered = (np.abs(centres[:, None] - drawn) < half + 1).all(axis=2).sum(axis=1)
+        across, up = (np.abs(centres[:, [k]] - drawn[:, k]) < half[k] + 1 for k in (0, 1))
+        covered = np.count_nonzero(across & up, axis=1)
         cost = covered + 1.5 * reach + np.abs(wanted - centres).sum(axis=1) / 10
         cost += np.abs(at / len(points) - 0.5)
         for centre, other in taken:
