@@ -75,7 +75,7 @@ def timeline_html(actuals: Actuals) -> str:
         tone="block" if overruns else "none",
         outcome=outcome,
         figures=_tiles(actuals),
-        overview=overruns[-1].message if overruns else overview(actuals),
+        overview=overview(actuals),
         step=_next_step(actuals),
         legend=_legend(actuals),
         bars=list(_bars(actuals))[::-1],
@@ -131,18 +131,18 @@ def _excess(paid: float | None, expected: float | None) -> str:
 
 
 def _tiles(actuals: Actuals) -> list[Tile]:
-    if not (compared := _compared(actuals)):
+    """The costs of the overruns or, if there is none, of all the periods that can be compared."""
+    if not (periods := actuals.overruns or _compared(actuals)):
         return []
     unit = f" ({actuals.cost_unit})" if actuals.cost_unit else ""
-    paid, expected = _totals(compared)
-    tiles = [
-        Tile(f"Paid{unit}", amount(paid), f"in {counted(len(compared), 'period')}"),
+    (paid, expected), is_over = _totals(periods), bool(actuals.overruns)
+    when = _names(periods, 2) if is_over else counted(len(periods), "period")
+    share = f"{percent(abs(paid / expected - 1))} of the expected cost" if expected > 0 else ""
+    return [
+        Tile(f"Paid{unit}", amount(paid), f"in {when}"),
         Tile(f"Expected{unit}", amount(expected), "for the same rows"),
+        Tile(f"Excess{unit}", _excess(paid, expected), share, mark="worse" * is_over),
     ]
-    if not (overruns := actuals.overruns):
-        return [*tiles, Tile(f"Excess{unit}", _excess(paid, expected), "with no proven overrun")]
-    where = f"in {counted(len(overruns), 'overrun')}"
-    return [*tiles, Tile(f"Excess{unit}", _excess(*_totals(overruns)), where, mark="worse")]
 
 
 def _next_step(actuals: Actuals) -> str | None:

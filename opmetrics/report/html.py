@@ -20,9 +20,9 @@ from opmetrics.results.result import DataSummary, Result
 
 _EXPECTATIONS_SHOWN = 40
 _RANKING = "Ranking: precision, recall and ROC"
-_AGAINST_EACH = (
-    "The challenger must pass against each of these. The champion is judged twice: with a "
-    "threshold that is derived again under today's policy, and exactly as it runs today."
+_JUDGED_TWICE = (
+    "The challenger must pass against the champion twice: with a threshold that is derived again "
+    "under today's policy, and exactly as it runs today."
 )
 _DOMINANCE = {
     "neither": "The two curves cross, so the costs decide which model is better.",
@@ -40,6 +40,7 @@ class _Section:
     """A word or two for the row of links."""
     title: str
     lead: str | None
+    """Each line of it is a paragraph."""
     parts: Sequence[Chart | Grid | None]
     interval: dict[str, object] | None = None
 
@@ -132,7 +133,7 @@ def _interval(result: Result) -> dict[str, object] | None:
         note += f" The {percent(rival.margin)} margin allows {money.signed(rival.allowance)}."
     low, span = min(values.values()), max(values.values()) - min(values.values())
     return {
-        "title": f"Extra cost against {summary.against(result, rival)} ({money.per})",
+        "title": f"Extra cost against {summary.against(result, rival)}, {money.per}",
         "at": {name: round(12 + 76 * (v - low) / span, 1) for name, v in values.items()},
         "tone": "" if summary.caveat(result) else rival.outcome,
         "note": note,
@@ -146,7 +147,7 @@ def _questions(result: Result) -> Iterator[_Section]:
     yield _Section(
         "Costs",
         "Where does the cost come from?",
-        " ".join(summary.diagnosis(result)),
+        "\n".join(summary.diagnosis(result)),
         [
             tables.cost_parts(result),
             *tables.costs_by_group(result),
@@ -158,10 +159,8 @@ def _questions(result: Result) -> Iterator[_Section]:
         ],
     )
     if is_sound:
-        lead, others = None, None
-        if len(result.rivals) > 1:
-            lead, others = _AGAINST_EACH, tables.rivals(result)
-        parts = [others, tables.corners(result)]
+        lead = _JUDGED_TWICE if {"champion", "live"} <= {r.name for r in result.rivals} else None
+        parts = [tables.rivals(result) if len(result.rivals) > 1 else None, tables.corners(result)]
         yield _Section("Certainty", "How sure is the difference?", lead, parts, _interval(result))
     other = "threshold" if summary.words_of(result).has_threshold else "rule"
     nearby = tables.other_thresholds(result)

@@ -179,7 +179,7 @@ def extra_by_error(result: Result) -> dict[str, float]:
 
 def causes(result: Result) -> str | None:
     """The cost difference by kind of error, in a sentence."""
-    if len(parts := [*extra_by_error(result).items()]) < 2 or doubts(result):
+    if len(parts := [*extra_by_error(result).items()]) < 2 or caveat(result):
         return None
     if len(parts) > _MOST_CAUSES:
         parts[_MOST_CAUSES - 1 :] = [("all others", sum(x for _, x in parts[_MOST_CAUSES - 1 :]))]

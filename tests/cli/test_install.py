@@ -68,7 +68,7 @@ def test_the_wheel_and_a_git_install_are_the_same_one_package_and_run_the_demo(u
     ]
     assert "simulated" in demo.stdout and "A gate on F1" in demo.stdout
     assert "OVERRUN: inspection@champion" in demo.stdout
-    assert "margin in 2025-06." in (tmp_path / "opmetrics-demo/reports/timeline.html").read_text()
+    assert "expected in 2025-06." in (tmp_path / "opmetrics-demo/reports/timeline.html").read_text()
     assert demo.stdout.endswith(
         f"--backend-store-uri sqlite:///{tmp_path}/opmetrics-demo/mlflow.db\n"
     )

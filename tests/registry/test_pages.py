@@ -1,9 +1,11 @@
 """A gate's runs, as MLflow's own pages show them."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
-from opmetrics.report.summary import opening
+from opmetrics.report.opening import opening
 from tests.support.results import PRICED
 
 
@@ -56,19 +58,21 @@ def test_each_run_names_its_table_and_its_logged_model(served_project):
     assert (tags["opmetrics.verdict"], tags["opmetrics.report"]) == ("block", result.run.url)
 
 
-def test_one_click_leads_from_a_version_to_its_report(served_project, browser):
+def test_one_click_leads_from_the_model_or_a_version_to_its_report(served_project, browser):
     project = served_project
     project.promote(1, 2)
     project.write(2, 1)
     server = project.gate(2).run.url.partition("#")[0]
     page = browser.new_page(viewport={"width": 1920, "height": 1200})
     page.set_default_timeout(60_000)
-    for version, verdict in ((1, "PROMOTE"), (2, "BLOCK")):
-        page.goto(f"{server}#/models/{project.model}/versions/{version}")
-        expect(page.locator("strong")).to_contain_text(" @champion", timeout=60_000)
-        assert page.locator("strong a").count() == 0
+    for path, state, version, verdict in (
+        ("", "Live since", 1, "PROMOTE"),
+        ("/versions/2", "Blocked", 2, "BLOCK"),
+    ):
+        page.goto(f"{server}#/models/{project.model}{path}")
+        expect(page.locator("strong", has_text=state)).to_be_visible(timeout=60_000)
         with page.context.expect_page() as opened:
-            page.get_by_role("link", name="Open the report").click()
+            page.get_by_role("link", name=re.compile("Open the (live )?report")).click()
         heading = opened.value.frame_locator("iframe").locator("h1")
         expect(heading).to_have_text(f"{verdict}: {project.model} v{version}", timeout=60_000)
 
@@ -83,18 +87,20 @@ def test_descriptions_and_runs_follow_each_change(project):
         return run.info.run_name, run.data.tags["mlflow.note.content"], run.data.metrics
 
     first = project.promote(1, 2)
-    assert f"Live as @champion, with a threshold of {project.live[1]:.4g}" in described(1)
+    assert f"v1 is @champion, with a threshold of {project.live[1]:.4g}" in described(1)
     project.client.update_model_version(project.model, "1", f"Mine. {described(1)} Also mine.")
 
     project.price_miss(20)
     moved = project.rethreshold()
     assert f"a threshold of {project.live[1]:.4g}" in described(1) and moved.run.id in described(1)
-    assert first.run.id not in described(1)
+    assert first.reason in described(1)  # why it shipped
+    assert moved.run.id in project.client.get_registered_model(project.model).description
     assert page_of(moved.run.champion_id)[0] == "v1 previous threshold"
 
     project.write(2, 1)
     assert "v2 would not ship; v1 would stay" in opening(project.gate(2, dry_run=True)).outcome
     blocked = project.gate(2)
+    assert described(2).startswith(f"**Blocked, {blocked.terms.date}**")
     assert "v2 does not ship; v1 stays @champion." in described(2)
     assert page_of(blocked.run.champion_id)[1].startswith("This run measures v1, which was the")
     assert project.client.get_run(blocked.run.id).data.tags["opmetrics.unit"] == "cost per row"
@@ -103,13 +109,13 @@ def test_descriptions_and_runs_follow_each_change(project):
     name, note, _ = page_of(forced.run.id)
     assert name == "v2 overridden (was blocked)"
     assert "overrode the verdict, block: The old sensor is gone." in note
-    assert "Live as @champion" in described(2) and "The old sensor is gone" in described(2)
-    assert "No longer @champion" in described(1)
+    assert "Live since" in described(2) and "The old sensor is gone" in described(2)
+    assert "no longer @champion" in described(1)
 
     name, note, metrics = page_of(project.rollback().id)
     assert name == "v2 rolled back to v1" and "in place of v2" in note
     assert metrics["cost_per_row"] == moved.challenger.metrics["cost_per_row"]
-    assert "No longer @champion" in described(2) and "Live as" not in described(2)
-    assert "Live as @champion" in described(1) and moved.run.id in described(1)
+    assert "no longer @champion" in described(2) and "Live since" not in described(2)
+    assert "Live since" in described(1) and moved.run.id in described(1)
     assert described(1).startswith("Mine. ") and described(1).endswith(" Also mine.")
     assert project.artifact(first.run.id, "contract.json")["expectations"]

@@ -36,7 +36,7 @@ def test_every_view_says_what_a_promotion_rests_on_and_its_worst_case():
     estimated, proven = judged(0, gate=SHIP), judged(-150, gate=SHIP)
     assert (headline(estimated), headline(proven)) == ("PROMOTE ON THE ESTIMATE", "PROMOTE")
     assert f"it costs {estimated.comparison.upper:.3g} per row more" in estimated.reason
-    assert (proven.basis, "rests on proof" in to_markdown(proven)) == ("proof", True)
+    assert (proven.basis, "on the estimate" in to_markdown(proven)) == ("proof", False)
 
 
 def test_too_few_rows_and_a_broken_limit_still_stop_it():

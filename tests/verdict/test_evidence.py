@@ -46,7 +46,7 @@ def test_the_rows_to_collect_settle_it_and_the_margin_ships_it(rows):
             wider = judge(FIXED | {"gate": {"margin": f"{margin:.0f}%"}}, *pair)
             followed.append(wider.verdict == "promote")
             extra = result.comparison.difference / result.champion.metrics["cost_per_row"]
-            said = advised(r"looks ([\d.]+)% dearer", result) or 0
+            said = advised(r"seems to cost ([\d.]+)% more", result) or 0
             assert said == pytest.approx(max(100 * extra, 0), rel=0.01)
     assert len(followed) >= 3 and all(followed)
 
