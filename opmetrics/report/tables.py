@@ -28,6 +28,7 @@ from opmetrics.results.phrases import (
     listed,
     number,
     percent,
+    settled,
     threshold_text,
     versioned,
 )
@@ -35,6 +36,7 @@ from opmetrics.results.report_data import Curves, WhatIf
 from opmetrics.results.result import Group, Metrics, ModelResult, Region, Result
 
 _SHOWN = 10
+_NARROW = 52
 
 _GROUP_METRICS = {
     "alert_rate": "Alert rate",
@@ -59,6 +61,15 @@ class Grid:
     @property
     def rows(self) -> list[Sequence[str]]:
         return [row for group in self.groups for row in group]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has too many characters for half of a page, even with its headings wrapped."""
+        words = [max(head.split(), key=len, default="") for head in self.header]
+        return (
+            sum(max(map(len, column)) + 2 for column in zip(words, *self.rows, strict=True))
+            > _NARROW
+        )
 
 
 def compared(result: Result) -> list[tuple[str, str, Metrics]]:
@@ -158,7 +169,7 @@ def _adding_up(per_row: Sequence[float], money: Money) -> list[str]:
     """The parts and then their total, all rounded to the third digit of the total."""
     running = [(money.rows_per_week or 1) * each for each in accumulate(per_row, initial=0.0)]
     places = 2 - math.floor(math.log10(abs(running[-1]) or 1))
-    rounded = [round(each, places) for each in running]
+    rounded = [round(settled(each), places) for each in running]
     parts = [round(high - low, places) for low, high in pairwise(rounded)]
     return [number(each) for each in (*parts, rounded[-1])]
 
@@ -325,12 +336,21 @@ def alternatives(result: Result) -> Grid | None:
         title = "What more or fewer places would be worth"
         keys = [cost_key(result), "precision", "recall", "queue_full"]
     options = [
-        (str(model.decision.queue or "chosen"), threshold_text(model.decision), model.metrics)
+        (
+            f"{model.decision.queue} (chosen)" if model.decision.queue else "chosen",
+            threshold_text(model.decision),
+            model.metrics,
+        )
     ]
     options += [
         (other.name + "*" * other.breaks_limits, cut_text(other.threshold), other.metrics)
         for other in model.alternatives
     ]
+    chosen = 0
+    if (queue := model.decision.queue) is not None:  # the other sizes come first, in order
+        sizes = (other.name.split()[0].replace(",", "") for other in model.alternatives)
+        chosen = sum(size.isdecimal() and int(size) < queue.places for size in sizes)
+        options.insert(chosen, options.pop(0))
     rows = [
         [name, *[cut] * has_threshold, *(cell(key, metrics, result) for key in keys)]
         for name, cut, metrics in options
@@ -340,7 +360,7 @@ def alternatives(result: Result) -> Grid | None:
         ["", *["Threshold"] * has_threshold, *(metric_of(key).label for key in keys)],
         [rows],
         "* It would break a limit." * any(other.breaks_limits for other in model.alternatives),
-        chosen=0,
+        chosen=chosen,
     )
 
 

@@ -40,7 +40,12 @@ def amount(cost: float | None) -> str:
     >>> amount(34328.4), amount(-999.6), amount(0.01234), amount(None)
     ('34,300', '-1,000', '0.0123', 'n/a')
     """
-    return number(None if cost is None else float(f"{cost:.3g}"))
+    return number(None if cost is None else float(f"{settled(cost):.3g}"))
+
+
+def settled(value: float) -> float:
+    """A value less its last digits, so that two ways of adding it up are rounded alike."""
+    return float(f"{value:.10g}")
 
 
 def percent(share: float | None) -> str:

@@ -85,6 +85,9 @@ def test_each_entry_is_held_to_its_own_promise_at_its_own_prices(line):
     assert [warning[:26] for warning in found.warnings] == ["Entry 4 is priced at the c"]
     assert "rolled back to v1" in line.artifact(found.run.id, "report.html")
     assert line.history() == before
+    timeline = f"runs/{found.run.id}/artifacts/report.html"
+    assert timeline in line.client.get_run(found.run.id).data.tags["mlflow.note.content"]
+    assert timeline in line.client.get_registered_model(line.model).description
 
     line.client.create_model_version(line.model, "nowhere")
     line.client.set_registered_model_alias(line.model, "champion", "2")
