@@ -48,7 +48,9 @@ def test_a_refusal_ends_the_flow_so_that_nothing_downstream_runs(project, challe
         [artifact] = [
             a for a in client.read_artifacts() if a.flow_run_id == ended.state_details.flow_run_id
         ]
+        name = client.read_flow_run(ended.state_details.flow_run_id).name
     assert "v2 does not ship; v1 stays" in artifact.data
+    assert name.startswith(f"{project.model} v2: ") and f"{project.model} v2." in ended.message
 
     deployed = []
 
