@@ -185,7 +185,7 @@ def describe_live(
 
     `own` is the record's run, and `judged` is the run with the report on its decision.
     """
-    lead = f"Live since {record.at:%Y-%m-%d}"
+    lead = f"Live as of {record.at:%Y-%m-%d}"
     live = f"v{record.version} is @{record.alias}, with {decision_phrase(record.decision)}."
     link = _link(connection, judged, "Open the live report")
     if judged is None and own is not None and connection.registry is connection:
@@ -231,7 +231,7 @@ def describe_actuals(connection: Connection, actuals: Actuals) -> None:
     assert actuals.run is not None
     lead = f"Actual costs up to {actuals.periods[-1].name}"
     link = _link(connection, actuals.run, "Open the actuals")
-    paragraphs = [escape(f"@{actuals.alias}: {overview(actuals)}"), link]
+    paragraphs = [escape(f"These are for @{actuals.alias}. {overview(actuals)}"), link]
     with suppress(InputError):  # pricing needs no grant to edit the model
         _write_on_model(connection, actuals.model, f"{actuals.alias} actuals", lead, paragraphs)
 

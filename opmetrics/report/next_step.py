@@ -25,6 +25,9 @@ def next_step(result: Result) -> str | None:
     if result.went_live:
         return "Load the model again in production. `opmetrics rollback POLICY` undoes this."
     if (result.is_refused or result.verdict is None) and (found := doubts(result)):
+        # Sound scores alarm on every row too, if the policy's threshold does not suit them.
+        if [each.code for each in found] == ["uninformative"] and (remedy := _remedy(result)):
+            return remedy
         command = re.search(r"To apply the new one, run `.*`\.", result.reason)
         return " ".join([split_finding(found[0])[1], *([command[0]] if command else [])])
     if result.proposal is not None:
@@ -73,7 +76,11 @@ def _for_one_model(result: Result) -> str | None:
 
 
 def _remedy(result: Result) -> str | None:
-    if result.exhibits is None or (remedy := result.exhibits.remedy) is None:
+    if (
+        result.is_rethreshold
+        or result.exhibits is None
+        or (remedy := result.exhibits.remedy) is None
+    ):
         return None
     money, rival = money_of(result), result.deciding_rival
     cost = result.challenger.metrics["cost_per_row"] or 0
@@ -138,9 +145,9 @@ def _for_more_evidence(result: Result) -> str:
         )
     if "gate.rows: all" in result.reason:
         return f"Set `gate.rows: all` in the policy to judge on every row, and {_again(result)}."
-    if more := re.search(r"about (\S+ more .+?) in the test rows|Add (.+), or record", said):
+    if more := re.search(r"[Aa]bout (\S+ more .+?) in the test rows|Add (.+), or record", said):
         needed = f"about {more[1]}" if more[1] else more[2]
-        return f"Add {needed} to the test rows, and {_again(result)}."
+        return f"Add {needed} to the test set, and {_again(result)}."
     margins = [rival.advice.margin_that_passes if rival.advice else None for rival in rivals]
     if "gate.margin" in said and (margin := max(each or 0 for each in margins)) <= WIDEST_MARGIN:
         return (

@@ -19,7 +19,7 @@ class Tile:
     other: str = ""
     change: str = ""
     mark: str = ""
-    """`better`, `worse`, `same`, `not proven`, `in doubt`, `over the limit`, or nothing."""
+    """Such as `better`, `worse`, `not proven` or `in doubt`. Empty if it makes no claim."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Opening:
     caveat: str | None
     """Why the tiles make no claim."""
     findings: list[tuple[str, str]]
-    """The label and the message of each finding that `why` and `next_step` do not give."""
+    """The label and the message of each finding that `why` does not give."""
     terms: str | None
     """The prices, the volume and the date."""
 
@@ -59,7 +59,7 @@ def opening(result: Result) -> Opening:
     others = [
         (summary.finding_label(each), each.message)
         for each in result.findings
-        if not all(part in f"{why} {step}" for part in summary.split_finding(each))
+        if summary.split_finding(each)[0] not in why
     ]
     names = tuple(name for name, *_ in tables.compared(result)[:2])
     return Opening(
@@ -131,7 +131,7 @@ def _tile(result: Result, key: str) -> Tile:
         change = f"{sign}{number(100 * (new - old))} pt"
     mark = "better" if (new > old) == (metric.better == "higher") else "worse"
     if metric.unit == "cost" and not summary.is_settled(result):
-        mark = "not proven"
+        mark = "within the margin" if result.basis == "proof" else "not proven"
     return Tile(label, value, other, change, mark)
 
 

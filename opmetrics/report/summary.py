@@ -128,13 +128,13 @@ def doubts(result: Result) -> list[Finding]:
 
 
 def split_finding(finding: Finding) -> tuple[str, str]:
-    """What a safeguard saw, and what to do about it."""
+    """What a safeguard saw with its likely cause, and what to do about it."""
     known = (each.cause_and_fix for code, each in SAFEGUARDS.items() if code == finding.code)
-    seen, fix, rest = finding.message.partition(next(known, finding.code))
-    if not fix:  # an earlier release had other words
-        seen, stop, rest = finding.message.partition(". ")
-        seen += stop
-    return seen.strip(), fix + rest
+    # If an earlier release had other words, the message is cut after its first sentence.
+    cause = next(known, "").partition(". ")[0]
+    start = max(finding.message.find(cause), 0)
+    end = finding.message.find(". ", start) + 1 or len(finding.message)
+    return finding.message[:end], finding.message[end:].strip()
 
 
 def stopping_check(result: Result) -> Check | None:

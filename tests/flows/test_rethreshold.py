@@ -7,7 +7,8 @@ from prefect.states import Pending
 from prefect.variables import Variable
 
 from opmetrics import InputError, Policy, adopt, flows
-from opmetrics.report.summary import headline, opening
+from opmetrics.report.opening import opening
+from opmetrics.report.summary import headline
 from tests.support.data import simulated
 
 

@@ -66,7 +66,7 @@ def test_one_click_leads_from_the_model_or_a_version_to_its_report(served_projec
     page = browser.new_page(viewport={"width": 1920, "height": 1200})
     page.set_default_timeout(60_000)
     for path, state, version, verdict in (
-        ("", "Live since", 1, "PROMOTE"),
+        ("", "Live as of", 1, "PROMOTE"),
         ("/versions/2", "Blocked", 2, "BLOCK"),
     ):
         page.goto(f"{server}#/models/{project.model}{path}")
@@ -109,13 +109,13 @@ def test_descriptions_and_runs_follow_each_change(project):
     name, note, _ = page_of(forced.run.id)
     assert name == "v2 overridden (was blocked)"
     assert "overrode the verdict, block: The old sensor is gone." in note
-    assert "Live since" in described(2) and "The old sensor is gone" in described(2)
+    assert "Live as of" in described(2) and "The old sensor is gone" in described(2)
     assert "no longer @champion" in described(1)
 
     name, note, metrics = page_of(project.rollback().id)
     assert name == "v2 rolled back to v1" and "in place of v2" in note
     assert metrics["cost_per_row"] == moved.challenger.metrics["cost_per_row"]
-    assert "no longer @champion" in described(2) and "Live since" not in described(2)
-    assert "Live since" in described(1) and moved.run.id in described(1)
+    assert "no longer @champion" in described(2) and "Live as of" not in described(2)
+    assert "Live as of" in described(1) and moved.run.id in described(1)
     assert described(1).startswith("Mine. ") and described(1).endswith(" Also mine.")
     assert project.artifact(first.run.id, "contract.json")["expectations"]

@@ -58,6 +58,7 @@ def uncalibrated():
     ("case", "key"),
     [
         (uncalibrated, "calibration: auto"),
+        (lambda: (fixed(0.0) | PRICED, simulated(3), simulated(2)), "threshold.value"),
         (lambda: (fixed(0.01) | PRICED, simulated(2)), "threshold.value"),
         (lambda: (STREAMS, streams(1.5, 0), streams(2.5, 1)), "events.persistence: auto"),
         (
