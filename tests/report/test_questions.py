@@ -85,6 +85,16 @@ def test_at_the_price_that_reverses_the_order_both_models_cost_the_same(error, k
     assert costs[0] == pytest.approx(costs[1], rel=4e-3)
 
 
+def test_a_streamed_table_gives_the_same_what_ifs(tmp_path):
+    simulated(2).to_parquet(path := tmp_path / "rows.parquet")
+    whole, streamed = (
+        evaluate(PRICED | keys, path, validate=False)
+        for keys in ({}, {"scale": {"partition_rows": 2000}})
+    )
+    for make in (tables.other_thresholds, tables.other_prices, tables.cost_parts):
+        assert make(streamed).rows == make(whole).rows
+
+
 def test_the_even_bins_are_those_of_a_histogram():
     rows = CASES["promote"]()[1].query("split == 'test'")
     bins = result_of("promote").challenger.calibration.before.even_bins
