@@ -113,10 +113,15 @@ class Calibrator:
 
     def threshold_for(self, probability: float) -> float:
         """The lowest raw score that maps to at least `probability`; `inf` if there is none."""
-        low, high = score_range(self.score_type)
-        if self == Calibrator("none", "logit") and 0 < probability <= 1:
-            return float(logit(probability))
-        return float(lowest_float(lambda score: self._predict(score) >= probability, low, high)[0])
+        return float(self.thresholds_for(np.array([probability]))[0])
+
+    def thresholds_for(self, probabilities: Floats) -> Floats:
+        """`threshold_for` of several probabilities, in one search."""
+        is_inner = ((probabilities > 0) & (probabilities <= 1)).all()
+        if self == Calibrator("none", "logit") and is_inner:
+            return np.asarray(logit(probabilities))
+        low, high = (np.full(len(probabilities), end) for end in score_range(self.score_type))
+        return lowest_float(lambda score: self._predict(score) >= probabilities, low, high)
 
     def _predict(self, score: Floats) -> Floats:
         fits: list[Any] = []

@@ -55,12 +55,10 @@ def at_other_prices(
         return ()
     today = policy.fixed_costs
     try:
-        found = {
-            costs: _derived(calibration, decision, policy, costs) for costs in _repriced(today)
-        }
+        found = dict(_derived(calibration, decision, policy, [*_repriced(today)]))
     except (InputError, UnreachableError):
         return ()
-    if len(found) < 2 or found[today] != _threshold(decision):
+    if len(found) < 2 or found.get(today) != _threshold(decision):
         return ()
     return tuple(
         WhatIf(
@@ -79,17 +77,21 @@ def _repriced(today: Costs) -> Iterator[Costs]:
             yield replace(today, false_negative=price)
 
 
-def _derived(calibration: Sample, decision: Decision, policy: Policy, costs: Costs) -> float:
-    if policy.threshold.value is not None:
-        return policy.threshold.value
+def _derived(
+    calibration: Sample, decision: Decision, policy: Policy, prices: list[Costs]
+) -> Iterator[tuple[Costs, float]]:
+    """Each set of prices with its threshold. The calibrator does not depend on the prices."""
+    cuts = [_threshold(decision)] * len(prices)
     if policy.cuts_probability:
         assert decision.calibrator is not None
-        cut = decision.calibrator.threshold_for(costs.probability_cut)
-        decision = with_threshold(decision, cut)
-    if policy.searches:
-        repriced = policy.with_costs(policy.name, {"false_negative": costs.false_negative})
-        decision = search_threshold(calibration, decision, repriced, limits_of(policy)).decision
-    return _threshold(decision)
+        probabilities = np.array([costs.probability_cut for costs in prices])
+        cuts = decision.calibrator.thresholds_for(probabilities).tolist()
+    for costs, cut in zip(prices, cuts, strict=True):
+        start = with_threshold(decision, cut)
+        if policy.searches:
+            repriced = policy.with_costs(policy.name, {"false_negative": costs.false_negative})
+            start = search_threshold(calibration, start, repriced, limits_of(policy)).decision
+        yield costs, _threshold(start)
 
 
 def _threshold(decision: Decision) -> float:
