@@ -49,10 +49,6 @@ from opmetrics.tables.partitions import Sample
 from opmetrics.tables.rows import Rows
 
 _LEADS_KEPT = 101
-_ROW_METRICS = {"tp", "fp", "fn", "alerts_per_day", "false_alarms_per_day", "deployed_precision"}
-_ROW_METRICS |= {"false_alarms_per_event", "false_alarms_per_entity_week", "average_precision"}
-_DETAIL = {"events_detected", "episodes", "observed_time", "listed_event_recall"}
-_DETAIL |= {"false_episodes_per_entity_day"}
 _MANY_REPEATS = 0.25  # of the false episodes
 _QUIET_STRETCHES = 8  # for each event, spread evenly over its entity's series
 _SKILL_EVENTS = 1_000  # in each partition
@@ -65,6 +61,7 @@ class Events(AlarmKind):
         strata=("rows", "events"),
         error_metrics=("false_episodes", "events_in_time"),
         task_metrics=("event_recall", "event_precision", "median_lead"),
+        summary_metrics=("episodes_per_day", "event_recall", "false_episodes"),
         false_alarms="false episodes",
         misses="missed events",
         one_false_alarm="a false episode",
@@ -72,7 +69,6 @@ class Events(AlarmKind):
         item="event",
         output="lead",
         outputs_are_times=True,
-        detail=frozenset(_ROW_METRICS | _DETAIL),
         ranking_note=(
             "The curves count rows, with no persistence rule. The verdict counts episodes and "
             "events, and can go the other way."
@@ -155,6 +151,12 @@ class Events(AlarmKind):
             scored = len(found.scored_events) / found.listed_events
             metrics["listed_event_recall"] = (metrics["event_recall"] or 0) * scored
         described = self.describe_alarms(test, fitted, metrics, weeks)
+        false = counts.false * self._false_episode / self._coverage(test).rows
+        if math.isfinite(rest := (metrics["cost_per_row"] or 0) - false):
+            is_plain = not (self.policy.cascade or self.policy.cell_costs.true_positive)
+            name = self.words.misses if is_plain else f"{self.words.misses} and all else"
+            parts = {name: round(rest, 12), self.words.false_alarms: false}
+            described = described.model_copy(update={"cost_parts": parts})
         if not len(leads := self.settings.reported(counts.leads)):
             return described
         kept = np.quantile(leads, np.linspace(0, 1, min(len(leads), _LEADS_KEPT)))
