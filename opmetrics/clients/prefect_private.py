@@ -56,3 +56,10 @@ def variable_value(name: str) -> Any:
     """A Variable's value, or None. It is never a coroutine, even in a running event loop."""
     get: Any = Variable.get
     return get(name, _sync=True)
+
+
+def insisting_on(deployment: Any, *parameters: str) -> Any:
+    """Make a deployment's form insist on some parameters, which a program may leave out."""
+    schema = deployment._parameter_openapi_schema
+    schema.required = [*dict.fromkeys([*schema.required, *parameters])]
+    return deployment

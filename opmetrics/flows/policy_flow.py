@@ -117,12 +117,6 @@ def _refusal_before_retry() -> Any:
     return Failed(name=refused[-1].name, message=refused[-1].message) if refused else None
 
 
-def asking_who(flow: Flow[P, T]) -> Flow[P, T]:
-    """Make a deployment's form insist on `by` and `reason`, which a program may leave out."""
-    flow.parameters.required = [*dict.fromkeys([*flow.parameters.required, "reason", "by"])]
-    return flow
-
-
 def signer(by: str | None) -> str | None:
     """Who signs a run. The account of a deployment's worker is not the person who started it."""
     if by is not None or deployment.id is None:

@@ -13,6 +13,7 @@ from prefect.variables import Variable
 from pydantic import ValidationError
 
 from opmetrics.clients.mlflow_connection import UnavailableError
+from opmetrics.clients.prefect_private import insisting_on
 from opmetrics.errors import InputError
 from opmetrics.flows.accounting import actuals
 from opmetrics.flows.gating import gate
@@ -62,7 +63,7 @@ def deployments(
         deploy(gate, {}, schedule=_cron(gate_cron, "--gate-cron")),
         deploy(watch, {}, schedule=_cron(watch_cron, "--watch-cron")),
         deploy(rethreshold, {"scheduled": True}, triggers=triggers),
-        *(deploy(flow, {}) for flow in (approve, reject, rollback)),
+        *(insisting_on(deploy(flow, {}), "reason", "by") for flow in (approve, reject, rollback)),
         *(
             [deploy(actuals, {"scheduled": True}, schedule=pricing)]
             if has_production_keys(policy)

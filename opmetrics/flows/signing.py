@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from opmetrics.flows.policy_flow import asking_who, policy_flow, signer
+from opmetrics.flows.policy_flow import policy_flow, signer
 from opmetrics.operations import approval
 from opmetrics.operations.rollback import rollback as plain_rollback
 from opmetrics.registry.records import Record
 from opmetrics.results.result import Result
 
 
-@asking_who
 @policy_flow
 def approve(
     policy: str | Path, *, reason: str, by: str | None = None, proposal: str | None = None
@@ -33,7 +32,6 @@ def approve(
     return approval.approve(policy, reason=reason, by=signer(by), proposal=proposal)
 
 
-@asking_who
 @policy_flow
 def reject(
     policy: str | Path, *, reason: str, by: str | None = None, proposal: str | None = None
@@ -57,7 +55,6 @@ def reject(
     return approval.reject(policy, reason=reason, by=signer(by), proposal=proposal)
 
 
-@asking_who
 @policy_flow
 def rollback(
     policy: str | Path,

@@ -108,6 +108,7 @@ def test_a_rolled_back_rate_is_not_applied_again(watched):
 
 def test_unreadable_recent_rows_fail_the_watch_but_not_the_cost_change(watched):
     watched.price_miss(39)
+    watched.set(watch={"recent": "nowhere.csv"})
     with pytest.raises(InputError, match="no such file"):
         watch(watched.path)
     assert watched.history()[-1].action == "rethresholded"

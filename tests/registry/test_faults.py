@@ -48,7 +48,9 @@ def kill_after_write(count, upstream, action, project, *arguments):
     return written
 
 
-@pytest.mark.parametrize("action", ["gate", "rethreshold", "rollback"])
+@pytest.mark.parametrize(
+    "action", [pytest.param("gate", marks=pytest.mark.stack), "rethreshold", "rollback"]
+)
 def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
     served_project, mlflow_server, action
 ):

@@ -66,7 +66,9 @@ def served(expected, model):
 
 def follow(sequel, expected):
     found = sequel(expected)
-    assert_agrees(expected["sequels"][sequel.__name__], found)
+    # Release 0.2 signed a scheduled change with the account of its worker, which was wrong.
+    as_signed_then = json.loads(json.dumps(found).replace('"the schedule"', '"later-user"'))
+    assert_agrees(expected["sequels"][sequel.__name__], as_signed_then)
     return found
 
 
@@ -130,7 +132,12 @@ def test_an_upgrade_alone_gives_the_schedules_nothing_to_do(expected, prefect_ap
         policy = f"{model}.yaml"
         assert flows.gate(policy) is None
         assert flows.rethreshold(policy, scheduled=True) is None
-        assert_agrees(expected["watch"][model], command("watch", policy))
+        then, now = expected["watch"][model], command("watch", policy)
+        if store.live_decision(model).get("segments") and then["reading"]:
+            # Release 0.2 measured the rate without the segments' shifts, which was wrong.
+            assert then["reading"]["lower"] < now["reading"]["estimate"] < then["reading"]["upper"]
+            then = then | {"reading": {"finding": then["reading"]["finding"]}}
+        assert_agrees(then, now)
         assert expected["watch"][model]["result"] is None
         actuals = flows.actuals(policy, scheduled=True)
         if model in store.SERVED:
