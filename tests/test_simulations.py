@@ -9,6 +9,8 @@ from benchmarks.worlds import HARD_WORLDS, WORLDS
 from benchmarks.worlds.sample import CHALLENGERS
 from opmetrics import evaluate
 
+pytestmark = pytest.mark.server  # they need none, but take too long to be among the quick tests
+
 
 @pytest.mark.parametrize("world", [*WORLDS, "harm on a tenth of 60 entities"])
 def test_each_world_has_the_costs_that_it_claims(world):

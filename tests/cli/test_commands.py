@@ -40,6 +40,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.server
 def test_the_report_is_written_though_nobody_reads_the_output(folder):
     command = [BIN / "opmetrics", "evaluate", "policy.yaml", "weak.csv", "--report", "f.html"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -63,6 +64,7 @@ def test_bad_input_exits_2_without_a_traceback(folder):
     assert done.stderr.startswith("Error: absent.csv: no such file")
 
 
+@pytest.mark.server
 def test_the_report_is_written_for_a_refusal_too(folder):
     arguments = ["weak.csv", "--champion", "strong.csv", "--json", "--report", "r.html"]
     done = opmetrics("evaluate", "policy.yaml", *arguments, cwd=folder)

@@ -94,6 +94,7 @@ def by_loop(rows, windows, terms, threshold, rule):
 @given(
     untidy(), st.sampled_from([0.2, 0.6, 1.0]), st.sampled_from([(1, 1), (1, 2), (2, 3), (3, 4)])
 )
+@pytest.mark.server
 def test_episodes_and_the_live_rule_match_a_plain_loop(run, case, threshold, rule):
     rows, windows, terms = case
     expected, steps = by_loop(rows, windows, terms, threshold, rule)
