@@ -8,13 +8,15 @@ from opmetrics import Decision, InputError, Policy, Result, load_decision
 from opmetrics.monitoring.actuals import Actuals
 from opmetrics.monitoring.base_rate import Watch
 from opmetrics.operations.loading import Request, load
+from opmetrics.operations.proposals import Proposal
 from opmetrics.registry.history import History
+from opmetrics.registry.waiting import Pointer
 from opmetrics.verdict.safeguards.identity import KnownRows
 from tests.support.data import ROOT, simulated
 
 SAMPLES = ROOT / "tests" / "fixtures" / "format-1"
 KINDS = {"decision": Decision, "history": History, "result": Result, "watch": Watch}
-KINDS |= {"actuals": Actuals}
+KINDS |= {"actuals": Actuals, "proposal": Proposal}
 
 documents = pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.json")), ids=lambda p: p.stem)
 
@@ -94,3 +96,10 @@ def test_a_stored_sample_still_knows_its_table():
     rows = simulated(2.1, rows=3000, noise_seed=2).assign(chance=1, scored_at="2026-01-05")
     data = load(policy, Request({"challenger": {None: rows}}, validate=False))
     assert KnownRows(data, None, record.scores).other_owner("challenger", 3) == 2
+
+
+def test_the_tag_of_a_proposal_still_points_to_it():
+    tags = {"opmetrics.proposal.champion.threshold": "73b7 none 12 superseding"}
+    assert Pointer.read(tags, "champion") == (
+        Pointer("threshold", "73b7", None, 12, "superseding"),
+    )
