@@ -8,7 +8,7 @@ from tests.support.data import ROOT
 
 WITH_MLFLOW = (
     *(f"opmetrics.operations.{name}." for name in ("actuals", "adopt", "gate", "proposals")),
-    *(f"opmetrics.operations.{name}." for name in ("rethreshold", "rollback", "watch")),
+    *(f"opmetrics.operations.{name}." for name in ("approval", "rethreshold", "rollback", "watch")),
     "opmetrics.operations.loading.score_features",
     "opmetrics.registry.history.",
 )
