@@ -91,6 +91,7 @@ def test_a_cost_edit_is_proposed_announced_and_signed_with_no_terminal(served_pr
 
 
 @pytest.mark.usefixtures("served_project")
+@pytest.mark.stack
 def test_a_worker_runs_the_shipped_project(tmp_path):
     for folder in ("flows", "tasks", "deployments"):
         shutil.copytree(ROOT / folder, tmp_path / folder)

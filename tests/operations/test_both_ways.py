@@ -81,6 +81,7 @@ def left_behind(project, found):
     return json.loads(re.sub(r"20\d\d-\d\d-\d\d(T[\d:.]+Z)?", "", text), parse_constant=str)
 
 
+@pytest.mark.stack
 def test_every_outcome_leaves_the_same_records(project):
     (project.folder / "plain").mkdir()
     plain = Project(project.folder / "plain")
@@ -102,6 +103,7 @@ def test_every_outcome_leaves_the_same_records(project):
     assert left_behind(plain, by_function) == left_behind(project, by_flow)
 
 
+@pytest.mark.stack
 def test_the_scania_trucks_get_the_same_verdicts(project, scania):
     (project.folder / "plain").mkdir()
     plain, found = Project(project.folder / "plain"), []

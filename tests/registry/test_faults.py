@@ -49,7 +49,8 @@ def kill_after_write(count, upstream, action, project, *arguments):
 
 
 @pytest.mark.parametrize(
-    "action", [pytest.param("gate", marks=pytest.mark.stack), "rethreshold", "rollback"]
+    "action",
+    [*(pytest.param(a, marks=pytest.mark.stack) for a in ("gate", "rethreshold")), "rollback"],
 )
 def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
     served_project, mlflow_server, action

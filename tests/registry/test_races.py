@@ -89,6 +89,7 @@ def test_a_renewed_claim_is_not_taken_for_dead(flowless, monkeypatch):
         first.renew()
 
 
+@pytest.mark.stack
 def test_four_gates_with_no_prefect_server_in_common(served_project, monkeypatch):
     project = served_project
     monkeypatch.delenv("PREFECT_API_URL")
