@@ -68,8 +68,12 @@ def test_a_cost_edit_is_proposed_announced_and_signed_with_no_terminal(served_pr
         assert done.state.name == "Completed", done.state.message
 
     env = {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+
+    def is_ready():
+        return len(found := deployed(name)) == 6 and automated(found)
+
     with (
-        running(command, project.folder / "log", env=env, ready=lambda: automated(deployed(name))),
+        running(command, project.folder / "log", env=env, ready=is_ready),
         chat() as (url, messages),
     ):
         assert sorted(len(each.schedules) for each in deployed(name)) == [0, 0, 0, 0, 0, 1]
