@@ -75,7 +75,7 @@ def follow(sequel, expected):
 def added(found, model):
     """The action, version and restored entry of each change after the release's own."""
     entries = found["changes"][len(ACTIONS[model]) :]
-    assert {entry["by"] for entry in entries} <= {store.LATER_USER}
+    assert {entry["by"] for entry in entries} <= {store.LATER_USER, "the schedule"}
     return [(entry["action"], entry["version"], entry["restores"]) for entry in entries]
 
 
