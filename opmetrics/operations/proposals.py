@@ -209,6 +209,11 @@ def _leave_waiting(
     except RaceLostError:
         runs.abandon(live.connection, logged.proposal, proposal.version)
         raise
+    return _close_unpublished(live, logged, tags)
+
+
+def _close_unpublished(live: Live, logged: Result, tags: Mapping[str, str]) -> Result:
+    """End the run of a verdict that changed nothing, and show it on the version that it judged."""
     if not logged.is_rethreshold:
         runs.tag_version(live.connection, logged)
         describe_refused(live.connection, logged)
@@ -270,14 +275,8 @@ def log_dry_run(live: Live, policy: Policy, result: Result) -> Result:
 @step
 def log_refusal(live: Live, policy: Policy, result: Result, tags: Mapping[str, str]) -> Result:
     """Log a refusal of a version or of a new threshold, with tags by which schedules know it."""
-    of_version = not result.is_rethreshold
-    name = runs.run_name(result, "" if of_version else "(re-threshold)")
-    logged = runs.log_result(live.connection, result, policy, name)
-    if of_version:
-        runs.tag_version(live.connection, logged)
-        describe_refused(live.connection, logged)
-    runs.close(live.connection, logged, tags)
-    return logged
+    name = runs.run_name(result, "(re-threshold)" if result.is_rethreshold else "")
+    return _close_unpublished(live, runs.log_result(live.connection, result, policy, name), tags)
 
 
 @step
