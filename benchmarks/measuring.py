@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -48,12 +49,12 @@ def run_process(arguments: Sequence[object], cap_gb: float | None = None) -> Fin
     started, peak, output = time.perf_counter(), 0.0, None
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         while output is None:
-            peak = max(peak, _peak_gb(process.pid))
+            peak = max(peak, _memory_gb(process.pid))
             if cap_gb is not None and peak > cap_gb:
                 process.kill()
                 raise MemoryError(f"{peak:.2f} GB is over the cap")
             try:
-                output = process.communicate(timeout=0.02)[0]
+                output = process.communicate(timeout=0.05)[0]
             except subprocess.TimeoutExpired:
                 continue
     if process.returncode not in (0, 3, 4):
@@ -61,10 +62,15 @@ def run_process(arguments: Sequence[object], cap_gb: float | None = None) -> Fin
     return Finished(time.perf_counter() - started, peak, output)
 
 
-def _peak_gb(pid: int) -> float:
-    """Linux's high-water mark, which no sampling can miss."""
+def _memory_gb(pid: int) -> float:
+    """A process's high-water mark or, if that is more, what it and its children hold now."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return max((int(x.split()[1]) * 1024e-9 for x in lines if x.startswith("VmHWM")), default=0.0)
+    mark = max((int(x.split()[1]) * 1024 for x in lines if x.startswith("VmHWM")), default=0)
+    held, process = 0, psutil.Process(pid)
+    for each in (process, *process.children()):
+        with suppress(psutil.NoSuchProcess):
+            held += each.memory_info().rss
+    return max(mark, held) / 1e9
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,10 +1,18 @@
 """Work on several cores gives the same answers and the same errors as on one."""
 
+import json
+import signal
+import subprocess
+import sys
 import threading
+import time
 
+import numpy as np
+import pandas as pd
+import psutil
 import pytest
 
-from opmetrics import InputError, evaluate, select, threads
+from opmetrics import InputError, ServiceError, evaluate, select, threads
 from opmetrics.tables import dataset
 from opmetrics.tables.checks import background, contract
 from tests.support.data import simulated
@@ -17,10 +25,8 @@ def cores(monkeypatch):
     """Sets the number of cores, and makes a small table worth using them for."""
 
     def use(count):
-        for module in (threads, background):
-            monkeypatch.setattr(module, "cores", lambda: count)
-        for module in (dataset, background):
-            monkeypatch.setattr(module, "MANY_ROWS", 1)
+        monkeypatch.setattr(threads, "cores", lambda: count)
+        monkeypatch.setattr(dataset, "MANY_ROWS", 1)
 
     return use
 
@@ -61,12 +67,61 @@ def test_a_bad_cell_is_reported_alike_and_no_scratch_or_thread_is_left(cores, fi
     assert not (left or list(scratch.iterdir()))
 
 
-def test_great_expectations_has_the_last_word_in_the_background_too(cores, monkeypatch):
-    cores(2)
+@pytest.mark.server
+def test_great_expectations_finds_the_same_in_a_second_process(files):
+    with background.second_process():
+        there = evaluate(POLICY, *files)
+    assert there.data.tables["champion"].validation
+    assert there.to_dict() == evaluate(POLICY, *files).to_dict()
+
+
+@pytest.mark.server
+def test_great_expectations_has_the_last_word_in_a_second_process_too(monkeypatch):
     stricter = contract._expect("column_max_to_be_between", column="score", max_value=0.5)
     monkeypatch.setattr(contract._Range, "expectations", lambda *_: [stricter])
-    with pytest.raises(InputError, match="expect_column_max_to_be_between"):
+    with background.second_process(), pytest.raises(InputError, match="expect_column_max_to"):
         evaluate(POLICY, simulated(2))
+
+
+def test_there_is_no_result_if_the_second_process_dies(files):
+    with background.second_process():
+        background.stop_second_process()
+        with pytest.raises(ServiceError, match="not validated"):
+            evaluate(POLICY, *files)
+
+
+def test_streamed_tables_are_validated_without_the_second_process(files):
+    with background.second_process():
+        result = evaluate(POLICY | {"scale": {"partition_rows": 2000}}, *files)
+    assert all(entry["success"] for entry in result.data.tables["champion"].validation)
+    assert result.data.tables["champion"].validation
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_ctrl_c_leaves_no_process_and_no_scratch(tmp_path, is_streamed):
+    (scratch := tmp_path / "scratch").mkdir()
+    scale = {"partition_rows": 2000, "scratch": str(scratch)} if is_streamed else None
+    (policy := tmp_path / "policy.yaml").write_text(json.dumps(POLICY | {"scale": scale}))
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"label": rng.integers(2, size=1_300_000), "score": rng.random(1_300_000)})
+    rows.rename_axis("id").reset_index().to_parquet(tmp_path / "a.parquet", row_group_size=2000)
+    command = psutil.Popen(
+        [sys.executable, "-m", "opmetrics", "evaluate", policy, tmp_path / "a.parquet"],
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    while not (any(scratch.glob("*/*")) if is_streamed else command.children()):
+        if command.poll() is not None:
+            assert threads.cores() == 1
+            pytest.skip("With one core there is no second process.")
+        time.sleep(0.05)
+    time.sleep(0.2)
+    children = command.children()
+    command.send_signal(signal.SIGINT)
+    assert command.communicate()[0] == b""
+    assert command.returncode in (130, -signal.SIGINT)  # a shell shows both as 130
+    assert not (list(scratch.iterdir()) or any(child.is_running() for child in children))
 
 
 def test_progress_counts_what_is_done(files):

@@ -1,5 +1,6 @@
 """The array types of the package, and the checks that turn a caller's input into them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,13 @@ from opmetrics.errors import InputError
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
+
+ROWS_AT_ONCE = 1 << 15
+
+
+def blocks(count: int) -> Iterator[slice]:
+    """Slices of a long array. Work on each stays in the processor's cache, and needs no memory."""
+    return (slice(start, start + ROWS_AT_ONCE) for start in range(0, count, ROWS_AT_ONCE))
 
 
 def as_floats(values: ArrayLike, name: str) -> Floats:

@@ -75,12 +75,7 @@ class Curve:
 
     def mapped(self, monotone: Callable[[Floats], Floats]) -> "Curve":
         """The curve of the same rows after a non-decreasing function of the score."""
-        negatives, positives = (
-            # The running maximum keeps the order where rounding would reverse two scores.
-            Ranked(np.maximum.accumulate(monotone(ranked.values)), ranked.weights)
-            for ranked in (self.negatives, self.positives)
-        )
-        return Curve.of(negatives, positives)
+        return Curve.of(self.negatives.mapped(monotone), self.positives.mapped(monotone))
 
     @property
     def has_both_classes(self) -> bool:

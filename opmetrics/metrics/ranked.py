@@ -4,6 +4,8 @@ numpy sorts plain integers with vector instructions, several times faster than `
 row's position is packed into the low bits of its key, and only rows whose keys tie need more work.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -12,7 +14,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from opmetrics.metrics.arrays import Bools, Floats, Ints
+from opmetrics.metrics.arrays import Bools, Floats, Ints, blocks
 
 Keys = NDArray[np.uint64]
 
@@ -69,9 +71,23 @@ class Ranked:
         """The weight at or above each threshold; with `side="right"`, strictly above it."""
         return self.from_index(np.searchsorted(self.values, np.asarray(thresholds), side))
 
-    def sum(self, addends: Floats) -> float:
-        """The weighted sum of `addends`, which has one entry for each value."""
-        return float(addends.sum() if self.weights is None else addends @ self.weights)
+    def sum_of(self, function: Callable[[Floats], Floats]) -> float:
+        """The weighted sum of a function of the values."""
+        return math.fsum(
+            function(self.values[at]).sum()
+            if self.weights is None
+            else function(self.values[at]) @ self.weights[at]
+            for at in blocks(len(self.values))
+        )
+
+    def mapped(self, monotone: Callable[[Floats], Floats]) -> "Ranked":
+        """The same rows after a non-decreasing function of the score."""
+        values = np.empty_like(self.values)
+        for at in blocks(len(values)):
+            values[at] = monotone(self.values[at])
+        if (values[1:] < values[:-1]).any():  # rounding has reversed two scores
+            np.maximum.accumulate(values, out=values)
+        return Ranked(values, self.weights)
 
     def run_sums(self, addends: Floats, starts: Ints) -> Floats:
         """The weighted sum of `addends` over each run. `starts` rise strictly from 0."""

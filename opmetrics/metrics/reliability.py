@@ -7,7 +7,6 @@ import numpy as np
 from opmetrics.metrics.arrays import Floats
 from opmetrics.metrics.calibration import isotonic_steps
 from opmetrics.metrics.curve import Curve
-from opmetrics.metrics.ranked import Ranked
 
 _EDGES = np.array([0, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
 """Bins that are narrow near 0, where nearly all rows lie when events are rare."""
@@ -48,13 +47,11 @@ def reliability(curve: Curve) -> Reliability:
     """Measure the calibration of a curve whose scores are probabilities."""
     negatives, positives = curve.negatives, curve.positives
     total = negatives.total + positives.total
-    brier = (
-        negatives.sum(negatives.values**2) + positives.sum((1 - positives.values) ** 2)
-    ) / total
+    brier = (negatives.sum_of(np.square) + positives.sum_of(lambda p: (1 - p) ** 2)) / total
     steps = isotonic_steps(curve)
     recalibrated = float(steps.weight @ (steps.rate * (1 - steps.rate))) / total
     uncertainty = curve.base_rate * (1 - curve.base_rate)
-    surprise = _surprise(negatives, 1 - negatives.values) + _surprise(positives, positives.values)
+    surprise = negatives.sum_of(lambda p: _surprise(1 - p)) + positives.sum_of(_surprise)
     bins = _bins(curve, _EDGES)
     return Reliability(
         brier=brier,
@@ -68,8 +65,8 @@ def reliability(curve: Curve) -> Reliability:
     )
 
 
-def _surprise(ranked: Ranked, probability_of_label: Floats) -> float:
-    return -ranked.sum(np.log(np.maximum(probability_of_label, _LEAST_PROBABILITY)))
+def _surprise(probability_of_label: Floats) -> Floats:
+    return -np.log(np.maximum(probability_of_label, _LEAST_PROBABILITY))
 
 
 def _bins(curve: Curve, edges: Floats) -> tuple[Bin, ...]:

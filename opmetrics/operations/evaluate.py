@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 
+import pyarrow as pa
+
 from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.lookup import kind_of
 from opmetrics.names import CHALLENGER, CHAMPION
@@ -57,6 +59,7 @@ def evaluate(
     policy = as_policy(policy)
     with validating_meanwhile() as validated:
         data = load_tables(policy, table, champion, validate=validate)
+        pa.default_memory_pool().release_unused()  # Arrow would keep the memory of the tables
         unused = _unused_keys(policy, has_champion=champion is not None, validate=validate)
         data = replace(data, warnings=(*data.warnings, *unused))
         fitted = data.on_each_model(lambda model: derive_decision(policy, data, model))

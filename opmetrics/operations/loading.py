@@ -11,7 +11,7 @@ from opmetrics.operations.steps import reading_step
 from opmetrics.policy import Policy
 from opmetrics.policy.sources import varies_by
 from opmetrics.tables import dataset
-from opmetrics.tables.checks import validation
+from opmetrics.tables.checks import background, validation
 from opmetrics.tables.columns import columns_read_by
 from opmetrics.tables.dataset import Dataset
 from opmetrics.tables.layout import Layout
@@ -57,6 +57,7 @@ def load(policy: Policy, request: Request) -> Dataset:
                 f"{policy.name}: a queue (threshold.top) cannot be read out of core, and these "
                 "tables would be. Judge it on fewer periods, without scale."
             )
+        background.stop_second_process()  # each chunk is validated as it is read
         return read_large_files(policy, files, request)
     scored = {}
     if is_scored_here:

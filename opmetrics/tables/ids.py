@@ -5,7 +5,7 @@ An integer, or text that spells one, hashes as SplitMix64 of its value. Other te
 SplitMix64 of its FNV-1a. So 7 in Parquet and "7" in a CSV fall in the same half.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from opmetrics.metrics.arrays import Bools, Floats, Ints
+from opmetrics.metrics.arrays import ROWS_AT_ONCE, Bools, Floats, Ints, blocks
 from opmetrics.metrics.ranked import count_below, sort_by_leading_bits
 from opmetrics.tables.parsing.cells import whole_numbers
 
@@ -22,7 +22,6 @@ Hashes = NDArray[np.uint64]
 Hash = Callable[["pd.Series[Any]"], Hashes]
 
 _MANY = 100_000
-_ROWS_AT_ONCE = 1 << 15  # keeps the working arrays in the processor's cache
 _FNV_PRIME = np.uint64(0x100000001B3)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # as a fraction of 2 ** 64
 
@@ -59,8 +58,8 @@ def text_hash(values: "pd.Series[str]") -> Hashes:
         _, offset_buffer, byte_buffer = chunk.buffers()
         offsets = np.frombuffer(offset_buffer, np.int64)[chunk.offset :][: len(chunk) + 1]
         data = np.frombuffer(byte_buffer or b"", np.uint8)
-        for start in range(0, len(chunk), _ROWS_AT_ONCE):
-            edges = offsets[start : start + _ROWS_AT_ONCE + 1]
+        for start in range(0, len(chunk), ROWS_AT_ONCE):
+            edges = offsets[start : start + ROWS_AT_ONCE + 1]
             _absorb(hashes[done + start :][: len(edges) - 1], data, edges[:-1], np.diff(edges))
         done += len(chunk)
     return hashes
@@ -81,7 +80,7 @@ def _absorb(
 
 def _mix(states: Hashes) -> Hashes:
     """SplitMix64 of each state, in place."""
-    for rows in _blocks(len(states)):
+    for rows in blocks(len(states)):
         state = states[rows]
         state += _GOLDEN_RATIO
         for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -89,10 +88,6 @@ def _mix(states: Hashes) -> Hashes:
             state *= np.uint64(factor)
         state ^= state >> np.uint64(31)
     return states
-
-
-def _blocks(count: int) -> Iterator[slice]:
-    return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE))
 
 
 def value_hash(values: Floats) -> Hashes:
@@ -106,7 +101,7 @@ def share_by_value(values: Floats, share: float) -> Bools:
     if share >= 1:
         return chosen
     bits, limit = np.ascontiguousarray(values).view(np.uint64), np.uint64(share * 2.0**64)
-    for rows in _blocks(len(bits)):
+    for rows in blocks(len(bits)):
         # One multiplication spreads the bits well enough for a sample, and is far quicker.
         chosen[rows] = bits[rows] * _GOLDEN_RATIO - np.uint64(1) < limit
     return chosen

@@ -1,8 +1,8 @@
 """The built-in contract: each rule on the values of scores, costs, weights, labels and splits.
 
-A rule is declared once, and can be applied in two ways. With validation on, Great Expectations
-passes or fails it, and numpy only finds the rows for the message. With validation off, numpy does
-both. Unique ids and pairing are not here, since our own checks of those are many times faster.
+A rule is declared once, and applied in two ways. NumPy finds the rows that break it, for the
+message. With validation on, Great Expectations must pass it too, and its results are recorded.
+Unique ids and pairing are not here, since our own checks of those are many times faster.
 """
 
 import re
@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 from opmetrics.metrics.arrays import Bools, Floats
 from opmetrics.names import fold, label_key
 from opmetrics.policy import Policy
-from opmetrics.tables.checks.background import starter_for
-from opmetrics.tables.checks.expectations import Expectation, ExpectationResult, Suite, run_suite
+from opmetrics.tables.checks.background import starter
+from opmetrics.tables.checks.expectations import Engine, Expectation, ExpectationResult, described
+from opmetrics.tables.checks.gx_engine import validate_entries
 from opmetrics.tables.columns import Column
 from opmetrics.tables.parsing.cells import Cells
 from opmetrics.tables.raw_table import RawTable, joint_name
@@ -103,17 +104,20 @@ def apply_contract(
                 check.report(broken)
                 is_sound = False
 
-    def run() -> list[ExpectationResult]:
+    def run(engine: Engine = validate_entries) -> list[ExpectationResult]:
+        def check(frame: pd.DataFrame, *rules: Expectation) -> list[ExpectationResult]:
+            return list(described(engine(frame, rules), frame, name, CONTRACT))
+
         not_empty = _expect("table_row_count_to_be_between", min_value=1)
-        results = _run(pd.DataFrame(index=pd.RangeIndex(rows)), name, [not_empty])
+        results = check(pd.DataFrame(index=pd.RangeIndex(rows)), not_empty)
         for column, rule in list(alike):
             parts = alike.pop((column, rule))  # so that they are freed as soon as can be
             values = parts[0] if len(parts) == 1 else np.concatenate(parts)
             frame = pd.DataFrame({column: values}, dtype=values.dtype, copy=False)
-            results += _run(frame, name, rule.expectations(column))
+            results += check(frame, *rule.expectations(column))
         return results
 
-    if expectations and may_wait and is_sound and (start := starter_for(rows)):
+    if expectations and may_wait and is_sound and (start := starter.get()):
         start(name, run)
         return []
     return run() if expectations else []
@@ -249,12 +253,6 @@ def _check_words(
 def _as_stored(word: str) -> int | str:
     """A label such as "1" as the integer, so that the logged suite passes on the user's frame."""
     return int(word) if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", word) else word
-
-
-def _run(
-    frame: pd.DataFrame, table: str, expectations: Iterable[Expectation]
-) -> list[ExpectationResult]:
-    return list(run_suite(frame, table, Suite(CONTRACT, tuple(expectations))))
 
 
 def _expect(name: str, **arguments: Any) -> Expectation:

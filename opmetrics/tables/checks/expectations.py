@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, Literal
@@ -21,6 +21,8 @@ from opmetrics.uris import public_uri
 
 Expectation = dict[str, Any]
 """An expectation in the JSON form of a suite: `type`, `kwargs` and optionally `severity`."""
+Engine = Callable[[pd.DataFrame, Sequence[Expectation]], list[Validated]]
+"""Runs expectations on a frame, in this process or in another."""
 
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B")
 _Form = Literal["dates", "naive times", "zoned times", "text", "dates as text", "times as text"]
@@ -135,7 +137,7 @@ def check_suite(
         checked = usual.copy(deep=False)
         if needs is not None and (column := _in_form(whole, *needs)) is not None:
             checked[needs[0]] = column
-        results += run_suite(checked, origin.name, suite, group)
+        results += described(validate_frame(checked, group), checked, origin.name, suite.name)
     return results
 
 
@@ -151,16 +153,16 @@ def _configured(suite: Suite) -> list[Any]:
         raise InputError(f"{suite.name}: an expectation is not valid ({reason}).{fix}") from None
 
 
-def run_suite(
-    frame: pd.DataFrame, table: str, suite: Suite, only: Sequence[Any] = ()
+def described(
+    results: Sequence[Validated], frame: pd.DataFrame, table: str, suite: str
 ) -> Iterator[ExpectationResult]:
-    """Run the suite, or `only` some of its expectations, as they were configured."""
-    for result in validate_frame(frame, only or _configured(suite)):
+    """What a suite's expectations found in a frame, in the words of our messages."""
+    for result in results:
         named = (result.arguments[key] for key in _COLUMN_ARGUMENTS if key in result.arguments)
         is_absent = any(name not in frame for name in named)
         yield ExpectationResult(
             table=table,
-            suite=suite.name,
+            suite=suite,
             expectation=result.type,
             arguments=result.arguments,
             success=result.success,

@@ -61,6 +61,11 @@ def validate_frame(frame: pd.DataFrame, configurations: Sequence[Any]) -> list[V
     return [_plain(result) for result in results]
 
 
+def validate_entries(frame: pd.DataFrame, entries: Sequence[Mapping[str, Any]]) -> list[Validated]:
+    """`validate_frame` for expectations in their JSON form, without parameters."""
+    return validate_frame(frame, [configure(entry, {}) for entry in entries])
+
+
 def _plain(result: Any) -> Validated:
     configuration, info = result.expectation_config, result.exception_info
     arguments = configuration.to_json_dict()["kwargs"]
@@ -71,9 +76,8 @@ def _plain(result: Any) -> Validated:
         details = result.to_json_dict()["result"]
     except (TypeError, ValueError):  # it quotes cells that JSON has no type for
         details = result.result
-    return Validated(
-        configuration.type, arguments, bool(result.success), configuration.severity, details, error
-    )
+    severity = configuration.severity.value
+    return Validated(configuration.type, arguments, bool(result.success), severity, details, error)
 
 
 @cache

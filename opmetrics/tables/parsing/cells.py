@@ -168,7 +168,7 @@ class Cells:
 
     def groups(self, *, may_be_empty: bool = False) -> pd.Categorical:
         """Text categories, in which 7, 7.0 and "7" are one and "007" is another."""
-        codes, distinct = pd.factorize(self.raw)
+        codes, distinct = _factorized(self.raw)
         spelt = [*map(spelling, distinct), ""]  # code -1 reads the last
         if (lengths := np.array([*map(len, spelt)])).max() > MAX_CELL_CHARACTERS:
             self._refuse_long(lengths[codes])
@@ -365,3 +365,12 @@ def _date_orders(text: "pd.Series[str]") -> NDArray[np.str_]:
     """The `date_order` of each cell, or "" where it has none."""
     codes, distinct = pd.factorize(text)
     return np.array([date_order(cell) or "" for cell in distinct], dtype=str)[codes]
+
+
+def _factorized(raw: "pd.Series[Any]") -> tuple[Any, Any]:
+    """`pd.factorize`, without its hash table for a column of 0 and 1, as labels usually are."""
+    if isinstance(raw.dtype, np.dtype) and raw.dtype.kind in "biu" and len(raw):
+        values = raw.to_numpy()
+        if values.min() == 0 and values.max() == 1:
+            return values.astype(np.int8, copy=False), pd.Index([0, 1]).astype(raw.dtype)
+    return pd.factorize(raw)
