@@ -319,7 +319,7 @@ def _mean(part: PricedPart, exposure: Exposure) -> Mean:
 
 
 def _on_period(period: Period, policy: Policy, unlabelled: int, immature: int) -> str:
-    """What a period cost against its promise, and which of its rows that leaves out."""
+    """What a period cost against its expected cost, and which of its rows that leaves out."""
     if period.status == "no_labels":
         rows = counted(period.rows, "row")
         if immature == period.rows:
@@ -342,16 +342,16 @@ def _on_period(period: Period, policy: Policy, unlabelled: int, immature: int) -
 
 
 def _on_cost(period: Period, policy: Policy) -> str:
-    paid = " ".join(filter(None, ["Paid", phrases.number(period.paid), policy.cost_unit]))
+    paid = " ".join(filter(None, ["Paid", phrases.amount(period.paid), policy.cost_unit]))
     if period.status == "no_promise":
-        return f"{paid}. No test result is on record for this decision, so nothing was promised."
+        return f"{paid}. No test result is on record for this decision, so it has no expected cost."
     margin, confidence = percent(policy.gate.margin), percent(policy.gate.confidence)
     endings = {
-        "within": f"which is within the promise and its {margin} margin",
-        "unproven": f"which is beyond the {margin} margin, though these rows do not prove it",
-        "overrun": f"which is proven to be beyond the {margin} margin, at {confidence} confidence",
+        "within": f"which is within the {margin} margin",
+        "unproven": f"which is beyond the {margin} margin, though chance could explain that",
+        "overrun": f"which with {confidence} confidence is beyond the {margin} margin",
     }
-    return f"{paid} against {phrases.number(period.promised)} promised, {endings[period.status]}."
+    return f"{paid} against {phrases.amount(period.promised)} expected, {endings[period.status]}."
 
 
 def _on_rows_left_out(table: str, rows: int, version: int | None, first: Promise) -> str:
@@ -365,7 +365,7 @@ def _on_rows_left_out(table: str, rows: int, version: int | None, first: Promise
 def _on_other_prices(promise: Promise) -> str:
     return (
         f"Entry {promise.entry.number} is priced at the costs under which its decision was made, "
-        "so that it compares with any promise. Other costs have been in force while it was live."
+        "so that it compares with its expected cost. Other costs have been in force while it was live."
     )
 
 

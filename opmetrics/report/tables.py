@@ -226,20 +226,21 @@ def other_prices(result: Result) -> Grid | None:
         return None
     keys, cost = main_metrics(result), cost_key(result)
     others = {each.price: each.metrics for each in _what_ifs(result, CHAMPION).other_prices}
+    has_cut = any(each.threshold is not None for each in found)  # a queue has none, for one
     rows = [
         [
             number(each.price, 6) + " (today)" * each.is_chosen,
-            cut,
+            *[cut] * has_cut,
             *(cell(key, each.metrics, result) for key in keys),
             *([cell(cost, others[each.price], result)] if others else []),
         ]
         for cut, each in zip(_cuts(found), found, strict=True)
     ]
-    header = ["A miss costs", "Threshold", *(label(key, result) for key in keys)]
-    note = "Each threshold is derived again for its price, as the gate would derive it."
+    header = ["A miss costs", *["Threshold"] * has_cut, *(label(key, result) for key in keys)]
+    note = "The decision is derived again for each price, as the gate would derive it."
     if result.challenger.decision.rule == "fixed":
         note = "The policy fixes the threshold, so only the cost moves."
-    elif len({each.threshold for each in found}) == 1:
+    elif has_cut and len({each.threshold for each in found}) == 1:
         note += " It comes out the same each time, as it does where a limit sets it."
     note += " The last column is the champion's cost at the same price." * bool(others)
     return Grid(

@@ -39,7 +39,7 @@ def test_only_promote_moves_the_alias_and_the_decision_goes_with_it(project):
         (simulated(2, noise_seed=2), "Inconclusive", flows.InconclusiveError),
     ],
 )
-def test_a_refusal_ends_the_flow_so_that_nothing_downstream_runs(project, challenger, state, error):
+def test_a_refusal_ends_the_flow_so_that_nothing_downstream_runs(project, caplog, challenger, state, error):
     project.promote(1, simulated(2, noise_seed=4))
     project.write(2, challenger)
     ended = flows.gate(project.path, 2, return_state=True)
@@ -50,6 +50,7 @@ def test_a_refusal_ends_the_flow_so_that_nothing_downstream_runs(project, challe
         ]
         name = client.read_flow_run(ended.state_details.flow_run_id).name
     assert "v2 does not ship; v1 stays" in artifact.data
+    assert not any(record.exc_info for record in caplog.records)  # a refusal is no crash
     assert name.startswith(f"{project.model} v2: ") and f"{project.model} v2." in ended.message
 
     deployed = []

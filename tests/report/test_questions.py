@@ -72,6 +72,17 @@ def test_each_other_price_gives_what_the_gate_gives_at_that_price(keys):
         assert each.metrics == pytest.approx({key: model.metrics[key] for key in each.metrics})
 
 
+@pytest.mark.parametrize("case", ["events", "segments", "cascade"])
+def test_a_decision_that_takes_a_search_is_derived_again_for_each_price_too(case):
+    policy, rows, _ = CASES[case]()
+    *_, fourfold = result_of(case).exhibits.curves["challenger"].other_prices
+    costs = {"costs": {"false_positive": 50, "false_negative": 1800}}
+    model = evaluate(policy | costs, rows, validate=False).challenger
+    assert (fourfold.price, fourfold.threshold) == (1800, model.threshold)
+    assert fourfold.metrics == pytest.approx({key: model.metrics[key] for key in fourfold.metrics})
+    assert model.metrics["cost_per_row"] > result_of(case).challenger.metrics["cost_per_row"]
+
+
 @pytest.mark.parametrize(
     ("error", "key"), [("miss", "false_negative"), ("false alarm", "false_positive")]
 )

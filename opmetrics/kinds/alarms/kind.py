@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opmetrics.decision.decision import Decision, with_threshold
+from opmetrics.errors import InputError
 from opmetrics.kinds.alarms.confusion import reached
 from opmetrics.kinds.alarms.fitting import AlarmFitter
 from opmetrics.kinds.alarms.queue import other_sizes
@@ -24,7 +25,7 @@ from opmetrics.kinds.core import FittedDecision
 from opmetrics.kinds.thresholds.limits import breaches
 from opmetrics.metrics.arrays import Bools, Floats, ratio
 from opmetrics.metrics.calibrators import LOWEST, Calibrator
-from opmetrics.metrics.costs import class_weights
+from opmetrics.metrics.costs import Costs, class_weights
 from opmetrics.metrics.curve import Curve
 from opmetrics.metrics.episodes import AT_ONCE
 from opmetrics.metrics.reliability import Reliability, reliability
@@ -43,6 +44,8 @@ from opmetrics.tables.rows import Rows
 
 _POINTS_OF_EACH_CLASS = 30
 _ALERT_FACTORS = (0.5, 0.8, 1.25, 2)
+_PRICE_FACTORS = (0.5, 1, 2, 4)
+_MOST_ROWS_TO_REFIT = 200_000
 
 
 class AlarmKind(Kind):
@@ -113,6 +116,29 @@ class AlarmKind(Kind):
         found[chosen] = WhatIf(threshold=chosen, metrics=model.metrics, is_chosen=True)
         return tuple(found[cut] for cut in sorted(found, reverse=True))
 
+    def other_prices(
+        self, calibration: Sample, test: Sample, model: ModelResult
+    ) -> tuple[WhatIf, ...]:
+        """Each price takes a search of its own, so a large table is left without them."""
+        if self.policy.costs.columns or calibration.sum(len) > _MOST_ROWS_TO_REFIT:
+            return ()
+        today = self.policy.fixed_costs
+
+        def at(price: float) -> WhatIf:
+            decision, metrics, is_today = model.decision, model.metrics, price == today.false_negative
+            if not is_today:
+                kind = self.with_prices({"false_negative": price})
+                decision = kind.fit(calibration).decision
+                metrics = kind.metrics(test, decision)
+            return WhatIf(
+                price=price, threshold=decision.threshold, metrics=metrics, is_chosen=is_today
+            )
+
+        try:
+            return tuple(map(at, prices_of_a_miss(today)))
+        except InputError:  # the policy allows no decision at one of those prices
+            return ()
+
     def at_threshold(self, test: Sample, decision: Decision, threshold: float) -> WhatIf:
         moved = with_threshold(decision, threshold)
         is_broken = bool(breaches(self.check_limits(test, moved)))
@@ -172,6 +198,12 @@ def _usual_thresholds(curve: Curve, fitted: FittedDecision) -> dict[str, Decisio
     elif curve.has_both_classes:  # with no calibration rows, F1 is given hindsight
         thresholds["best_f1"] = curve.best_f1_threshold()
     return {code: with_threshold(decision, cut) for code, cut in thresholds.items()}
+
+
+def prices_of_a_miss(today: Costs) -> list[float]:
+    """Half, once, twice and four times today's price, where a miss still costs more than a catch."""
+    prices = (factor * today.false_negative for factor in _PRICE_FACTORS)
+    return [price for price in prices if price > today.true_positive]
 
 
 def describe_calibration(test: Sample, decision: Decision) -> Calibration:

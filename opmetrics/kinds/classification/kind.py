@@ -203,7 +203,10 @@ class Classification(AlarmKind):
     def other_prices(
         self, calibration: Sample, test: Sample, model: ModelResult
     ) -> tuple[WhatIf, ...]:
-        return at_other_prices(calibration, test, model.decision, self.policy)
+        policy = self.policy
+        if policy.costs.columns or policy.threshold.by or policy.cascade or policy.threshold.top:
+            return super().other_prices(calibration, test, model)
+        return at_other_prices(calibration, test, model.decision, policy)
 
     def check_limits(self, test: Sample, decision: Decision) -> list[LimitCheck]:
         policy = self.policy

@@ -11,6 +11,7 @@ import numpy as np
 
 from opmetrics.decision.decision import Decision, with_threshold
 from opmetrics.errors import InputError
+from opmetrics.kinds.alarms.kind import prices_of_a_miss
 from opmetrics.kinds.classification.search import search_threshold
 from opmetrics.kinds.thresholds.limits import limits_of
 from opmetrics.kinds.thresholds.search import UnreachableError
@@ -22,8 +23,6 @@ from opmetrics.results.catalog import cost_metrics
 from opmetrics.results.report_data import WhatIf
 from opmetrics.results.result import Metrics
 from opmetrics.tables.partitions import Sample
-
-_PRICE_FACTORS = (0.5, 1, 2, 4)
 
 
 def metrics_at(curve: Curve, threshold: float, policy: Policy, costs: Costs) -> Metrics:
@@ -51,11 +50,10 @@ def at_other_prices(
     It is empty if this shortcut does not find today's threshold at today's price. That happens
     where the limits were assured over blocks of time, or cannot be met.
     """
-    if policy.costs.columns or policy.threshold.by or policy.cascade or policy.threshold.top:
-        return ()
     today = policy.fixed_costs
+    prices = [replace(today, false_negative=price) for price in prices_of_a_miss(today)]
     try:
-        found = dict(_derived(calibration, decision, policy, [*_repriced(today)]))
+        found = dict(_derived(calibration, decision, policy, prices))
     except (InputError, UnreachableError):
         return ()
     if len(found) < 2 or found.get(today) != _threshold(decision):
@@ -69,12 +67,6 @@ def at_other_prices(
         )
         for costs, cut in found.items()
     )
-
-
-def _repriced(today: Costs) -> Iterator[Costs]:
-    for price in np.multiply(_PRICE_FACTORS, today.false_negative).tolist():
-        if price > today.true_positive:
-            yield replace(today, false_negative=price)
 
 
 def _derived(
