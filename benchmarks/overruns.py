@@ -26,7 +26,7 @@ TRIALS, RATE, SEPARATION, MISS = 500, 0.02, 2.0, 20
 RISES = (0.0, 0.3, 0.6)
 START = datetime(2025, 1, 1, tzinfo=UTC)
 KEYS = {"costs": {"false_positive": 1, "false_negative": MISS}, "calibration": "none"}
-RULES = ("The promise taken as exact", "With its error", "From a record that lacks its error")
+RULES = ("The expected cost taken as exact", "With its error", "From a record that lacks its error")
 
 
 def rows(rng: np.random.Generator, size: int, rate: float) -> pd.DataFrame:

@@ -124,7 +124,7 @@ def census(
 
 
 def simulated(seed: int, *, ageing: float, decay: float) -> Replay:
-    """A model grows dearer by `ageing` with each batch, and a retrain starts `decay` dearer."""
+    """A model's cost grows by `ageing` with each batch, and a retrain starts `decay` higher."""
 
     def separation(version: int, batch: int) -> float:
         factor = (1 + ageing) ** (batch - version) * (1 + decay) ** version
@@ -184,7 +184,11 @@ def _replay_rows(people: pd.DataFrame | None) -> Iterator[list[str]]:
 
 
 def _risk_rows(trials: int) -> Iterator[list[str]]:
-    for name, challenger in (("Equal", "equal"), ("5% dearer", "noisier"), ("25% dearer", "worse")):
+    for name, challenger in (
+        ("Equal", "equal"),
+        ("Costs 5% more", "noisier"),
+        ("Costs 25% more", "worse"),
+    ):
         shares = (shipped_on_the_estimate(challenger, n, trials) for n in (50, 100, 500))
         yield [name, *(f"{100 * share:.1f}" for share in shares)]
 

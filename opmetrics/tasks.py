@@ -1,7 +1,7 @@
 """Prefect tasks for your own flows. What one returns is meant to be passed to the next.
 
 The examples in their docstrings call the plain function inside each task, beside the `policy.yaml`
-of docs/pipelines.md and the tables of docs/simulate.py.
+of docs/how-to/prefect.md and the tables of docs/simulate.py.
 """
 
 from collections.abc import Callable

@@ -28,7 +28,7 @@ def test_each_world_has_the_costs_that_it_claims(world):
 def test_a_too_costly_challenger_is_seldom_promoted_and_a_cheaper_one_ships(world):
     risky = gate.promotions(world, 100, "riskier", trials=20, bootstrap=False)
     assert risky["opmetrics"] <= 3 / 20 < risky["cost"]
-    positives = 8000 if "autocorrelated" in world else 2000  # spells hold fewer independent errors
+    positives = 8000 if "autocorrelated" in world else 2000  # bursts hold fewer independent errors
     cheaper = gate.promotions(world, positives, "cheaper", trials=3, bootstrap=False)
     assert cheaper["opmetrics"] >= 2 / 3
 

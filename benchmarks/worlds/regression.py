@@ -69,7 +69,7 @@ def per_unit(
     """Errors from Student's t, priced by their size. Each model has outliers of its own.
 
     `positives` is how many predictions of the champion are expected to be too high. With a share
-    of `blunders`, a dearer challenger is 20% cheaper on all other rows, and loses it all on those.
+    of `blunders`, a worse challenger is 20% cheaper on all other rows, and loses it all on those.
     """
     bias = -float(stats.t.ppf(10 / 11, degrees))  # the best one
     usual, factor = _unit_cost(bias, 1, degrees), CHALLENGERS[challenger]

@@ -12,7 +12,7 @@ MARGIN = 0.05
 
 CHALLENGERS = {"noisier": 1.0501, "riskier": 1.0501, "worse": 1.25, "equal": 1.0, "cheaper": 0.8}
 """True cost over the champion's. The first two are just too costly: one is worse all round, and
-one is a better model that saves cheap errors at the price of dear ones."""
+one is a better model that saves cheap errors at the price of costly ones."""
 
 _SHARED = 0.9  # the correlation of two models' noise
 

@@ -17,7 +17,7 @@ def actuals(
     as_json: AsJson = False,
     no_prefect: NoPrefect = False,
 ) -> None:
-    """Show what production paid, beside what was promised."""
+    """Show what production paid, beside the expected cost."""
     from rich.console import Console
 
     from opmetrics.monitoring.actuals import period_length

@@ -26,7 +26,8 @@ def gate(
         ),
     ],
     batch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The held-out rows. Default: the last.")
+        str | None,
+        typer.Option(metavar="NAME", help="The value of {batch} in the policy. Default: the last."),
     ] = None,
     override: Annotated[
         str | None, typer.Option(metavar="REASON", help="Promote anyway, and record who and why.")

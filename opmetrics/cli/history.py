@@ -15,7 +15,10 @@ from opmetrics.errors import ServiceError
 if TYPE_CHECKING:
     from opmetrics.registry.records import Record
 
-_BASES: dict[str | None, str] = {"proof": " on proof", "estimate": " on the estimate"}
+_BASES: dict[str | None, str] = {
+    "proof": " by the statistical test",
+    "estimate": " on the estimate",
+}
 
 
 def history(policy: PolicyFile, report: Report = None, as_json: AsJson = False) -> None:

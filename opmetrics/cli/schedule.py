@@ -25,7 +25,7 @@ def schedule(
         str, typer.Option(metavar="CRON", help="When to price production's rows, in UTC, or off.")
     ] = "45 5 * * *",
 ) -> None:
-    """Serve the schedules, the cost trigger, and approve, reject and rollback."""
+    """Run the gate and the watch on a schedule in Prefect, until you stop it."""
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"  # here the runs are the output
     with working("Connecting to Prefect"):
         import mlflow

@@ -6,8 +6,8 @@ events and artifacts.
 Each flow takes the path of a policy file, and not a `Policy`: Prefect stores a flow's parameters,
 and a scheduled run must read the file as it is then.
 
-The examples run beside the `policy.yaml` of docs/pipelines.md and the tables of docs/simulate.py,
-in which v7 is better than v6. Each starts with no champion.
+The examples run beside the `policy.yaml` of docs/how-to/prefect.md and the tables of
+docs/simulate.py, in which v7 is better than v6. Each starts with no champion.
 """
 
 from opmetrics.flows.accounting import actuals

@@ -13,7 +13,7 @@ def actuals(policy: str | Path, *, by: str = "month", scheduled: bool = False) -
     """Price the rows of `watch.recent` by the decision that was live at the time of each.
 
     It logs metric series and a timeline to MLflow, and never changes what is live. For each period
-    whose cost is proven above the promise by more than `gate.margin`, it emits
+    whose cost is clearly above the expected cost by more than `gate.margin`, it emits
     `opmetrics.cost-overrun` once.
 
     Args:
@@ -22,7 +22,7 @@ def actuals(policy: str | Path, *, by: str = "month", scheduled: bool = False) -
         scheduled: For a deployment: if the policy lacks those two keys, end as Skipped with None.
 
     Returns:
-        An object with `periods`, `entries` and `warnings`, which docs/operating.md describes. A
+        An object with `periods`, `entries` and `warnings`: see docs/reference/results.md. A
         period with no labels has None for what was paid.
 
     Raises:

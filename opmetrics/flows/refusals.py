@@ -32,7 +32,7 @@ class RefusalError(Exception):
 
 
 class BlockedError(RefusalError):
-    """The challenger is proven to cost more than the margin allows, or breaks a hard requirement.
+    """The test rows show that the challenger costs more than the champion, or breaks a limit.
 
     The flow run ends in a failed state named `Blocked`.
 
@@ -46,7 +46,7 @@ class BlockedError(RefusalError):
 
 
 class InconclusiveError(RefusalError):
-    """The test rows prove too little, so the champion stays.
+    """The test rows settle nothing, or a safeguard stopped the change. The champion stays.
 
     The flow run ends in a failed state named `Inconclusive`. More test rows may settle it.
 

@@ -21,7 +21,7 @@ def rethreshold(
     """Re-derive the champion's threshold if costs, base rate, volume or limits have changed.
 
     A refusal ends the run as Blocked, and raises `BlockedError` to the caller. A new threshold
-    that a safeguard holds is only proposed: the run ends as Inconclusive, and the result's reason
+    that a safeguard stops is only proposed: the run ends as Inconclusive, and the result's reason
     names the command that applies it.
 
     Args:
@@ -41,7 +41,7 @@ def rethreshold(
 
     Raises:
         BlockedError: The new decision was refused, so the old one stays live.
-        InconclusiveError: A safeguard holds it, likewise.
+        InconclusiveError: A safeguard stops it, likewise.
         AwaitingApprovalError: It passed, and `gate.approval` is `required`.
         InputError: The policy or a table is wrong, or an unscheduled run finds no champion.
         ServiceError: MLflow or a store failed.

@@ -12,7 +12,7 @@ def watch(policy: str | Path, *, dry_run: bool = False) -> Watch:
     """Measure the base rate of recent predictions, and re-threshold if any input has changed.
 
     A refused re-threshold ends the run as Blocked, once, and raises `BlockedError` to the caller.
-    One that a safeguard holds is only proposed: it is logged, and emits `opmetrics.proposed`.
+    One that a safeguard stops is only proposed: it is logged, and emits `opmetrics.proposed`.
 
     Args:
         policy: The path of the policy file. A `Policy` or a mapping is refused.

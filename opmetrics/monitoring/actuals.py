@@ -1,4 +1,4 @@
-"""What production paid in each calendar period, beside what was promised. Every view reads this."""
+"""What production paid in each calendar period, beside the expected cost. Every view reads this."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -113,7 +113,7 @@ class Actuals(Stored):
     back. A figure that is not known is None, and never 0.
 
     Attributes:
-        periods: Oldest first. docs/operating.md lists the keys of each.
+        periods: Oldest first. docs/reference/results.md lists the keys of each.
         entries: Each promotion, re-threshold, adoption and rollback, with its promise.
         by: The length of a period, such as `month`.
         kind: From the policy, as are `model`, `alias`, `cost_unit`, `rows_per_week`, `margin` and

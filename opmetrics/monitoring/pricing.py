@@ -365,7 +365,7 @@ def _on_rows_left_out(table: str, rows: int, version: int | None, first: Promise
 def _on_other_prices(promise: Promise) -> str:
     return (
         f"Entry {promise.entry.number} is priced at the costs under which its decision was made, "
-        "so that it compares with its expected cost. Other costs have been in force while it was live."
+        "so that it compares with its expected cost. Other costs were in force while it was live."
     )
 
 

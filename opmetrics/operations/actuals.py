@@ -1,4 +1,4 @@
-"""The actuals: what production paid under each live decision, beside what was promised."""
+"""The actuals: what production paid under each live decision, beside its expected cost."""
 
 from opmetrics.monitoring.actuals import Actuals, PeriodLength, period_length
 from opmetrics.monitoring.pricing import (
@@ -29,7 +29,7 @@ def actuals(policy: PolicyLike, *, by: str = "month", scheduled: bool = False) -
         scheduled: For a schedule: if the policy lacks the last two of those keys, return None.
 
     Returns:
-        An object with `periods`, `entries` and `warnings`, which docs/operating.md describes. A
+        An object with `periods`, `entries` and `warnings`: see docs/reference/results.md. A
         period with no labels has None for what was paid.
 
     Raises:

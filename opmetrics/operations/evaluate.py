@@ -27,11 +27,11 @@ from opmetrics.verdict.evidence import check_evidence, thin_evidence
 def evaluate(
     policy: PolicyLike, table: Source, champion: Source | None = None, *, validate: bool = True
 ) -> Result:
-    """Report a model's paired metrics and, given a champion, the verdict. It changes nothing.
+    """Report a model's cost and metrics and, given a champion, the verdict. It changes nothing.
 
     Each model gets a calibrator and a threshold from the calibration rows, and is priced on the
-    test rows. The verdict is `promote` if those prove that the challenger's errors cost at most
-    `1 + gate.margin` times the champion's; docs/gate.md has the bound.
+    test rows. The verdict is `promote` if, with `gate.confidence`, the challenger's errors cost at
+    most `1 + gate.margin` times the champion's. docs/explanation/verdict.md explains it.
 
     Args:
         policy: A `Policy`, a mapping with its keys, or the path of its YAML file.
@@ -158,7 +158,7 @@ def derive_decision(policy: Policy, data: Dataset, model: str) -> FittedDecision
         The fitted decision, to pass to `judge_models`.
 
     Raises:
-        InputError: The calibration rows lack a class, or are too few to assure the alert budget.
+        InputError: The calibration rows lack a class, or are too few to check the alert budget.
 
     Example:
         >>> from opmetrics.operations.loading import *

@@ -35,7 +35,7 @@ _providers = cache(metadata.packages_distributions)
 
 
 def export_model(uri: str, path: str | os.PathLike[str]) -> Path:
-    """Write a version and its decision as an ordinary MLflow model, which needs nothing of ours.
+    """Write a version and its decision as an ordinary MLflow model, which needs no opmetrics.
 
     The export is pinned to one entry of the history, so export again after each promotion,
     re-threshold or rollback. It loads with `mlflow.pyfunc.load_model` where opmetrics is not

@@ -241,10 +241,10 @@ def _on_looks(version: int, earlier: int, scheduled: bool) -> str:
     before = f"v{version} was refused {counted(earlier, 'time')} before, against this champion."
     if scheduled:
         return (
-            f"{before} So this look has a twentieth of the usual error rate, and the schedule "
-            f"will take at most {MOST_LOOKS - earlier - 1} more."
+            f"{before} So this attempt has a twentieth of the usual error rate, and the schedule "
+            f"will make at most {MOST_LOOKS - earlier - 1} more."
         )
-    return f"{before} Each further look is another chance for a model to pass by luck."
+    return f"{before} Each further attempt is another chance for a model to pass by luck."
 
 
 def _with_next_steps(result: Result, current: Current, earlier: int) -> Result:
@@ -283,7 +283,7 @@ def _on_unpublished_threshold(result: Result, rethreshold: str) -> Iterator[str]
     if (failing[0].metrics["cost_per_row"] or 0) >= (live.metrics["cost_per_row"] or 0):
         return
     yield (
-        "The challenger passes against the champion as it runs today. What holds it back is the "
+        "The challenger passes against the champion as it runs today. What stops it is the "
         f"champion with {decision_phrase(failing[0].decision)}, which nobody runs. To "
         f"publish that, run `{rethreshold}`."
     )

@@ -34,7 +34,7 @@ def rethreshold(
 ) -> Result | None:
     """Derive the champion's threshold again if costs, base rate, volume or limits have changed.
 
-    A refusal is returned, and not raised. A new threshold that a safeguard holds is only proposed:
+    A refusal is returned, and not raised. A new threshold that a safeguard stops is only proposed:
     the verdict is `inconclusive`, and the result's reason names the command that applies it.
 
     Args:

@@ -22,7 +22,7 @@ def rollback(
 ) -> Record:
     """Undo the last change to what is live: the version and its decision together.
 
-    Repeated, it goes further back. What it restores holds until an input changes again, and the
+    Repeated, it goes further back. What it restores stays until an input changes again, and the
     schedule never picks up a version that was rolled back.
 
     Args:

@@ -37,7 +37,7 @@ Champion = Callable[[], tuple[Dataset, RegistryContext]]
 def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
     """Measure the base rate of recent predictions, and re-threshold if any input has changed.
 
-    A refused re-threshold is returned once, and not raised. One that a safeguard holds is logged,
+    A refused re-threshold is returned once, and not raised. One that a safeguard stops is logged,
     and only proposed.
 
     Args:

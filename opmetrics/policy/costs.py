@@ -250,7 +250,7 @@ Capacities = Annotated[dict[Key, Budget], _DISTINCT]
 
 
 class ActionCosts(RootModel[Annotated[dict[Key, _CostOfAction], _DISTINCT]]):
-    """What each [action](actions.md) costs: one number, or one for each true class."""
+    """What each [action](../how-to/actions.md) costs: one number, or one for each true class."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -19,11 +19,11 @@ from opmetrics.uris import public_values
 
 
 class Policy(PolicyKeys):
-    """Where predictions are, what errors cost, and what the operator can absorb.
+    """Where predictions are, what errors cost, and how many alerts the operators can take.
 
-    Get one from `load` or `model_validate`. It is immutable, and each key of docs/policy.md is an
-    attribute. Only `costs` is required. Unknown keys, and keys that contradict each other, are
-    refused.
+    Get one from `load` or `model_validate`. It is immutable, and each of its keys is an attribute:
+    see docs/reference/policy.md. Only `costs` is required. Unknown keys, and keys that contradict
+    each other, are refused.
 
     Example:
         >>> policy = Policy.model_validate({"costs": {"false_positive": 50, "false_negative": 450}})

@@ -71,7 +71,7 @@ class Columns(Section):
     score: Name = "score"
     """The model's raw output."""
     scores: ClassColumns | None = None
-    """For [actions](actions.md), in place of `score`: each true class, and its column."""
+    """For [actions](../how-to/actions.md), in place of `score`: each true class, and its column."""
     champion_score: Name | None = None
     """The champion's output, where one table holds both models."""
     split: Name | None = "split"
@@ -123,9 +123,9 @@ class Threshold(Section):
     value: Number | None = None
     """Instead of a rule: a fixed threshold on the raw score."""
     by: Name | None = None
-    """A column, such as the site. Each of its values gets [its own threshold](segments.md)."""
+    """A column, such as the site. Each value gets [its own threshold](../how-to/segments.md)."""
     top: Places | None = None
-    """Instead of a threshold: a [ranked queue](queue.md) of a size such as `60 per day`."""
+    """Instead of a threshold: a [queue](../how-to/queue.md) of a size such as `60 per day`."""
     timezone: Annotated[Name, AfterValidator(_known_zone)] | None = None
     """The clock by which a queue's periods begin, such as `Europe/Paris`. Default: UTC."""
     alert_budget: Budget | None = None
@@ -206,7 +206,7 @@ def _above_one(ratio: float) -> float:
 
 
 class Parity(Section):
-    """A limit on how far a rate may differ [between groups](groups.md)."""
+    """A limit on how far a rate may differ [between groups](../how-to/groups.md)."""
 
     by: Annotated[Names, Field(min_length=1)]
     """A column, or several that are crossed."""
@@ -226,26 +226,29 @@ Parities = Annotated[
 
 
 class Gate(Section):
-    """What a challenger must prove."""
+    """What a challenger must do to be promoted."""
 
     margin: Margin = 0.05
     """The non-inferiority margin: how much more the challenger's errors may cost, at worst."""
     confidence: Confidence = 0.95
     """The confidence of each one-sided bound."""
     when_unproven: Annotated[Literal["keep", "ship"], ANY_CASE] = "keep"
-    """Whether a challenger that looks good, but is not proven, [ships](gate.md#the-estimate)."""
+    """With `ship`, a challenger that looks good, on too few rows to be sure, is promoted
+    [on the estimate](../explanation/verdict.md#shipping-on-the-estimate)."""
     unit: Unit | None = None
-    """What is independent: `row`, `entity` or a duration. Default: [found](gate.md#units)."""
+    """What is independent: `row`, `entity` or a duration. Default:
+    [found from the table](../explanation/formula.md#independent-units)."""
     slices: Names = ()
-    """Columns to group by. A challenger proven worse beyond the margin in any group is blocked."""
+    """Columns to group by. A challenger that is clearly beyond the margin in a group is blocked."""
     parity: Parities = ()
-    """One limit between groups, or a list of them. A proven breach blocks."""
+    """One limit between groups, or a list of them. A breach blocks if chance cannot explain it."""
     approval: Annotated[Literal["none", "required"], ANY_CASE] = "none"
-    """With `required`, a change that passes waits until [a person approves](approval.md) it."""
+    """With `required`, a change that passes waits for [approval](../how-to/approval.md)."""
     rows: Annotated[Literal["halves", "all"], ANY_CASE] = "halves"
-    """With `all`, a [small table](gate.md#small-tables) with no split column is not halved."""
+    """With `all`, a [small table](../explanation/thresholds.md#small-tables) with no split column
+    is not halved."""
     candidates: Candidates = "newest"
-    """What a gate with no version judges: `newest`, [`all`](search.md) new ones, or `"@alias"`."""
+    """What a gate with no version judges: the `newest` version, `all` new ones, or `"@alias"`."""
     baseline: VersionOrAlias | None = None
     """A version or an `"@alias"` that the challenger must match too, because margins compound."""
     worst_miss: Positive | None = None
@@ -288,7 +291,7 @@ class Regions(Section):
 
 
 class Labelling(Section):
-    """How rows are chosen for [labelling](labels.md), and when a label is final."""
+    """How rows are chosen for [labelling](../how-to/labels.md), and when a label is final."""
 
     probability: Name | None = None
     """A column, in `labels` or the predictions: the chance that the row was picked for a label."""
@@ -306,7 +309,7 @@ Timed = Annotated[Span, AfterValidator(_timed)]
 
 
 class Latency(Section):
-    """How fast a model must answer. A model that is proven to exceed a ceiling is blocked."""
+    """How fast a model must answer. A model that clearly exceeds a ceiling is blocked."""
 
     unit: Timed
     """What `columns.latency` is measured in, such as `ms` or `s`."""
@@ -389,7 +392,7 @@ class EventOptions(Section):
     merge_within: Span = Field(default=0, validate_default=True)
     """Runs of alarms at most this far apart are one episode."""
     realert_after: SpanOrNever | None = None
-    """How often a long alarm pages again, or `never`. Default: [from the events](events.md)."""
+    """How often a long alarm pages again, or `never`. Default: [see events](kinds.md#events)."""
     min_lead: Span | None = None
     """The action deadline: an alarm later than this before `at` counts as a miss."""
     rate: Frequency | None = None
@@ -434,7 +437,7 @@ class Safeguards(Section):
         tuple[Annotated[Code, ANY_CASE], ...],
         BeforeValidator(listed, json_schema_input_type=list[Code] | Code),
     ] = ()
-    """The [codes](gate.md#safeguards) that you have looked into. They are still recorded."""
+    """The [codes](safeguards.md) that you have looked into. They are still recorded."""
 
 
 class Scale(Section):

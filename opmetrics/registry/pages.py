@@ -167,7 +167,7 @@ _HOW = {
 def describe_refused(connection: Connection, result: Result) -> None:
     assert result.model and result.alias and result.run and result.challenger.version
     said, date = opening(result), f"{datetime.now(UTC):%Y-%m-%d}"
-    word = "held" if result.is_held and result.verdict == "inconclusive" else status(result)
+    word = "stopped" if result.is_held and result.verdict == "inconclusive" else status(result)
     lead = f"{'Blocked' if word == 'block' else word.capitalize()}, {date}"
     paragraphs = [
         escape(f"As of that day: {said.outcome}"),

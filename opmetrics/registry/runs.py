@@ -120,7 +120,7 @@ def run_name(result: Result, suffix: str = "") -> str:
     """The run's name. It includes the verdict, since MLflow's run list shows no metrics."""
     version = result.challenger.version
     is_held = result.is_held and result.verdict == "inconclusive"
-    verdict = "held" if is_held else PAST[result.verdict]
+    verdict = "stopped" if is_held else PAST[result.verdict]
     return " ".join(filter(None, [f"v{version}" if version else "", verdict, suffix]))
 
 

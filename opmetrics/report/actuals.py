@@ -24,7 +24,7 @@ _CHANGES = {
 }
 _MARKS = {"overrun": "! ", "unproven": "? "}
 _NOT_KNOWN = "-"
-_REMARKS = {"overrun": "overrun", "unproven": "not proven"}
+_REMARKS = {"overrun": "overrun", "unproven": "uncertain"}
 
 
 def show_actuals(actuals: Actuals, console: Console) -> None:
@@ -68,7 +68,7 @@ def timeline_html(actuals: Actuals) -> str:
     if overruns:
         outcome = f"Production cost clearly more than expected in {_names(overruns)}."
     elif _compared(actuals):
-        outcome = "No period is proven to cost more than expected, beyond the margin."
+        outcome = "No period cost clearly more than expected."
     return template("timeline.html").render(
         actuals=actuals,
         headline=headline(actuals),
@@ -106,8 +106,8 @@ def overview(actuals: Actuals) -> str:
     said = f"{opening} against {amount(expected)} expected, over {count}."
     beyond = f"more than {percent(actuals.margin)} above its expected cost"
     if not actuals.overruns:
-        return f"{said} No period is proven to be {beyond}."
-    return f"{said} It is proven to be {beyond} in {_names(actuals.overruns)}."
+        return f"{said} No period is clearly {beyond}."
+    return f"{said} It is clearly {beyond} in {_names(actuals.overruns)}."
 
 
 def _compared(actuals: Actuals) -> list[Period]:
@@ -226,7 +226,7 @@ def _by_entry(actuals: Actuals, *, brief: bool) -> Iterator[tuple[Grid, list[Per
 
 def _legend(actuals: Actuals) -> str:
     """What the marks in the tables mean, if there are any."""
-    meanings = {"overrun": "proven beyond the margin", "unproven": "beyond the margin, not proven"}
+    meanings = {"overrun": "clearly over the margin", "unproven": "over the margin, but uncertain"}
     found = {period.status for period in actuals.periods}
     return "   ".join(f"{_MARKS[key]}{text}" for key, text in meanings.items() if key in found)
 

@@ -18,7 +18,7 @@ from opmetrics.results.result import ModelResult, Result
 
 _MARKERS = {"half": "s", "best_f1": "^"}
 _MOST_REGIONS = 12
-_HELD = "Both decisions are held as they are, and this is the estimate, without its bounds."
+_HELD = "Both decisions are kept as they are, and this is the estimate, without its bounds."
 
 
 @dataclass(frozen=True)

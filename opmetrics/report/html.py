@@ -17,6 +17,7 @@ from opmetrics.report.tables import Grid
 from opmetrics.report.text import printable
 from opmetrics.results.phrases import percent
 from opmetrics.results.result import DataSummary, Result
+from opmetrics.verdict.safeguards.codes import MANUAL_PAGE, SAFEGUARDS
 
 _EXPECTATIONS_SHOWN = 40
 _RANKING = "Ranking: precision, recall and ROC"
@@ -86,14 +87,16 @@ def write_page(page: str, path: str | os.PathLike[str]) -> None:
 
 
 def to_html(result: Result) -> str:
-    said = opening(result)
+    said, codes = opening(result), {each.code for each in summary.doubts(result)}
     return template("report.html").render(
         result=result,
         headline=said.headline,
         tone=said.tone,
         outcome=said.outcome,
         opening=said,
-        is_doubted=bool(summary.doubts(result)),
+        is_doubted=bool(codes),
+        safeguards={code: each for code, each in SAFEGUARDS.items() if code in codes},
+        manual=MANUAL_PAGE,
         checks=summary.other_checks(result, said.why),
         rows=_rows(result.data),
         sections=list(filter(None, _questions(result))),

@@ -48,6 +48,7 @@ def first_paragraphs(said: Opening) -> list[str]:
     paragraphs.append(escape(said.why))
     paragraphs += [f"**Next:** {with_code(said.next_step)}"] if said.next_step else []
     paragraphs += [f"**{escape(label)}:** {escape(text)}" for label, text in said.findings]
+    paragraphs += [f"In the manual: `{page}`" for page in said.references]
     return [*paragraphs, *table_blocks(said.figures), *map(escape, filter(None, [said.terms]))]
 
 

@@ -23,7 +23,9 @@ def next_step(result: Result) -> str | None:
     if result.action == "rejected" or (result.went_live and changes_nothing(result)):
         return None
     if result.went_live:
-        return "Load the model again in production. `opmetrics rollback POLICY` undoes this."
+        return (
+            "Load or export it again for production. To undo it, run `opmetrics rollback POLICY`."
+        )
     if (result.is_refused or result.verdict is None) and (found := doubts(result)):
         # Sound scores alarm on every row too, if the policy's threshold does not suit them.
         if [each.code for each in found] == ["uninformative"] and (remedy := _remedy(result)):
@@ -101,7 +103,7 @@ def _retrain(result: Result) -> str:
     parts = extra_by_error(result)
     costliest = max(parts, key=parts.__getitem__, default="errors")
     return (
-        f"Retrain so that its {costliest} cost less. "
+        f"Retrain it, and aim at its {costliest}, which add the most cost. "
         "If the prices are wrong, correct `costs` in the policy."
     )
 

@@ -8,6 +8,7 @@ from opmetrics.report.tables import Grid
 from opmetrics.results.catalog import metric_of
 from opmetrics.results.phrases import number, percent
 from opmetrics.results.result import Result
+from opmetrics.verdict.safeguards.codes import MANUAL_PAGE
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Tile:
     other: str = ""
     change: str = ""
     mark: str = ""
-    """Such as `better`, `worse`, `not proven` or `in doubt`. Empty if it makes no claim."""
+    """Such as `better`, `worse`, `uncertain` or `in doubt`. Empty if it makes no claim."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Opening:
     """Why the tiles make no claim."""
     findings: list[tuple[str, str]]
     """The label and the message of each finding that `why` does not give."""
+    references: list[str]
+    """Where the manual explains each safeguard that has a doubt."""
     terms: str | None
     """The prices, the volume and the date."""
 
@@ -72,6 +75,7 @@ def opening(result: Result) -> Opening:
         [_tile(result, key) for key in _keys(result)],
         summary.caveat(result),
         others,
+        [*dict.fromkeys(f"{MANUAL_PAGE}#{each.code}" for each in summary.doubts(result))],
         _terms(result),
     )
 
@@ -131,7 +135,7 @@ def _tile(result: Result, key: str) -> Tile:
         change = f"{sign}{number(100 * (new - old))} pt"
     mark = "better" if (new > old) == (metric.better == "higher") else "worse"
     if metric.unit == "cost" and not summary.is_settled(result):
-        mark = "within the margin" if result.basis == "proof" else "not proven"
+        mark = "within the margin" if result.basis == "proof" else "uncertain"
     return Tile(label, value, other, change, mark)
 
 

@@ -39,7 +39,7 @@ def status(result: Result) -> str:
     if result.action == "none" and result.is_rethreshold:
         word = "new threshold refused" if result.verdict == "block" else "new threshold proposed"
     elif result.action == "none" and result.verdict == "inconclusive" and result.is_held:
-        word = "inconclusive, held by a safeguard"
+        word = "inconclusive, stopped by a safeguard"
     elif result.basis == "estimate" and result.action in ("none", "promoted"):
         word = "promote on the estimate"
     if not result.dry_run:

@@ -287,7 +287,7 @@ def rivals(result: Result) -> Grid | None:
         [
             versioned(rival_name(result, rival), rival.version),
             *map(money.signed, (c.difference, c.lower, c.upper, rival.allowance)),
-            "pass, unproven" if rival.on_estimate else rival.outcome,
+            "pass, on the estimate" if rival.on_estimate else rival.outcome,
         ]
         for rival in sorted(result.rivals, key=lambda rival: rival.name != result.decided_by)
         if (c := rival.comparison)
@@ -296,7 +296,7 @@ def rivals(result: Result) -> Grid | None:
         f"The challenger's extra cost ({money.per})",
         ["Against", "Estimate", "At least", "At most", "Margin", "Outcome"],
         [rows],
-        f"Each bound holds with {percent(result.confidence)} confidence, taking "
+        f"Each bound has {percent(result.confidence)} confidence, taking "
         f"{result.data.unit} as independent.",
     )
 
@@ -514,7 +514,7 @@ def parity(result: Result) -> Grid | None:
         for found in zip(*(model.parity for model in models), strict=True)
     ]
     header = ["", *names(result)[: len(models)], "Limit"]
-    note = "Only a proven breach blocks. Passing this one limit does not show that a model is fair."
+    note = "Only a clear breach blocks. Passing this one limit does not show that a model is fair."
     return Grid("The highest group's rate, over the lowest's", header, [rows], note)
 
 

@@ -49,6 +49,8 @@ def _summary(result: Result) -> Iterator[RenderableType]:
         yield from ("", plain("Next: ", "bold") + plain(said.next_step))
     for label, message in said.findings:
         yield from ("", plain(f"{label}: ", "bold yellow") + plain(message))
+    for page in said.references:
+        yield plain(f"In the manual: {page}", "dim")
     if said.terms:
         yield from ("", plain(said.terms, "dim"))
 

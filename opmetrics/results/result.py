@@ -329,7 +329,7 @@ class Run(Data):
 
 
 class Result(Stored):
-    """Paired metrics for one or two models and, with a rival, the verdict.
+    """The cost and the metrics of one or two models and, for a comparison, the verdict.
 
     It is immutable plain data. `to_dict` and `to_json` give all of it, and `from_json` reads it
     back. An undefined number is None.
@@ -344,20 +344,22 @@ class Result(Stored):
         dry_run: Whether this was a dry run, which changes nothing whatever the verdict.
         reason: Why, in sentences for people. The wording may change, as may that of all sentences.
         findings: What the safeguards saw in the tables, each with `code`, `holds`, `accepted` and
-            `message`. A finding that `holds` turns `promote` into `inconclusive`.
+            `message`. Where `holds` is true, the finding turns `promote` into `inconclusive`.
         diagnosis: Where the task metric and the cost disagree, and what was measured to help.
         warnings: What the reader should know of the inputs.
         checks: Each with `name`, `outcome` (`pass`, `fail` or `inconclusive`) and `message`.
-        comparison: The challenger's cost per row minus the rival's: `difference`, its bounds
+        comparison: The challenger's cost per row minus the champion's: `difference`, its bounds
             `lower` and `upper`, and `upper_beyond_margin`, which must be at most 0 to promote.
-        challenger: Its `version`, `threshold`, `decision`, `metrics`, which docs/metrics.md
-            defines, and `groups`. A lone model, and a re-threshold's new decision, is the
+        challenger: Its `version`, `threshold`, `decision`, `metrics` (docs/reference/metrics.md)
+            and `groups`. A lone model, and a re-threshold's new decision, is the
             challenger.
         champion: The same for the champion, if there is one.
         candidates: After a search, its models from the best down. Each has `name`, `chosen`, and
             `cost_per_row` and `metrics` on the calibration rows. The chosen one is the challenger.
-        rivals: Each decision that the challenger was compared with.
-        decided_by: The name of the rival against which the challenger did worst.
+        rivals: Each decision that the challenger was compared with, such as the champion with a new
+            threshold, and the champion as it runs today. Each has `name`, `outcome`, `comparison`
+            and `slices`.
+        decided_by: The name of the entry of `rivals` against which the challenger did worst.
         corners: Where costs are ranges, each combination of their ends, with its `prices`, its
             `comparison` and whether it `passes`.
         kind: From the policy, as are `model`, `alias`, `cost_unit`, `rows_per_week` and
@@ -368,9 +370,11 @@ class Result(Stored):
         by: Who asked the gate or the re-threshold, if that was not a dry run.
         needs_approval: Whether the change would go ahead but for `gate.approval: required`.
         proposal: The id under which it can be approved, if it was stored as a proposal.
-        approval: Who approved it (`by`), why (`reason`) and when (`at`). So has `rejection`.
+        approval: Who approved it (`by`, and the `account`), why (`reason`) and when (`at`).
+        rejection: The same, if a person rejected it.
         override: Who overrode the verdict (`by`) and why (`reason`), if anyone did.
-        run: Where the result was logged in MLflow, if it was.
+        run: Where the result was logged in MLflow, if it was: `id`, `experiment_id`, `champion_id`,
+            `url` and `compare_url`.
         exhibits: What the report draws. Its content is not public.
 
     Example:

@@ -9,7 +9,7 @@ class ScoringMethod(Data):
     """A threshold means nothing on scores of another scale, so its record keeps this."""
 
     release: Literal["0.1", "0.2", "0.3"] = "0.3"
-    """The release whose way of scoring it is. docs/serving.md lists the differences."""
+    """The release whose way of scoring it is. docs/upgrading.md lists the differences."""
     inputs: dict[str, str] | None = None
     """The columns that the gate gave the model, in order, each with MLflow's name for its type or
     else "". None if the gate did not score the model, or did not record them."""

@@ -193,7 +193,7 @@ def _rivals(
         rivals.append(RivalDecision(name, CHALLENGER, decision, is_model=False))
     if context.live is not None:
         if broken := excuses(kind, data, served := data.as_served(CHAMPION), context.live):
-            excused.append(f"The champion as it runs today is no rival. {' '.join(broken)}")
+            excused.append(f"The champion as it runs today is not compared. {' '.join(broken)}")
         else:
             rivals.append(RivalDecision("live", served, context.live, versions.get(CHAMPION)))
     if BASELINE in fitted:

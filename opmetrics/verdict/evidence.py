@@ -71,7 +71,7 @@ def thin_evidence(kind: Kind, totals: LossTotals) -> Iterator[str]:
         if MIN_ROWS <= rows < AMPLE_RARE_ROWS:
             yield (
                 f"With only {rows:.0f} {name} in the test rows, an equally good model will seldom "
-                "be proven so. That takes a few hundred."
+                "pass the statistical test. That takes a few hundred."
             )
     is_found = isinstance(kind.policy.unit, TimeBlocks)  # more rows would not add such blocks
     if kind.policy.unit != "row" and not is_found and totals.units.max() < AMPLE_UNITS:

@@ -41,13 +41,15 @@ def on_cost(rival: Rival, kind: Kind, confidence: float, *, is_model: bool) -> s
     if rival.on_estimate:
         return (
             f"{found} on the test rows, which is within {margin} even with one more costly error. "
-            f"That is an estimate, not a proof: at worst, {sure}, it costs {money(c.upper)} more."
+            f"That is only an estimate: {sure} it costs at most {money(c.upper)} more."
         )
     if rival.outcome == "pass":
         return f"{found}. It {worst}, and {sure} stays within {margin}."
-    unproven = f"and is not proven within {margin} ({money.bare(rival.allowance)})"
+    unproven = f"so it is not shown to stay within {margin} ({money.bare(rival.allowance)})"
+    if not rival.margin:
+        unproven = "and the policy allows no extra cost"
     if not is_model:
-        unproven = "and a first model must prove itself cheaper"
+        unproven = f"and a first model must cost less {sure}"
     return f"{found} on the test rows, but {worst}, {unproven}."
 
 
@@ -81,7 +83,7 @@ def on_slices(rivals: Sequence[Rival], policy: Policy) -> str:
         (s.column, s.value): (
             f'Where {s.column} is "{s.value}", the challenger\'s errors cost '
             f"{per_row(s.challenger_loss)} against {per_row.bare(s.rival_loss)} for "
-            f"{rival_title(rival)}: proven beyond the margin."
+            f"{rival_title(rival)}, which is clearly beyond the margin."
         )
         for rival in reversed(rivals)
         for s in rival.slices
@@ -89,7 +91,7 @@ def on_slices(rivals: Sequence[Rival], policy: Policy) -> str:
     }
     if not worse:
         count = counted(len(rivals[0].slices), "slice")
-        return f"Of {count}, none is proven worse beyond the margin."
+        return f"Of {count}, none clearly costs more than the margin allows."
     first, *others = worse
     named = [f'{column} "{value}"' for column, value in others[:3]]
     named += [f"{len(others) - 3:,} more"] if len(others) > 3 else []

@@ -136,7 +136,7 @@ def _by_blocks_of_time(
         return None
     for comparison, (of_blocks, of_rows) in zip(by_block, variances, strict=True):
         if of_blocks > of_rows > 0:
-            # The ratio is about the length of the spell in which an error lies. Spells vary in
+            # The ratio is about the length of the burst in which an error lies. Bursts vary in
             # length, so allow for twice as many further errors as that one brings.
             comparison.expect_bursts(2 * of_blocks / of_rows - 1)
     return blocked, by_block

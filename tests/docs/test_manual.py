@@ -4,11 +4,13 @@ import shutil
 import pytest
 
 import opmetrics
-from docs import reference, simulate
+from docs import generate, simulate
+from opmetrics.verdict.safeguards.codes import MANUAL_PAGE, SAFEGUARDS
 from tests.support import manual
 from tests.support.data import ROOT
 
-RUNNABLE = [page for page in manual.PAGES if manual.blocks(page)]
+SEQUELS = {sequel for page in manual.PAGES for sequel in manual.following(page)}
+RUNNABLE = [page for page in manual.PAGES if manual.blocks(page) and page not in SEQUELS]
 
 
 def pages(*, servers):
@@ -61,26 +63,20 @@ def test_a_wrong_example_fails_unless_it_is_marked(block, tmp_path):
 
 @pytest.mark.locked
 def test_the_reference_tables_are_current():
-    for page, content in reference.pages().items():
-        assert page.read_text("utf-8") == content, "run python docs/reference.py"
+    for page, content in generate.pages().items():
+        assert page.read_text("utf-8") == content, "run python -m docs.generate"
 
 
-def test_the_public_names_and_the_results_keys_are_the_documented_ones():
-    from opmetrics import flows, tasks
-
-    text = (ROOT / "docs" / "api.md").read_text("utf-8")
-
-    def listed(heading):
-        section = text.partition(f"# {heading}\n")[2].partition("\n#")[0]
-        cells = re.findall(r"^\| (`.*?) \|", section, re.M)
-        return {name for cell in cells for name in re.findall(r"`(\w+)", cell)}
-
-    for module in (opmetrics, flows, tasks):
-        assert listed(f"`{module.__name__}`") == set(module.__all__)
-    assert listed("The result") == set(opmetrics.Result.model_fields)
+def test_every_key_of_a_result_is_documented():
+    assert set(opmetrics.Result.model_fields) <= set(re.findall(r"\w+", opmetrics.Result.__doc__))
 
 
-def test_links_lead_somewhere_and_the_readme_lists_every_page():
+def test_the_page_that_a_finding_names_has_a_heading_for_each_code():
+    headings = re.findall(r"^## `(\w+)`$", (ROOT / MANUAL_PAGE).read_text("utf-8"), re.M)
+    assert headings == list(SAFEGUARDS)
+
+
+def test_links_lead_somewhere_and_the_index_lists_every_page():
     linked = {
         page: {
             (page.parent / target).resolve()
@@ -89,4 +85,4 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
         for page in manual.PAGES
     }
     assert [path for paths in linked.values() for path in paths if not path.exists()] == []
-    assert set(manual.PAGES[1:]) <= linked[ROOT / "README.md"]
+    assert set(manual.PAGES[1:]) <= linked[ROOT / "README.md"] | linked[ROOT / "docs/index.md"]

@@ -39,7 +39,9 @@ def test_only_promote_moves_the_alias_and_the_decision_goes_with_it(project):
         (simulated(2, noise_seed=2), "Inconclusive", flows.InconclusiveError),
     ],
 )
-def test_a_refusal_ends_the_flow_so_that_nothing_downstream_runs(project, caplog, challenger, state, error):
+def test_a_refusal_ends_the_flow_so_that_nothing_downstream_runs(
+    project, caplog, challenger, state, error
+):
     project.promote(1, simulated(2, noise_seed=4))
     project.write(2, challenger)
     ended = flows.gate(project.path, 2, return_state=True)

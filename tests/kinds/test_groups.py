@@ -67,7 +67,7 @@ def test_a_cheaper_model_is_blocked_just_where_the_exact_bounds_prove_a_breach()
     proven = beta.ppf(0.025, k_m, n_m - k_m + 1) / beta.ppf(0.975, k_f + 1, n_f - k_f)
     blocked, doubted = (run(new, old, LIMIT | {"max_ratio": proven * x}) for x in (0.999, 1.001))
     assert (blocked.verdict, doubted.verdict) == ("block", "promote")
-    assert any("do not prove" in warning for warning in doubted.warnings)
+    assert any("chance could" in warning for warning in doubted.warnings)
     assert "sex: m" in to_markdown(Result.from_json(blocked.to_json()))
 
 

@@ -31,7 +31,7 @@ def test_swapped_files_are_held_and_an_override_is_on_the_record(project):
     result = project.gate(2)
     assert (result.verdict, held(result), project.champion) == ("inconclusive", {"wrong_table"}, 1)
     run = project.client.get_run(result.run.id)
-    assert (run.info.run_name, run.data.tags["opmetrics.findings"]) == ("v2 held", "wrong_table")
+    assert (run.info.run_name, run.data.tags["opmetrics.findings"]) == ("v2 stopped", "wrong_table")
     assert "on record for v1" in run.data.tags["mlflow.note.content"]
     assert project.gate(2, override="I swapped the models too").action == "overridden"
     assert {finding.code for finding in project.history()[-1].findings} == {"wrong_table"}

@@ -32,7 +32,7 @@ def followed(policy, step):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "mark"), [("promote", "better"), ("block", "worse"), ("inconclusive", "not proven")]
+    ("verdict", "mark"), [("promote", "better"), ("block", "worse"), ("inconclusive", "uncertain")]
 )
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_cost_leads_beside_the_champions_and_there_is_a_step(kind, verdict, mark):
@@ -97,6 +97,7 @@ def test_an_inverted_table_leads_and_its_figures_claim_nothing(inverted):
     said = opening(run(PRICED, *pair))
     assert "ranks positives below negatives" in said.why and "positive_label" in said.next_step
     assert {(tile.mark, tile.change) for tile in said.tiles} == {("in doubt", "")}
+    assert said.references[0].endswith("safeguards.md#inverted_scores")
 
 
 def test_a_broken_limit_leads_and_relaxing_its_key_ships_the_model():

@@ -8,7 +8,7 @@
 - `text`, `json` or no language: only shown.
 
 Any other block fails the test, unless the line above it is `<!-- not run -->`, which may give a
-reason after a colon.
+reason after a colon. A page with `<!-- after tutorial.md -->` is run where that page has ended.
 """
 
 import re
@@ -22,7 +22,7 @@ from opmetrics import Policy
 from opmetrics.cli.app import app
 from tests.support.data import COSTS, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 _BLOCK = re.compile(r"^(<!-- not run[^\n]* -->\n)?```(\w*)\n(.*?)^```$", re.M | re.S)
 
@@ -42,6 +42,11 @@ def needs_servers(page):
     return any(re.search(words, text) for form, text in blocks(page) if form != "yaml")
 
 
+def following(page):
+    """The pages that continue from this one."""
+    return [each for each in PAGES if f"<!-- after {page.name} -->" in each.read_text("utf-8")]
+
+
 def run(page):
     namespace = {"__name__": "__main__"}
     for form, text in blocks(page):
@@ -53,6 +58,8 @@ def run(page):
             assert form == "console" and text.startswith("$ "), f"cannot run {form}: {text}"
             for command in re.split(r"^\$ ", text.replace("\\\n", ""), flags=re.M)[1:]:
                 _command(*command.splitlines())
+    for sequel in following(page):
+        run(sequel)
 
 
 def _policy(text):

@@ -19,7 +19,7 @@ def demo(
         typer.Argument(metavar="[DIR]", help="A new or empty folder. Default: opmetrics-demo."),
     ] = None,
 ) -> None:
-    """Run the whole story on a simulated inspection line."""
+    """Train and gate three models on a simulated inspection line."""
     workspace = _enter_workspace(folder)  # before Prefect is imported, which reads its settings
     with working("Loading Prefect and MLflow"):
         from opmetrics.cli.demo.story import tell

@@ -41,7 +41,7 @@ def within_capacities(calibration: Sample, priced: PricedDecision) -> FittedDeci
     for action in _limits(policy) if policy.threshold.confidence else ():
         blocked = with_blocks_for_alarms(_taking(calibration, found, action), _IS_TAKEN, policy)
         if blocked is not None and (again := _surcharged(calibration, priced, blocked)):
-            note = "its actions come in spells, so its capacities were assured over blocks of time."
+            note = "its actions come in bursts, so its capacities were checked over blocks of time."
             return FittedDecision(again.decision, warnings=(note,))
     return FittedDecision(found.decision)
 

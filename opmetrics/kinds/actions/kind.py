@@ -97,7 +97,7 @@ class Actions(Kind):
     layout = ActionsLayout
 
     def __init__(self, policy: Policy, statistics: Any = None) -> None:
-        super().__init__(policy)
+        super().__init__(policy, statistics)
         self.class_names = tuple(f'"{name}" rows' for name in policy.classes)
         self.words = replace(self.words, strata=self.class_names)
         self._planner = Planner(policy)

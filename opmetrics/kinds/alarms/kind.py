@@ -55,7 +55,7 @@ class AlarmKind(Kind):
     """How many positive rows are worth one independent observation."""
 
     def __init__(self, policy: Policy, statistics: Any = None) -> None:
-        super().__init__(policy)
+        super().__init__(policy, statistics)
         self.fitter = AlarmFitter(policy)
 
     @abstractmethod
@@ -125,7 +125,11 @@ class AlarmKind(Kind):
         today = self.policy.fixed_costs
 
         def at(price: float) -> WhatIf:
-            decision, metrics, is_today = model.decision, model.metrics, price == today.false_negative
+            decision, metrics, is_today = (
+                model.decision,
+                model.metrics,
+                price == today.false_negative,
+            )
             if not is_today:
                 kind = self.with_prices({"false_negative": price})
                 decision = kind.fit(calibration).decision
@@ -201,7 +205,7 @@ def _usual_thresholds(curve: Curve, fitted: FittedDecision) -> dict[str, Decisio
 
 
 def prices_of_a_miss(today: Costs) -> list[float]:
-    """Half, once, twice and four times today's price, where a miss still costs more than a catch."""
+    """Half, once, twice and four times today's price, where a miss costs more than a catch."""
     prices = (factor * today.false_negative for factor in _PRICE_FACTORS)
     return [price for price in prices if price > today.true_positive]
 

@@ -83,12 +83,12 @@ def check_parity(test: Sample, decision: Decision, policy: Policy, limit: Parity
         f'{percent(rates.iloc[low])} for "{names[low]}".'
     )
     if is_proven:
-        message = f"{seen} That is proven to break the limit of {most} times."
+        message = f"{seen} That breaks the limit of {most} times by more than chance explains."
         return LimitCheck(Check(name="parity", outcome="fail", message=message))
     is_seen = bool(rates.max() > limit.max_ratio * rates.min())
     message = f"{seen} That is within the limit of {most} times, which does not make it fair."
     if is_seen:
-        message = f"{seen} That is over the limit of {most} times, though the rows do not prove it."
+        message = f"{seen} That is over the limit of {most} times, though chance could explain it."
     small = sums.index.difference(rates.index[size >= _LEAST_SIZE])
     if len(small):
         message += f" There are too few rows to tell for {listed(list(small))}."

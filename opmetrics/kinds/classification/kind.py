@@ -119,7 +119,7 @@ class Classification(AlarmKind):
             return fitted
         if (blocked := with_blocks_for_alarms(calibration, fitted.decision, policy)) is None:
             return fitted
-        note = "its alarms come in spells, so its limits were assured over blocks of time."
+        note = "its alarms come in bursts, so its limits were checked over blocks of time."
         return replace(_fit(calibration, blocked), warnings=(note,))
 
     def fixed_decision(self) -> Decision | None:

@@ -80,7 +80,7 @@ class Events(AlarmKind):
     def __init__(self, policy: Policy, statistics: EntityStatistics | None = None) -> None:
         if statistics is not None:
             policy, self.notes = with_time_blocks(policy, statistics)
-        super().__init__(policy)
+        super().__init__(policy, statistics)
         self.settings = EventSettings.of(policy, statistics)
         self._entities = 0 if statistics is None else statistics.entities
         self._statistics, self.dated = statistics, self.settings.seconds is not None

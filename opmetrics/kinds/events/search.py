@@ -231,5 +231,5 @@ def _explain_unmet(limits: Sequence[Limit], reached: Floats) -> str:
                 f"{limit.name} {limit.say(values.min() if limit.is_ceiling else values.max())}"
             )
     named = " and ".join(map(str, limits)) + " cannot be met" + " together" * (len(limits) > 1)
-    advice = f"The calibration rows assure at best {' or '.join(nearest)}. " if nearest else ""
+    advice = f"The calibration rows support at best {' or '.join(nearest)}. " if nearest else ""
     return f"{named}. {advice}Relax a limit or threshold.confidence, or add entities."

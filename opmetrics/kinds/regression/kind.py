@@ -165,8 +165,8 @@ class Regression(Kind):
         if math.sqrt(squares / weight) <= _FAR_LARGER * rivals_rmse:
             return None
         return (
-            f"is inside the band no more often than its rival, and its RMSE is {number(rmse)} "
-            f"against {number(rivals_rmse)}, which the costs do not see"
+            f"is inside the band no more often than the other model, and its RMSE is "
+            f"{number(rmse)} against {number(rivals_rmse)}, which the costs do not see"
         )
 
     def drivers(self, test: Sample) -> dict[str, float]:

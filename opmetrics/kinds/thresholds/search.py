@@ -121,7 +121,7 @@ class LimitSearch:
                 raise UnreachableError(f"{recall} cannot be shown on one entity. Add entities.")
             raise UnreachableError(
                 f"{recall} cannot be shown on {len(self.curve.positives.values):,} calibration "
-                f"positives: catching them all assures {percent(best)}. Add positives, or lower "
+                f"positives: catching them all shows only {percent(best)}. Add positives, or lower "
                 "the floor or threshold.confidence."
             )
         return float(corners[kept - 1])
@@ -154,7 +154,7 @@ class LimitSearch:
             best = percent(float(np.nan_to_num(assured).max()))
             raise UnreachableError(
                 f"{precision} cannot be met{f' together with {others}' if others else ''}: the "
-                f"most that the calibration rows assure is {best}. Relax a limit."
+                f"most that the calibration rows support is {best}. Relax a limit."
             )
         return tried[met]
 
@@ -255,7 +255,7 @@ def _too_few_rows(budget: Limit, evidence: Evidence) -> str:
         needed = rows * float(evidence.interval("alert_share", math.inf).upper) / budget.value
     amount = f"about {needed:,.0f} rows" if math.isfinite(needed) else "more entities"
     return (
-        f"{budget}: {rows:,} calibration rows cannot assure it with "
+        f"{budget}: {rows:,} calibration rows cannot show that it is met with "
         f"{percent(evidence.confidence)} confidence; that takes {amount}. Add rows, or set "
         "threshold.confidence: null to meet it on the sample only."
     )
