@@ -70,7 +70,6 @@ def _options(
 
 def main() -> None:
     quieten_libraries()
-    gc.set_threshold(200_000)  # the libraries make a million objects as they load, and no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may not encode every character
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -8,6 +8,7 @@ import typer
 
 import opmetrics
 from opmetrics.cli.output import AsJson, Details, PolicyFile, Report, finish, working
+from opmetrics.cli.runner import without_garbage_collection
 from opmetrics.tables.checks.background import second_process
 from opmetrics.threads import cores
 from opmetrics.uris import public_uri
@@ -28,13 +29,15 @@ def evaluate(
     details: Details = False,
     as_json: AsJson = False,
 ) -> None:
-    """Report paired metrics, and a verdict if there is a champion."""
-    with working("Evaluating"):
+    """Report a model's cost and metrics, and a verdict if there is a champion."""
+    is_large = len(tables) == 1 and _is_large_file(tables[0])
+    with working("Evaluating"), second_process() if is_large else nullcontext():
+        with without_garbage_collection():
+            of_one, of_many = opmetrics.evaluate, opmetrics.select  # which imports them
         if len(tables) == 1:
-            with second_process() if _is_large_file(tables[0]) else nullcontext():
-                result = opmetrics.evaluate(policy, tables[0], champion)
+            result = of_one(policy, tables[0], champion)
         else:
-            result = opmetrics.select(policy, _named(tables), champion)
+            result = of_many(policy, _named(tables), champion)
     finish(result, as_json=as_json, details=details, report=report)
 
 

@@ -14,7 +14,7 @@ from opmetrics.cli.output import working
 def run(name: str, message: str, policy: Path, no_prefect: bool, **parameters: Any) -> Any:
     """Run an operation, as a flow unless `no_prefect`. A refusal is returned either way."""
     with working(message), ExitStack() as stack:
-        with _without_garbage_collection():
+        with without_garbage_collection():
             if no_prefect:
                 operation, refusals = getattr(opmetrics, name), tuple[Any, ...]()
             else:
@@ -32,7 +32,7 @@ def run(name: str, message: str, policy: Path, no_prefect: bool, **parameters: A
 
 
 @contextmanager
-def _without_garbage_collection() -> Iterator[None]:
+def without_garbage_collection() -> Iterator[None]:
     """Imports make a great many objects that stay for good. Searching them costs seconds."""
     gc.disable()
     try:

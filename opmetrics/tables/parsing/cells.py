@@ -104,10 +104,25 @@ class Cells:
         if types.is_numeric_dtype(self.raw) and not types.is_complex_dtype(self.raw):
             with np.errstate(invalid="ignore"):  # widening some NaNs warns, and they are refused
                 return self.raw.to_numpy(dtype=np.float64, na_value=np.nan)
+        if (values := self._plain_decimals()) is not None:
+            return values
         text = self.text()
         if text.str.startswith("[").any():
             text = text.str.replace(_IN_BRACKETS, r"\1", regex=True)
         return self._written_numbers(text)
+
+    def _plain_decimals(self) -> Floats | None:
+        """The quick way for text such as 0.25 in every cell. None if any cell needs more care."""
+        is_text = isinstance(self.raw.dtype, pd.StringDtype)
+        if not is_text or self.raw_table.reading.decimal == "comma":
+            return None
+        if not self.raw.head(100).str.startswith("0.").any():  # 1.234 alone may mean 1234
+            return None
+        try:
+            values = pc.cast(pa.array(self.raw), pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            return None
+        return np.asarray(values) if np.isfinite(values).all() else None
 
     def refuse_non_finite(self, rows: Bools, *, may_be_empty: bool = False) -> None:
         """Report the `rows` that are not refused yet, as empty or as no finite number."""
