@@ -166,7 +166,9 @@ def _described(level: str, name: str, found: Any) -> str:
         if section.kind == "text":
             parts.append(f"{section.value}\n")
         elif section.kind == "returns":
-            parts.append(f"**Returns.** {section.value[0].description}\n")
+            [returned] = section.value  # griffe takes all before a colon for the type
+            words = ": ".join(filter(None, [returned.annotation, returned.description]))
+            parts.append(f"**Returns.** {words}\n")
         else:
             rows = (
                 [f"`{getattr(each, 'name', each.annotation)}`", each.description]

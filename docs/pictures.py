@@ -61,7 +61,7 @@ def main(folder: Path) -> None:
             photograph(page, "report", blocked.as_uri(), "BLOCK", (1100, 490))
             photograph(page, "tutorial-report", promoted.as_uri(), "PROMOTE", (1100, 490))
             photograph(page, "tutorial-mlflow", model, "Open the live report", (1100, 370))
-            photograph(page, "tutorial-prefect", f"{prefect}/v2/runs", "diamonds v4", (1300, 700))
+            photograph(page, "tutorial-prefect", f"{prefect}/v2/runs", "diamonds v4", (1300, 940))
 
 
 if __name__ == "__main__":
