@@ -44,8 +44,7 @@ def with_code(text: str) -> str:
 
 def first_paragraphs(said: Opening) -> list[str]:
     """What ships, why, what to do next, and the main figures."""
-    paragraphs = [f"**{escape(said.outcome)}**"] if said.outcome else []
-    paragraphs.append(escape(said.why))
+    paragraphs = [f"**{escape(said.outcome)}**", escape(said.why)]
     paragraphs += [f"**Next:** {with_code(said.next_step)}"] if said.next_step else []
     paragraphs += [f"**{escape(label)}:** {escape(text)}" for label, text in said.findings]
     paragraphs += [f"In the manual: `{page}`" for page in said.references]

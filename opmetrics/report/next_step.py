@@ -24,7 +24,8 @@ def next_step(result: Result) -> str | None:
         return None
     if result.went_live:
         return (
-            "Load or export it again for production. To undo it, run `opmetrics rollback POLICY`."
+            "Production gets this change when you next load or export the model. To undo it, run "
+            "`opmetrics rollback POLICY`."
         )
     if (result.is_refused or result.verdict is None) and (found := doubts(result)):
         # Sound scores alarm on every row too, if the policy's threshold does not suit them.
@@ -40,7 +41,7 @@ def next_step(result: Result) -> str | None:
     if result.verdict is None:
         return _for_one_model(result)
     if not result.is_refused:
-        first = "Check the safeguard's doubt first. " * bool(doubts(result))
+        first = _read_first(result)
         if result.dry_run:
             return f"{first}To apply this, run it again without `--dry-run`."
         return (
@@ -57,6 +58,12 @@ def next_step(result: Result) -> str | None:
     if result.verdict == "block":
         return _remedy(result) or _retrain(result)
     return _for_more_evidence(result)
+
+
+def _read_first(result: Result) -> str:
+    if doubts(result):
+        return "Check the safeguard's doubt first. "
+    return f"Read its {counted(len(result.warnings), 'warning')} first. " * bool(result.warnings)
 
 
 def _again(result: Result) -> str:
@@ -95,7 +102,7 @@ def _remedy(result: Result) -> str | None:
         f"{money.bare(cost)} to {left}"
     )
     if remedy.cost_per_row > goal:
-        return f"{said}, which may still not be enough to ship."
+        return f"{said}. That is still above {money.bare(goal)}, so it may need retraining too."
     return f"{said}."
 
 
@@ -103,7 +110,7 @@ def _retrain(result: Result) -> str:
     parts = extra_by_error(result)
     costliest = max(parts, key=parts.__getitem__, default="errors")
     return (
-        f"Retrain it, and aim at its {costliest}, which add the most cost. "
+        f"Retrain it. The largest part of its extra cost comes from {costliest}. "
         "If the prices are wrong, correct `costs` in the policy."
     )
 
@@ -149,7 +156,10 @@ def _for_more_evidence(result: Result) -> str:
         return f"Set `gate.rows: all` in the policy to judge on every row, and {_again(result)}."
     if more := re.search(r"[Aa]bout (\S+ more .+?) in the test rows|Add (.+), or record", said):
         needed = f"about {more[1]}" if more[1] else more[2]
-        return f"Add {needed} to the test set, and {_again(result)}."
+        step = f"{needed} to the test set, and {_again(result)}."
+        if any((each.comparison.difference or 0) > (each.allowance or 0) for each in rivals):
+            return f"It seems to cost too much, so retrain it. To be sure of that, add {step}"
+        return f"Add {step}"
     margins = [rival.advice.margin_that_passes if rival.advice else None for rival in rivals]
     if "gate.margin" in said and (margin := max(each or 0 for each in margins)) <= WIDEST_MARGIN:
         return (

@@ -28,7 +28,7 @@ class Opening:
     headline: str
     tone: str
     """`promote`, `block`, `inconclusive`, `waiting` or `none`."""
-    outcome: str | None
+    outcome: str
     why: str
     next_step: str | None
     names: tuple[str, ...]
@@ -91,7 +91,8 @@ def _tone(result: Result) -> str:
 def _why(result: Result) -> str:
     """The one thing that decided. A doubt about the tables comes before all that rests on them."""
     if (found := summary.doubts(result)) and (result.verdict != "promote"):
-        return summary.split_finding(found[0])[0]
+        is_comparison = bool(result.rivals) and not result.is_rethreshold
+        return "The comparison may be wrong. " * is_comparison + summary.split_finding(found[0])[0]
     rival, check = result.deciding_rival, summary.stopping_check(result)
     if result.is_rethreshold or (rival is None and check is None):
         return result.reason

@@ -54,18 +54,16 @@ def status(result: Result) -> str:
     return f"dry run, would {word}" if is_verb else f"dry run, {word}"
 
 
-def outcome(result: Result) -> str | None:
-    """What ships and what stays. None where nothing was compared, and nothing is live."""
+def outcome(result: Result) -> str:
+    """What ships and what stays."""
     chosen = ""
     if len(result.candidates) > 1:
         count = len(result.candidates)
         chosen = f"Of {count} candidates, {result.candidates[0].name} was chosen. "
     if result.verdict is None:
-        return (
-            chosen + f"Nothing changes for @{result.alias}."
-            if result.alias
-            else chosen.strip() or None
-        )
+        if result.alias:
+            return f"{chosen}Nothing changes for @{result.alias}."
+        return f"{chosen}There is no verdict, since there is no champion to compare with."
     if result.alias is None:
         if result.verdict == "promote":
             return f"{chosen}The challenger can ship in place of the champion."
@@ -151,7 +149,7 @@ def caveat(result: Result) -> str | None:
         return "A safeguard doubts the tables or the inputs, so these figures make no claim."
     rival, check = result.deciding_rival, stopping_check(result)
     if rival and rival.outcome != "fail" and check and check.outcome == "fail":
-        return "The model fails a requirement other than cost, so these figures claim no saving."
+        return "The model fails a requirement other than cost, so it cannot ship whatever it saves."
     return None
 
 

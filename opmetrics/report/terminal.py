@@ -41,9 +41,7 @@ def show_verdict(result: Result, console: Console) -> None:
 def _summary(result: Result) -> Iterator[RenderableType]:
     said = opening(result)
     yield plain(said.headline, f"bold {_STYLES.get(said.tone, '')}")
-    if said.outcome:
-        yield plain(said.outcome, "bold")
-    yield from ("", plain(said.why))
+    yield from (plain(said.outcome, "bold"), "", plain(said.why))
     yield from grid_parts(said.figures)
     if said.next_step:
         yield from ("", plain("Next: ", "bold") + plain(said.next_step))

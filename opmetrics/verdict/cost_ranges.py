@@ -42,7 +42,7 @@ def across_ranges(kind: Kind, judge: Callable[[Kind], Judgement]) -> Judgement:
         check = Check(name="cost_range", outcome="inconclusive", message=message)
         return replace(centre, checks=(*centre.checks, check))
     unproven = [prices for prices, each in judged if _rests_on_estimate(each)]
-    message = "It passes over the whole range of the costs."
+    message = "It also passes at each end of the range of costs."
     if unproven and not _rests_on_estimate(centre):
         rivals = tuple(each.model_copy(update={"on_estimate": True}) for each in centre.rivals)
         message += f" Where {_in_words(kind, unproven[0])}, that rests on the estimate."

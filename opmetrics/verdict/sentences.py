@@ -40,17 +40,17 @@ def on_cost(rival: Rival, kind: Kind, confidence: float, *, is_model: bool) -> s
     margin = f"the {percent(rival.margin)} margin"
     if rival.on_estimate:
         return (
-            f"{found} on the test rows, which is within {margin} even with one more costly error. "
-            f"That is only an estimate: {sure} it costs at most {money(c.upper)} more."
+            f"{found} on the test rows. That is only an estimate: {sure}, it could cost up to "
+            f"{money(c.upper)} more. The policy accepts that risk, with gate.when_unproven: ship."
         )
     if rival.outcome == "pass":
         return f"{found}. It {worst}, and {sure} stays within {margin}."
-    unproven = f"so it is not shown to stay within {margin} ({money.bare(rival.allowance)})"
+    rule = f". So it is not shown to stay within {margin}, which is {money.bare(rival.allowance)}"
     if not rival.margin:
-        unproven = "and the policy allows no extra cost"
+        rule = ". The policy allows no extra cost"
     if not is_model:
-        unproven = f"and a first model must cost less {sure}"
-    return f"{found} on the test rows, but {worst}, {unproven}."
+        rule = f". A first model must cost less, {sure}"
+    return f"{found} on the test rows, {'and' if c.difference > 0 else 'but'} {worst}{rule}."
 
 
 def on_advice(advice: Advice, rival: Rival, events: str) -> str:

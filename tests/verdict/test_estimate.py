@@ -35,7 +35,7 @@ def test_it_ships_what_stays_within_the_margin_with_one_more_miss(extra, ships):
 def test_every_view_says_what_a_promotion_rests_on_and_its_worst_case():
     estimated, proven = judged(0, gate=SHIP), judged(-150, gate=SHIP)
     assert (headline(estimated), headline(proven)) == ("PROMOTE ON THE ESTIMATE", "PROMOTE")
-    assert f"it costs at most {estimated.comparison.upper:.3g} per row more" in estimated.reason
+    assert f"could cost up to {estimated.comparison.upper:.3g} per row more" in estimated.reason
     assert (proven.basis, "on the estimate" in to_markdown(proven)) == ("proof", False)
 
 
