@@ -1,8 +1,10 @@
 """Settings for the tests and the doctests alike, made before any library is imported."""
 
+import gc
 import os
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from opmetrics.cli.environment import NO_TELEMETRY
@@ -21,6 +23,7 @@ for name in [name for name in os.environ if name.startswith(("MLFLOW_", "PREFECT
     del os.environ[name]  # never a developer's own servers
 _home = tempfile.TemporaryDirectory(prefix="opmetrics-tests-")
 os.environ.update(NO_TELEMETRY, PREFECT_HOME=_home.name, MLFLOW_DISABLE_AGENT_HINT="true")
+os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")  # each core has a test
 
 settings.register_profile(
     "seeded",
@@ -31,6 +34,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector away from the million objects that the libraries' imports make."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_unconfigure():

@@ -198,6 +198,7 @@ def test_rows_may_come_in_any_usual_shape(flowless):
         live.predict(X.to_numpy())
 
 
+@pytest.mark.server
 def test_what_cannot_be_served_is_refused_with_the_fix(flowless):
     with pytest.raises(InputError, match="write models:/NAME@ALIAS"):
         load_model("inspection")

@@ -74,6 +74,12 @@ MODELS = {
 }
 
 
+ONE_OF_EACH = ["sklearn pipeline", "lightgbm booster", "xgboost booster"]
+OTHERS = [
+    pytest.param(name, marks=pytest.mark.server) for name in MODELS if name not in ONE_OF_EACH
+]
+
+
 def own_scores(model, features=X):
     if hasattr(model, "predict_proba"):
         return model.predict_proba(features)[:, 1]
@@ -104,7 +110,7 @@ def assert_served(predict, expected):
 
 
 @pytest.mark.parametrize("example", [None, X[X.columns[::-1]].dropna()], ids=["bare", "signed"])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ONE_OF_EACH + OTHERS)
 def test_each_flavour_is_scored_as_it_scores_itself(flowless, name, example):
     model = MODELS[name]()
     version, expected = register(flowless, model, example), own_scores(model)
@@ -115,7 +121,7 @@ def test_each_flavour_is_scored_as_it_scores_itself(flowless, name, example):
     assert_served(load_model(flowless.uri).predict, expected)
 
 
-@pytest.mark.parametrize("name", ["sklearn pipeline", "lightgbm booster", "xgboost booster"])
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_production_decides_what_a_real_gate_counted(project, name):
     project.through_flows = True
     model = MODELS[name]()

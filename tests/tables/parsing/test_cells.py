@@ -1,5 +1,6 @@
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -41,6 +42,21 @@ def cells(values, delimiter=",", beside=None, **reading):
 def test_numbers(values, options, numbers):
     column = cells(values, **options)
     assert (column.numbers().tolist(), column.problems) == (numbers, [])
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize(
+    "other",
+    ["0.1", "1.234", "1e-3", "+.5", "5.", " 2", "1,5", "7%", "0x10", "1_0", "inf", "NaN", "", None],
+)
+def test_a_column_of_plain_decimals_is_read_as_it_is_cell_by_cell(other, delimiter):
+    quick, careful = (
+        cells(pd.Series(["0.30000000000000004", other], dtype=dtype), delimiter)
+        for dtype in ("string[pyarrow]", object)
+    )
+    assert quick.numbers()[0] == 0.1 + 0.2
+    np.testing.assert_array_equal(quick.numbers(), careful.numbers())
+    assert quick.problems == careful.problems
 
 
 @pytest.mark.parametrize(
