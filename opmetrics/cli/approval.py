@@ -48,4 +48,4 @@ def _show(result: "Result", *, as_json: bool) -> None:
     if as_json:
         print(result.to_json())
     else:
-        say(outcome(result) or "", wrap=True)
+        say(outcome(result), wrap=True)

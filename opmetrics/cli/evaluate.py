@@ -38,7 +38,7 @@ def evaluate(
             result = of_one(policy, tables[0], champion)
         else:
             result = of_many(policy, _named(tables), champion)
-    finish(result, as_json=as_json, details=details, report=report)
+    finish(result, policy, as_json=as_json, details=details, report=report)
 
 
 def _is_large_file(table: str) -> bool:

@@ -47,4 +47,4 @@ def gate(
     named = int(version) if version.isdecimal() else version
     doing = f"Judging {'v' * version[:1].isdecimal()}{version}"
     result = run("gate", doing, policy, no_prefect, version=named, by=by, **options)
-    finish(result, as_json=as_json, details=details, report=report)
+    finish(result, policy, as_json=as_json, details=details, report=report)

@@ -1,5 +1,6 @@
 """What commands print, where, and with which exit status."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -83,15 +84,17 @@ def working(message: str) -> Iterator[None]:
         yield
 
 
-def show_result(result: "Result", *, details: bool) -> None:
+def show_result(result: "Result", policy: Path, *, details: bool) -> None:
     from rich.console import Console
 
     from opmetrics.report.terminal import show
 
-    show(result, Console(), details=details)
+    show(result, Console(), details=details, policy=shlex.quote(str(policy)))
 
 
-def finish(result: "Result", *, as_json: bool, details: bool, report: Path | None) -> NoReturn:
+def finish(
+    result: "Result", policy: Path, *, as_json: bool, details: bool, report: Path | None
+) -> NoReturn:
     """Write a result's report, print the result, and exit with its status."""
     failure = None
     if report is not None:  # first, since printing ends the command if its reader has gone
@@ -104,7 +107,7 @@ def finish(result: "Result", *, as_json: bool, details: bool, report: Path | Non
     if as_json:
         print(result.to_json())
     else:
-        show_result(result, details=details)
+        show_result(result, policy, details=details)
     if failure is not None:
         raise failure
     if report is not None and not as_json:

@@ -41,7 +41,7 @@ def rethreshold(
     """Re-derive the threshold if its inputs have changed."""
     options = {"force": force, "base_rate": base_rate, "override": override, "dry_run": dry_run}
     result = run("rethreshold", "Re-deriving the threshold", policy, no_prefect, by=by, **options)
-    finish(result, as_json=as_json, details=details, report=report)
+    finish(result, policy, as_json=as_json, details=details, report=report)
 
 
 def watch(
@@ -66,7 +66,7 @@ def watch(
         if found.result is None:
             say("The live threshold stays.")
         else:
-            show_result(found.result, details=False)
+            show_result(found.result, policy, details=False)
     if found.result is not None and found.result.needs_approval:
         raise typer.Exit(PROPOSED)
     is_held = found.result is not None and found.result.verdict == "inconclusive"

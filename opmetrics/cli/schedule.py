@@ -52,5 +52,5 @@ def schedule(
         else:
             say("To schedule the actuals too, set watch.recent and columns.time, and start again.")
         if loaded.costs_variable is not None:
-            say(f'Editing the Prefect Variable "{loaded.costs_variable}" re-thresholds at once.')
+            say(f'Editing the Prefect Variable "{loaded.costs_variable}" starts a re-threshold.')
         serve(*deployments, print_starting_message=False)

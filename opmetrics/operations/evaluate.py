@@ -115,7 +115,10 @@ def _unused_keys(policy: Policy, *, has_champion: bool, validate: bool) -> Itera
     if policy.columns.champion_score and has_champion:
         yield "The champion is the table given for it, and not columns.champion_score."
     if policy.costs_variable:
-        yield f"These are the policy's own costs, not those of {policy.costs_variable}."
+        yield (
+            "These are the policy's own costs. For those in the Prefect Variable "
+            f"{policy.costs_variable}, run `opmetrics gate` with `--dry-run`."
+        )
     if policy.expectations and not validate:
         yield f"{public_uri(policy.expectations)} was not checked, because validation was skipped."
 

@@ -111,7 +111,7 @@ def _retrain(result: Result) -> str:
     costliest = max(parts, key=parts.__getitem__, default="errors")
     return (
         f"Retrain it. The largest part of its extra cost comes from {costliest}. "
-        "If the prices are wrong, correct `costs` in the policy."
+        "If the prices are wrong, correct your `costs`."
     )
 
 

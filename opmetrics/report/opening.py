@@ -6,7 +6,7 @@ from opmetrics.report import summary, tables
 from opmetrics.report.next_step import next_step
 from opmetrics.report.tables import Grid
 from opmetrics.results.catalog import metric_of
-from opmetrics.results.phrases import number, percent
+from opmetrics.results.phrases import decision_phrase, number, percent
 from opmetrics.results.result import Result
 from opmetrics.verdict.safeguards.codes import MANUAL_PAGE
 
@@ -36,6 +36,8 @@ class Opening:
     tiles: list[Tile]
     caveat: str | None
     """Why the tiles make no claim."""
+    today: str | None
+    """What production gets today, if the tiles show the champion at another threshold."""
     findings: list[tuple[str, str]]
     """The label and the message of each finding that `why` does not give."""
     references: list[str]
@@ -54,7 +56,7 @@ class Opening:
             ["", *(tile.mark for tile in self.tiles)],
         ]
         header, *rows = zip(*(column for column in columns if any(column[1:])), strict=True)
-        return Grid("", header, [rows], self.caveat or "")
+        return Grid("", header, [rows], " ".join(filter(None, [self.today, self.caveat])))
 
 
 def opening(result: Result) -> Opening:
@@ -74,6 +76,7 @@ def opening(result: Result) -> Opening:
         names,
         [_tile(result, key) for key in _keys(result)],
         summary.caveat(result),
+        _today(result),
         others,
         [*dict.fromkeys(f"{MANUAL_PAGE}#{each.code}" for each in summary.doubts(result))],
         _terms(result),
@@ -138,6 +141,20 @@ def _tile(result: Result, key: str) -> Tile:
     if metric.unit == "cost" and not summary.is_settled(result):
         mark = "within the margin" if result.basis == "proof" else "uncertain"
     return Tile(label, value, other, change, mark)
+
+
+def _today(result: Result) -> str | None:
+    if (live := summary.changed_live_rival(result)) is None or result.decided_by != "champion":
+        return None
+    figures = "; ".join(
+        f"{label[0].lower()}{label[1:]} {tables.cell(key, live.metrics, result)}"
+        for key in _keys(result)
+        for label in [tables.label(key, result)]
+    )
+    return (
+        f"For a fair comparison, v{live.version} is shown at its best for your costs. As it runs "
+        f"today, with {decision_phrase(live.decision)}, it has: {figures}."
+    )
 
 
 def _terms(result: Result) -> str | None:

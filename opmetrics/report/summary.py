@@ -115,6 +115,15 @@ def changes_nothing(result: Result) -> bool:
     return result.rivals[0].alike and decision_phrase(old) == decision_phrase(new)
 
 
+def changed_live_rival(result: Result) -> Rival | None:
+    """The champion as it runs today, if the threshold that it was given decides differently."""
+    live = next((rival for rival in result.rivals if rival.name == "live"), None)
+    if live is None or result.champion is None or result.is_rethreshold:
+        return None
+    costs = (each.metrics["cost_per_row"] for each in (live, result.champion))
+    return live if len(set(costs)) > 1 else None
+
+
 def finding_label(finding: Finding) -> str:
     state = "Accepted" if finding.accepted else "Safeguard" if finding.holds else "Suspicion"
     return f"{state} ({finding.code})"
@@ -256,7 +265,12 @@ def names(result: Result) -> tuple[str, str]:
     if result.is_rethreshold:
         return challenger, champion
     version = result.champion and result.champion.version
-    return with_version(challenger, result.challenger.version), with_version(champion, version)
+    old = (
+        f"v{version} re-thresholded"
+        if changed_live_rival(result)
+        else with_version(champion, version)
+    )
+    return with_version(challenger, result.challenger.version), old
 
 
 def rival_name(result: Result, rival: Rival) -> str:

@@ -24,9 +24,14 @@ _STYLES |= {
 _MOST_NOTES, _MOST_CANDIDATES = 3, 3
 
 
-def show(result: Result, console: Console, *, details: bool = False) -> None:
-    """Print the summary, which fits one screen. With `details`, print every table too."""
-    for part in (*_summary(result), *_rest(result, details)):
+def show(
+    result: Result, console: Console, *, details: bool = False, policy: str = "POLICY"
+) -> None:
+    """Print the summary, which fits one screen. With `details`, print every table too.
+
+    `policy` is the path to put into the next step's command.
+    """
+    for part in (*_summary(result, policy), *_rest(result, details)):
         console.print(part, width=min(console.width, WIDTH))
     for name, url in _links(result):
         console.print(plain(f"{name}: {url}"), soft_wrap=True)  # a wrapped link cannot be clicked
@@ -38,13 +43,16 @@ def show_verdict(result: Result, console: Console) -> None:
         console.print(part, width=min(console.width, WIDTH))
 
 
-def _summary(result: Result) -> Iterator[RenderableType]:
+def _summary(result: Result, policy: str = "POLICY") -> Iterator[RenderableType]:
     said = opening(result)
     yield plain(said.headline, f"bold {_STYLES.get(said.tone, '')}")
     yield from (plain(said.outcome, "bold"), "", plain(said.why))
     yield from grid_parts(said.figures)
     if said.next_step:
-        yield from ("", plain("Next: ", "bold") + plain(said.next_step))
+        yield from (
+            "",
+            plain("Next: ", "bold") + plain(said.next_step.replace(" POLICY", f" {policy}")),
+        )
     for label, message in said.findings:
         yield from ("", plain(f"{label}: ", "bold yellow") + plain(message))
     for page in said.references:

@@ -77,7 +77,9 @@ def test_a_measured_remedy_gives_the_cost_that_the_step_states(case, key):
 
 def test_the_shift_that_the_step_names_ships_a_biased_regression():
     policy, ours, theirs = KINDS["regression"][0], forecasts(2, bias=5), forecasts(3, seed=1)
-    shift = figure(re.search(r"Take (\S+) from", opening(run(policy, ours, theirs)).next_step)[1])
+    shift = figure(
+        re.search(r"subtract (\S+) from", opening(run(policy, ours, theirs)).next_step)[1]
+    )
     assert run(policy, ours.assign(score=ours.score - shift), theirs).verdict == "promote"
 
 

@@ -41,6 +41,28 @@ def test_the_terminal_fits_one_screen_and_has_the_rest_in_its_details(result):
     assert next(line for line in lines if line.startswith("F1 ")).split()[-2:] == f1
 
 
+def test_a_rethresholded_champion_is_not_passed_off_as_production(flowless, tmp_path):
+    champion = simulated(2)
+    flowless.write(1, champion), flowless.write(2, 3)
+    flowless.adopt(0.5, version=1)
+    result = flowless.gate(2, dry_run=True)
+    write_report(result, tmp_path / "report.html")
+
+    test = champion[champion.split == "test"]
+    alarm, positive = test.score >= 0.5, test.label == 1
+    cost = ((alarm & ~positive).sum() + 9 * (~alarm & positive).sum()) / len(test)
+    today = f"cost per row {cost:.3g}; recall {100 * alarm[positive].mean():.3g}%"
+    for view in (printed(result), to_markdown(result), (tmp_path / "report.html").read_text()):
+        assert "v1 re-thresholded" in view and "Champion v1" not in view
+        assert today in " ".join(view.split())
+
+
+def test_the_next_command_has_the_policys_path():
+    policy = {"costs": {"false_positive": 1, "false_negative": 9}}
+    result = evaluate(policy, simulated(3), simulated(2), validate=False)
+    assert "`opmetrics gate ours.yaml --version N`" in printed(result, policy="ours.yaml")
+
+
 def test_users_text_stays_text(result):
     assert r"[red]<b>|x\x1b[2J" in printed(result, details=True)
     assert r"site = \[red\]&lt;b&gt;\|x" in to_markdown(result)

@@ -113,3 +113,4 @@ def init(
     for doubt in doubts:
         say(f"Warning: {doubt}", "yellow")
     say(f"Next: {shlex.join(['opmetrics', 'evaluate', str(output), public_uri(table)])}")
+    say("For a verdict, add --champion and the live model's table.")

@@ -131,9 +131,9 @@ class Regression(Kind):
         shift, cost = model.metrics["best_shift"] or 0, model.metrics["cost_per_row"] or 0
         size = number(abs(shift), 4)
         change = f"Adding {size} to" if shift > 0 else f"Taking {size} from"
-        step = f"Add {size} to" if shift > 0 else f"Take {size} from"
+        move = f"add {size} to" if shift > 0 else f"subtract {size} from"
+        step = f"Make the model {move} every prediction"
         left = cost * (1 - (model.metrics["shift_saving"] or 0))
-        step += " every prediction inside the model"
         yield Remedy(f"{change} every prediction", left, in_hindsight=True, step=step)
 
     def skill(self, samples: Sequence[Sample]) -> Skill | None:

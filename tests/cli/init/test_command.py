@@ -38,7 +38,7 @@ def test_the_draft_names_the_tables_own_columns_and_holds_only_the_given_costs()
         "safeguards": {"strict": True},
     }
     assert "Warning" not in printed
-    assert printed.endswith("Next: opmetrics evaluate policy.yaml v7.csv\n")
+    assert "Next: opmetrics evaluate policy.yaml v7.csv\n" in printed
 
 
 def test_every_example_in_the_draft_is_a_valid_key():
