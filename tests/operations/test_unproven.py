@@ -22,7 +22,7 @@ def test_a_streak_names_the_ways_out_and_the_estimate_is_on_the_record(project):
     assert [record.basis for record in project.history()] == ["proof", "estimate"]
     assert project.client.get_run(result.run.id).data.tags["opmetrics.basis"] == "estimate"
     shown = " ".join(project.command("history").stdout.split())
-    assert "promoted on the estimate: v4" in shown and "at worst" in shown
+    assert "promoted on the estimate: v4" in shown and "could cost up to" in shown
 
 
 def test_a_first_model_needs_proof(project):

@@ -48,10 +48,8 @@ def kill_after_write(count, upstream, action, project, *arguments):
     return written
 
 
-@pytest.mark.parametrize(
-    "action",
-    [*(pytest.param(a, marks=pytest.mark.stack) for a in ("gate", "rethreshold")), "rollback"],
-)
+@pytest.mark.stack
+@pytest.mark.parametrize("action", ["gate", "rethreshold", "rollback"])
 def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
     served_project, mlflow_server, action
 ):

@@ -17,6 +17,15 @@ import pytest
 
 BIN = Path(sys.executable).parent
 SERVER_FIXTURES = {"prefect_api", "postgres", "s3", "browser"}
+_UNUSED_SERVICES = (
+    "CANCELLATION_CLEANUP",
+    "CLEANUP_RECONCILER",
+    "FOREMAN",
+    "LATE_RUNS",
+    "PAUSE_EXPIRATIONS",
+    "REPOSSESSOR",
+)
+"""Prefect's background loops that no test needs. They would poll for the whole run."""
 
 
 def pytest_collection_modifyitems(config, items):
@@ -91,6 +100,7 @@ def prefect_api(tmp_path_factory):
     url = f"http://127.0.0.1:{port}/api"
     command = [BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port]
     env = {"PREFECT_HOME": str(home), "PREFECT_SERVER_UI_ENABLED": "false"}
+    env |= {f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false" for name in _UNUSED_SERVICES}
     with (
         running(command, home / "log", env=env, ready=lambda: answers(f"{url}/health")),
         temporary_settings({PREFECT_API_URL: url}),
