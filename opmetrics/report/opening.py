@@ -146,14 +146,13 @@ def _tile(result: Result, key: str) -> Tile:
 def _today(result: Result) -> str | None:
     if (live := summary.changed_live_rival(result)) is None or result.decided_by != "champion":
         return None
-    figures = "; ".join(
-        f"{label[0].lower()}{label[1:]} {tables.cell(key, live.metrics, result)}"
+    figures = " ".join(
+        f"{tables.label(key, result)}: {tables.cell(key, live.metrics, result)}."
         for key in _keys(result)
-        for label in [tables.label(key, result)]
     )
     return (
-        f"For a fair comparison, v{live.version} is shown at its best for your costs. As it runs "
-        f"today, with {decision_phrase(live.decision)}, it has: {figures}."
+        f"For a fair comparison, v{live.version} is shown as your policy would set it now. "
+        f"Today it runs with {decision_phrase(live.decision)}, and has these figures. {figures}"
     )
 
 

@@ -51,7 +51,7 @@ def test_a_rethresholded_champion_is_not_passed_off_as_production(flowless, tmp_
     test = champion[champion.split == "test"]
     alarm, positive = test.score >= 0.5, test.label == 1
     cost = ((alarm & ~positive).sum() + 9 * (~alarm & positive).sum()) / len(test)
-    today = f"cost per row {cost:.3g}; recall {100 * alarm[positive].mean():.3g}%"
+    today = f"Cost per row: {cost:.3g}. Recall: {100 * alarm[positive].mean():.3g}%."
     for view in (printed(result), to_markdown(result), (tmp_path / "report.html").read_text()):
         assert "v1 re-thresholded" in view and "Champion v1" not in view
         assert today in " ".join(view.split())
