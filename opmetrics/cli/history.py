@@ -42,6 +42,8 @@ def history(policy: PolicyFile, report: Report = None, as_json: AsJson = False) 
         say(
             f"The alias {now}, which was done by hand. Record it with `opmetrics adopt`.", wrap=True
         )
+    for proposal, version in past.waiting.items():
+        say(f"Proposal {proposal}, for v{version}, waits for approval.", "yellow")
     entries = {record.number: record for record in past.entries}
     newest_first = range(len(entries) + len(past.missing), 0, -1)
     for is_kept, group in groupby(newest_first, entries.__contains__):
@@ -58,15 +60,18 @@ def _show_entry(record: "Record", *, is_purged: bool) -> None:
     action = record.action.replace("_", " ") + _BASES.get(record.basis, "")
     say(f"\n{record.number:>3}  {action}: {_pair(record)}", "bold")
     notes = [record.reason, *([f"Override: {record.override}"] if record.override else [])]
-    if record.approval is not None:
-        notes.append(f"Approved by {record.approval.by}: {record.approval.reason}")
     notes += [f"Finding ({finding.code}): {finding.message}" for finding in record.findings]
+    by, account = record.by, f" (account {record.account})"
+    if record.approval is not None:
+        by = record.approval.by
+        notes.append(f"Proposed by {record.by}, as {record.approval.proposal}.")
+        notes.append(f"Approved by {by}: {record.approval.reason}")
     if is_purged:
         notes.append("Its run was purged, so any report is missing. It can still be restored.")
     for note in notes:
         say(textwrap.indent(textwrap.fill(note, 75), " " * 5))
-    account = f" (account {record.account})" * (record.account not in (None, record.by))
-    say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {record.by}{account}, run {record.id}", "dim")
+    by += account * (record.account not in (None, by))
+    say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {by}, run {record.id}", "dim")
 
 
 def adopt(

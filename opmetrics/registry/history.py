@@ -25,6 +25,8 @@ class History(Stored):
     """The numbers of the entries that are lost. Release 0.1's lost entries in a row count once."""
     purged: tuple[int, ...] = ()
     """The numbers of the entries that the registry still has, though their runs are gone."""
+    waiting: dict[str, int] = {}
+    """The version of each proposal that waits for approval, by the proposal's id."""
 
     def find(self, record_id: str | None) -> Record | None:
         return next((record for record in self.entries if record.id == record_id), None)
@@ -63,7 +65,8 @@ def history(policy: PolicyLike) -> History:
         An object with `entries`, oldest first, and `live_version`, `moved_by_hand`, `to_dict()`
         and `to_json()`. Each entry has `number`, `id`, `action`, `version`, `decision`, `reason`,
         `by` and `at`. `missing` has the numbers of the entries that were lost with their runs, and
-        `purged` of those that outlived their runs.
+        `purged` of those that outlived their runs. `waiting` maps the id of each proposal that
+        waits for approval to its version.
 
     Raises:
         InputError: The policy is wrong, or a record is of a later release's format.
@@ -93,4 +96,7 @@ def read_history(live: Live, state: State) -> History:
         entries=entries,
         missing=[number for number in range(1, count + 1) if number not in numbers],
         purged=[number for number, run in numbers.items() if live.reader.run(run) is None],
+        waiting={
+            p.id: p.version for p in state.proposals if p.is_open and p.parent == state.newest
+        },
     )

@@ -101,8 +101,9 @@ def on_halving(table: Table, policy: Policy) -> Iterator[str]:
         return
     if not policy.sets_rows_aside:
         yield (
-            "Under gate.rows: all, each model is fitted and judged on the same rows. Its stated "
-            "cost is then a little too low: by about 5% on 1,000 rows."
+            "The policy has gate.rows: all, so each model's threshold is chosen on the rows that "
+            "judge it. The comparison stays fair, but the stated costs are a little too low: by "
+            "about 5% on 1,000 rows, and by less on more."
         )
     elif policy.gate.rows == "all":
         yield (

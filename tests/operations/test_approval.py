@@ -2,8 +2,10 @@
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
-from opmetrics import InputError, adopt, approve, reject, watch
+from opmetrics import InputError, adopt, approve, history, reject, watch
+from opmetrics.cli.app import app
 from opmetrics.registry.audit import audit_page
 from tests.support.data import simulated
 from tests.support.projects import purge
@@ -136,6 +138,19 @@ def test_an_override_that_was_not_needed_is_still_in_the_history(project):
     result = project.gate(1, override="Ticket 42")
     assert (result.action, result.override) == ("promoted", None)
     assert project.history()[-1].override == "Ticket 42"
+
+
+def test_the_history_shows_what_waits_and_tells_the_proposer_from_the_approver(signed):
+    def printed():
+        return " ".join(CliRunner().invoke(app, ["history", str(signed.path)]).stdout.split())
+
+    proposal = signed.gate(2, by="Data science").proposal
+    assert history(signed.path).waiting == {proposal: 2}
+    assert f"{proposal}, for v2, waits" in printed()
+    approve(signed.path, reason="Ticket 42.", by="Risk")
+    assert history(signed.path).waiting == {}
+    assert f"Proposed by Data science, as {proposal}" in printed()
+    assert "UTC, Risk (account" in printed()
 
 
 def test_the_audit_has_every_change_refusal_and_rejection(signed, sqlite_mlflow):
