@@ -10,6 +10,7 @@ from opmetrics.results.phrases import (
     percent,
     rival_title,
     threshold_move,
+    versioned,
 )
 from opmetrics.results.report_data import Sensitivity
 from opmetrics.results.result import Check, Finding, Result, Rival
@@ -210,7 +211,7 @@ def break_even(result: Result) -> str | None:
     other, miss, unit = against(result, rival), words.one_miss, price_unit(result, found)
     held = "On the estimate"
     if result.challenger.decision.rule != "none":
-        held = "With both decisions kept as they are today"
+        held = "With both decisions kept as they are"
     if (factor := found.flips_at_factor) is None:
         stays = "more" if costs_more else "no more"
         return f"{held}, {subject} costs {stays} than {other} whatever {miss} costs."
@@ -282,11 +283,11 @@ def rival_name(result: Result, rival: Rival) -> str:
 
 def against(result: Result, rival: Rival) -> str:
     """The name of a rival in a sentence."""
-    return (
-        f"the {rival_name(result, rival)} threshold"
-        if result.is_rethreshold
-        else rival_title(rival)
-    )
+    if result.is_rethreshold:
+        return f"the {rival_name(result, rival)} threshold"
+    if rival.name == "champion" and changed_live_rival(result):
+        return versioned("the re-thresholded champion", rival.version)
+    return rival_title(rival)
 
 
 def with_version(name: str, version: object) -> str:

@@ -55,6 +55,7 @@ def test_a_rethresholded_champion_is_not_passed_off_as_production(flowless, tmp_
     for view in (printed(result), to_markdown(result), (tmp_path / "report.html").read_text()):
         assert "v1 re-thresholded" in view and "Champion v1" not in view
         assert today in " ".join(view.split())
+    assert "than the re-thresholded champion (v1)" in (tmp_path / "report.html").read_text()
 
 
 def test_the_next_command_has_the_policys_path():
