@@ -1,6 +1,7 @@
 """Work on several cores gives the same answers and the same errors as on one."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -10,12 +11,15 @@ import time
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
 import pytest
 
 from opmetrics import InputError, ServiceError, evaluate, select, threads
+from opmetrics.kinds.thresholds.search import cheapest
 from opmetrics.tables import dataset
 from opmetrics.tables.checks import background, contract
 from tests.support.data import simulated
+from tests.support.projects import opmetrics
 
 POLICY = {"costs": {"false_positive": 1, "false_negative": 9}}
 
@@ -83,11 +87,74 @@ def test_great_expectations_has_the_last_word_in_a_second_process_too(monkeypatc
         evaluate(POLICY, simulated(2))
 
 
-def test_there_is_no_result_if_the_second_process_dies(files):
+@pytest.mark.server
+def test_a_banner_from_the_second_process_is_not_taken_for_its_answer(files, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('Tracing is on', end='', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with background.second_process():
-        background.stop_second_process()
-        with pytest.raises(ServiceError, match="not validated"):
+        assert evaluate(POLICY, *files).data.tables["champion"].validation
+
+
+def test_there_is_no_result_if_the_second_process_dies(files):
+    def command():
+        with background.second_process():
+            background.stop_second_process()
             evaluate(POLICY, *files)
+
+    with pytest.raises(ServiceError, match="not validated"):
+        command()
+
+
+def test_a_search_ends_when_nobody_waits_for_it(cores):
+    rounds, has_begun = [], threading.Event()
+
+    def slow_cost(thresholds):
+        rounds.append(thresholds)
+        has_begun.set()
+        threads._abandoned.get().wait(60)
+        return thresholds
+
+    def work(is_search):
+        if is_search:
+            return cheapest(np.arange(1000.0), slow_cost, tries=10)
+        has_begun.wait(60)
+        raise KeyboardInterrupt
+
+    cores(2)
+    with pytest.raises(KeyboardInterrupt):
+        list(threads.in_threads(work, [False, True], 2))
+    assert len(rounds) == 1
+
+
+def test_arrow_is_kept_within_the_cores(cores):
+    before = pa.cpu_count()
+    pa.set_cpu_count(64)
+    cores(3)
+    try:
+        evaluate(POLICY, simulated(2), validate=False)
+        assert pa.cpu_count() == 3
+    finally:
+        pa.set_cpu_count(before)
+
+
+@pytest.mark.server
+def test_the_commands_weighted_sums_are_those_of_one_thread(tmp_path, monkeypatch):
+    rng, count = np.random.default_rng(0), 100_000
+    rows = {
+        "label": rng.integers(2, size=count),
+        "score": rng.random(count),
+        "w": rng.random(count),
+    }
+    pd.DataFrame(rows).to_parquet(table := tmp_path / "a.parquet")
+    (policy := tmp_path / "policy.yaml").write_text(
+        json.dumps(POLICY | {"columns": {"weight": "w"}})
+    )
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    one, default = (
+        json.loads(opmetrics("evaluate", policy, table, "--json", env=env).stdout)["challenger"]
+        for env in ({"OPENBLAS_NUM_THREADS": "1"}, {})
+    )
+    assert one == default
 
 
 def test_streamed_tables_are_validated_without_the_second_process(files):
@@ -98,8 +165,10 @@ def test_streamed_tables_are_validated_without_the_second_process(files):
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("is_streamed", [False, True])
-def test_ctrl_c_leaves_no_process_and_no_scratch(tmp_path, is_streamed):
+@pytest.mark.parametrize(
+    ("is_streamed", "stop"), [(False, signal.SIGINT), (True, signal.SIGINT), (True, signal.SIGTERM)]
+)
+def test_a_stopped_command_leaves_no_process_and_no_scratch(tmp_path, is_streamed, stop):
     (scratch := tmp_path / "scratch").mkdir()
     scale = {"partition_rows": 2000, "scratch": str(scratch)} if is_streamed else None
     (policy := tmp_path / "policy.yaml").write_text(json.dumps(POLICY | {"scale": scale}))
@@ -118,9 +187,9 @@ def test_ctrl_c_leaves_no_process_and_no_scratch(tmp_path, is_streamed):
         time.sleep(0.05)
     time.sleep(0.2)
     children = command.children()
-    command.send_signal(signal.SIGINT)
+    command.send_signal(stop)
     assert command.communicate()[0] == b""
-    assert command.returncode in (130, -signal.SIGINT)  # a shell shows both as 130
+    assert command.returncode in (128 + stop, -stop)  # a shell shows both alike
     assert not (list(scratch.iterdir()) or any(child.is_running() for child in children))
 
 

@@ -2,6 +2,8 @@
 
 import gc
 import io
+import os
+import signal
 import sys
 from typing import Annotated
 
@@ -70,6 +72,10 @@ def _options(
 
 def main() -> None:
     quieten_libraries()
+    # With more threads, the last digits of a weighted sum would depend on the machine's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A container is stopped with SIGTERM, and scratch files should go then too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may not encode every character
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

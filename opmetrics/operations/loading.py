@@ -22,6 +22,7 @@ from opmetrics.tables.predictions import PulledTable, SplitSources, pull
 from opmetrics.tables.reader import Source
 from opmetrics.tables.storage.locator import Locator, has_table_per_version
 from opmetrics.tables.table import Table
+from opmetrics.threads import keep_arrow_within_cores
 
 if TYPE_CHECKING:
     from opmetrics.registry.records import Record
@@ -48,6 +49,7 @@ class Request:
 
 def load(policy: Policy, request: Request) -> Dataset:
     """Pull, validate and pair each model's tables: in memory if they fit, and else out of core."""
+    keep_arrow_within_cores()
     is_scored_here = bool(policy.features and request.versions)
     if (policy.scale or not is_scored_here) and (
         files := find_large_files(policy, request.sources)

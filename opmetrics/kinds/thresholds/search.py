@@ -20,6 +20,7 @@ from opmetrics.metrics.unit_losses import Exposure, UnitLosses
 from opmetrics.policy import Policy
 from opmetrics.results.phrases import percent
 from opmetrics.tables.rows import Rows
+from opmetrics.threads import stop_if_abandoned
 
 NOT_ESCALATED = LOWEST
 """The second score of a row that was not escalated. No threshold may be this low."""
@@ -204,6 +205,7 @@ def choose_cascade(rows: Rows, policy: Policy, search: Callable[[Rows], Choice])
     unmet: list[UnreachableError] = []
 
     def cost(escalate_at: float) -> float:
+        stop_if_abandoned()
         escalated = rows.score >= escalate_at
         try:
             choice = search(replace(rows, score=np.where(escalated, second, NOT_ESCALATED)))
@@ -237,6 +239,7 @@ def cheapest(
     costs: dict[int, float] = {}
     low, high = 0, len(candidates) - 1
     while True:
+        stop_if_abandoned()
         tried = np.unique(np.linspace(low, high, tries).round().astype(int)).tolist()
         if tried := [i for i in tried if i not in costs]:
             costs.update(zip(tried, cost(candidates[tried].tolist()), strict=True))

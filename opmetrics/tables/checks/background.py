@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 Results = list["ExpectationResult"]
 Start = Callable[[str, Callable[["Engine"], Results]], None]
 
+_ANSWER_FOLLOWS = b"opmetrics answers\n"
+"""Sets each answer apart from whatever else the process prints, such as a tracer's banner."""
+
 _process: ContextVar["subprocess.Popen[bytes] | None"] = ContextVar("gx_process", default=None)
 starter: ContextVar[Start | None] = ContextVar("background_validation", default=None)
 """Starts the validation of a named table in the background, where that is allowed."""
@@ -34,16 +37,16 @@ def second_process() -> Iterator[None]:
     command = [sys.executable, "-P", "-W", "ignore", "-m", __name__]
     pipe = subprocess.PIPE
     # In a session of its own it gets no Ctrl-C. It is killed here, or ends when its input does.
-    with (
-        suppress(BrokenPipeError),
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as process,
-    ):
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as process:
+        assert process.stdin
         token = _process.set(process)
         try:
             yield
         finally:
             _process.reset(token)
             process.kill()
+            with suppress(BrokenPipeError):  # rows that it never read must not hide our own error
+                process.stdin.close()
 
 
 def stop_second_process() -> None:
@@ -72,8 +75,12 @@ def validating_meanwhile() -> Iterator[dict[str, Results]]:
         try:
             pickle.dump(arguments, process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()
+            for line in process.stdout:
+                if line.endswith(_ANSWER_FOLLOWS):
+                    break
             return pickle.load(process.stdout)
-        except (OSError, EOFError):
+        except (OSError, EOFError, pickle.UnpicklingError):
+            process.kill()
             raise ServiceError(
                 f"The process that runs Great Expectations ended with status {process.wait()}, so "
                 "the tables were not validated. If it ran out of memory, set scale in the policy."
@@ -103,7 +110,8 @@ def _serve() -> None:
     gc.freeze()
     gc.enable()
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
-        pickle.dump(validate_entries(*pickle.load(sys.stdin.buffer)), answers)
+        found = validate_entries(*pickle.load(sys.stdin.buffer))
+        answers.write(_ANSWER_FOLLOWS + pickle.dumps(found))
         answers.flush()
         gc.collect()  # a validator keeps its frame in a cycle
 
