@@ -26,7 +26,7 @@ def rethreshold(
     policy: PolicyFile,
     force: Annotated[bool, typer.Option("--force", help="Even if no input has changed.")] = False,
     base_rate: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="A rate that the watch proposed.")
+        float | None, typer.Option(metavar="SHARE", help="A rate that the watch suggested.")
     ] = None,
     override: Annotated[
         str | None, typer.Option(metavar="REASON", help="Publish anyway, and record who and why.")

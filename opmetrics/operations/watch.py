@@ -38,7 +38,7 @@ def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
     """Measure the base rate of recent predictions, and re-threshold if any input has changed.
 
     A refused re-threshold is returned once, and not raised. One that a safeguard stops is logged,
-    and only proposed.
+    and only suggested.
 
     Args:
         policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It must name
@@ -160,7 +160,7 @@ def _follow(
     context = replace(context, unattended=True, observed=tuple(observed))
     if not is_unlabelled:
         return change_threshold(current, data, context, cause, Request(dry_run, scheduled=True))
-    cause = f"Proposed only, as there are no labels (see watch.apply_unlabelled). {cause}"
+    cause = f"Only suggested, as there are no labels (see watch.apply_unlabelled). {cause}"
     result = judge_new_decision(current, data, context, cause)
     return result if result.verdict == "block" else with_command_to_apply(result, current)
 

@@ -272,7 +272,7 @@ class WatchOptions(Section):
     recent: Location | None = None
     """The scores that production gave, optionally with `{version}`, and any labels."""
     apply_unlabelled: bool = False
-    """Whether a rate estimated without labels is applied, and not only proposed."""
+    """Whether a rate estimated without labels is applied, and not only suggested."""
 
 
 class Regions(Section):
