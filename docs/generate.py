@@ -49,7 +49,8 @@ def policy() -> str:
         meaning = " ".join(d["description"] for d in described[:1] if "description" in d)
         meaning = meaning or " Or: ".join(d["description"] for d in described[1:])
         if choices := [f"`{choice}`" for form in _forms(key) for choice in form.get("enum", [])]:
-            meaning += f" One of {', '.join(choices)}."
+            is_list = any(form.get("type") == "array" for form in _forms(key))
+            meaning += f" {'Any' if is_list else 'One'} of {', '.join(choices)}."
         default = key.get("default")
         text = default if isinstance(default, str) else json.dumps(default)
         has_default = default not in (None, []) and not isinstance(default, dict)

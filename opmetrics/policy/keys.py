@@ -117,8 +117,8 @@ class PolicyKeys(Section):
     """The kind of problem."""
     columns: Columns = Columns()
     positive_label: Labels | None = None
-    """The label that an alarm is for, or a list. All others are then negative.
-    Needed unless labels are 0/1, true/false or yes/no."""
+    """The label that an alarm is for, if there are two. With more, give a list, such as
+    `[dent]`, and all others are negative. Labels of 0/1, true/false or yes/no do not need it."""
     score_type: Annotated[ScoreType, ANY_CASE] = "probability"
     """What the scores are. Higher always means more likely positive."""
     costs: AnyCosts

@@ -252,7 +252,8 @@ class Gate(Section):
     baseline: VersionOrAlias | None = None
     """A version or an `"@alias"` that the challenger must match too, because margins compound."""
     worst_miss: Positive | None = None
-    """If errors differ in cost, the cost of the costliest error that the sample may lack."""
+    """If errors differ in cost, the cost of the costliest error that the sample may lack.
+    A regression takes it only with costs per unit."""
 
 
 class Leakage(Section):

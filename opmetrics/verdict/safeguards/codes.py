@@ -57,8 +57,8 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "Unknown outcomes may be labelled as negatives, the table may hold only reviewed rows, or "
         "the scores have drifted. Put all rows in watch.recent, and leave unknown labels empty."),
     "unscored_champion": Safeguard("always",
-        "Under an override, the champion cannot score the features. With no override that is an "
-        "error",
+        "Under an override, the champion cannot score the features. The verdict is then "
+        "inconclusive, but the override still ships the model. With no override that is an error",
         "The challenger was therefore compared only with having no model. To compare the two, add "
         "what the champion takes to the features."),
     "costs_reveal_label": Safeguard("strict",
@@ -129,10 +129,11 @@ SAFEGUARDS: dict[Code, Safeguard] = {
         "Right alarms would then count as false ones. Give each event its time of day, and score "
         "only the period that the table of events covers."),
     "large_change": Safeguard("strict",
-        "On a scheduled run, the ratio of the costs, the odds of the base rate or their product "
-        "has moved over tenfold since a person last confirmed it, or that cannot be checked. Or a "
-        "new threshold clearly costs twice as much as the live one. Or an upgrade of opmetrics has "
-        "changed how the model is scored",
+        "On a scheduled run, in the watch or in a gate with `costs_variable`, the ratio of the "
+        "costs, the odds of the base rate or their product has moved over tenfold since a person "
+        "last confirmed it, or that cannot be checked. Or a new threshold clearly costs twice as "
+        "much as the live one. Or an upgrade of opmetrics has changed how the model is scored, "
+        "which stops a change even without `strict`",
         "A cost, a limit, the volume or the base rate may be wrong. Check them. A re-threshold "
         "that a person runs confirms them."),
     "new_rows_differ": Safeguard("strict",
