@@ -1,5 +1,6 @@
 """`gate.rows: all`, under which a small table is not halved."""
 
+import numpy as np
 import pytest
 
 from opmetrics import evaluate
@@ -46,6 +47,19 @@ def test_elsewhere_the_rows_are_halved_and_a_warning_says_why(keys):
     result = evaluate(ALL | keys, NEW.assign(id2=NEW.id + 1), validate=False)
     assert 400 < result.data.calibration_rows < 600
     assert any("gate.rows: all is not known" in warning for warning in result.warnings)
+
+
+def test_slices_are_judged_and_a_threshold_for_each_is_tried_in_hindsight():
+    def with_sites(rows):
+        is_far = rows.id % 2 == 1
+        odds = rows.score / (1 - rows.score) * np.where(is_far, 400, 1)
+        return rows.assign(site=np.where(is_far, "far", "near"), score=odds / (1 + odds))
+
+    policy = POLICY | {"gate": {"rows": "all", "slices": ["site"]}}
+    result = evaluate(policy, with_sites(NEW), validate=False)
+    remedy = result.exhibits.remedy
+    assert "threshold.by: site" in remedy.step and remedy.in_hindsight
+    assert remedy.cost_per_row < result.challenger.metrics["cost_per_row"]
 
 
 def test_a_split_column_wins():

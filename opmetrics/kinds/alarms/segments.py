@@ -115,7 +115,7 @@ def segment_remedies(
     columns = dict.fromkeys([*policy.gate.slices, *filter(None, [policy.columns.entity])])
     if not columns or policy.threshold.by is not None or policy.threshold.value is not None:
         return
-    has_calibration_rows = policy.fits_anything
+    has_calibration_rows = policy.fits_anything and calibration.sum(len) > 0
     fitted_on = calibration if has_calibration_rows else test
     for column in columns if fitted_on.curve().has_both_classes else ():
         try:
