@@ -91,6 +91,7 @@ def test_a_kill_at_each_write_leaves_a_whole_pair_and_a_rerun_finishes(
     assert count >= 9
 
 
+@pytest.mark.stack
 def test_a_killed_approval_leaves_the_old_pair_or_the_new_one(served_flowless, mlflow_server):
     project = served_flowless
     project.promote(1, 2)

@@ -211,6 +211,7 @@ def test_a_driver_that_mlflow_cannot_use_is_bad_input(monkeypatch, driver):
         load_decision("models:/m@champion")
 
 
+@pytest.mark.stack
 def test_a_workspace_on_a_server_whose_replica_is_one_request_behind(
     tmp_path, monkeypatch, sqlite_mlflow, browser
 ):

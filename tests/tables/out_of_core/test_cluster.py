@@ -63,6 +63,7 @@ def test_a_worker_that_is_killed_midway_changes_nothing(cluster, tmp_path):
     assert len(client.nthreads()) == 2
 
 
+@pytest.mark.stack
 def test_the_gate_flow_runs_on_the_cluster(cluster, project):
     project.through_flows = True
     project.set(predictions="v{version}", scale=on(cluster, project.folder, rows=6000))
