@@ -61,7 +61,7 @@ def _show_entry(record: "Record", *, is_purged: bool) -> None:
     say(f"\n{record.number:>3}  {action}: {_pair(record)}", "bold")
     notes = [record.reason, *([f"Override: {record.override}"] if record.override else [])]
     notes += [f"Finding ({finding.code}): {finding.message}" for finding in record.findings]
-    by, account = record.by, f" (account {record.account})"
+    by = record.by
     if record.approval is not None:
         by = record.approval.by
         notes.append(f"Proposed by {record.by}, as {record.approval.proposal}.")
@@ -70,8 +70,8 @@ def _show_entry(record: "Record", *, is_purged: bool) -> None:
         notes.append("Its run was purged, so any report is missing. It can still be restored.")
     for note in notes:
         say(textwrap.indent(textwrap.fill(note, 75), " " * 5))
-    by += account * (record.account not in (None, by))
-    say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {by}, run {record.id}", "dim")
+    account = f" (account {record.account})" * (record.account not in (None, by))
+    say(f"     {record.at:%Y-%m-%d %H:%M} UTC, {by}{account}, run {record.id}", "dim")
 
 
 def adopt(

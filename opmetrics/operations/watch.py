@@ -38,7 +38,7 @@ def watch(policy: PolicyLike, *, dry_run: bool = False) -> Watch:
     """Measure the base rate of recent predictions, and re-threshold if any input has changed.
 
     A refused re-threshold is returned once, and not raised. One that a safeguard stops is logged,
-    and only suggested.
+    and only proposed.
 
     Args:
         policy: A `Policy`, a mapping with its keys, or the path of its YAML file. It must name
